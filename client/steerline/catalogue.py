@@ -1,0 +1,84 @@
+"""The methods that a server knows, as protobuf messages: the built-in ones and its plug-ins'."""
+
+from collections.abc import Iterable
+from typing import cast
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.message import DecodeError, Message
+
+from steerline.errors import invalid
+from steerline.v1 import methods_pb2
+from steerline.v1.methods_pb2 import METHOD_KIND_SEARCH, Method, MethodTraits, Sample
+
+_CASES = {
+    field.message_type.full_name: field
+    for field in Method.DESCRIPTOR.fields
+    if field.message_type and field.name != "custom"
+}
+
+
+def traits_of(params: Message | type[Message]) -> MethodTraits:
+    return _traits(cast(Descriptor, params.DESCRIPTOR))
+
+
+def _traits(descriptor: Descriptor) -> MethodTraits:
+    return cast(MethodTraits, descriptor.GetOptions().Extensions[methods_pb2.traits])  # type: ignore[index]
+
+
+def pack(params: Message) -> Method:
+    """Wraps a method's parameters for a request."""
+    method = Method()
+    if case := _CASES.get(params.DESCRIPTOR.full_name):
+        getattr(method, case.name).CopyFrom(params)
+    else:
+        method.custom.Pack(params)
+    return method
+
+
+class Catalogue:
+    """Maps method names to the messages that hold their parameters."""
+
+    def __init__(self, plugin_files: FileDescriptorSet | None = None) -> None:
+        self.plugin_files = plugin_files or FileDescriptorSet()
+        descriptors = [cast(Descriptor, case.message_type) for case in _CASES.values()]
+        pool = descriptor_pool.Default()
+        for file in self.plugin_files.file:
+            added = pool.AddSerializedFile(file.SerializeToString())
+            descriptors += [d for d in added.message_types_by_name.values() if _traits(d).name]
+        self.types: dict[str, type[Message]] = {
+            _traits(d).name: message_factory.GetMessageClass(d) for d in descriptors
+        }
+
+    def unpack(self, method: Method) -> Message:
+        """The parameters inside a request's method."""
+        case = method.WhichOneof("method")
+        if case is None:
+            raise invalid("methods: an entry names no method")
+        if case != "custom":
+            return cast(Message, getattr(method, case))
+        for name, params_type in self.types.items():
+            if params_type.DESCRIPTOR.full_name == method.custom.TypeName():
+                try:
+                    return params_type.FromString(method.custom.value)
+                except DecodeError:
+                    raise invalid(f"methods: the parameters of {name} cannot be decoded") from None
+        raise invalid(f"methods: this server has no method {method.custom.TypeName()[:200]!r}")
+
+    def resolve(self, methods: Iterable[Method]) -> tuple[Message, list[Message]]:
+        """A request's search, with the default filled in, and its controls."""
+        searches: list[Message] = []
+        controls: list[Message] = []
+        for params in map(self.unpack, methods):
+            is_search = traits_of(params).kind == METHOD_KIND_SEARCH
+            (searches if is_search else controls).append(params)
+        if len(searches) > 1:
+            first, second = (traits_of(search).name for search in searches[:2])
+            raise invalid(f"methods: {first} and {second} are both searches, and a request has one")
+        searches += [
+            self.unpack(traits.default_search)
+            for traits in map(traits_of, controls)
+            if traits.HasField("default_search")
+        ]
+        return searches[0] if searches else Sample(), controls

@@ -1,0 +1,8 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+  except:
+    # Generate and StreamGenerate take the same request.
+    - RPC_REQUEST_RESPONSE_UNIQUE
+    - RPC_REQUEST_STANDARD_NAME

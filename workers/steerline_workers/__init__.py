@@ -1,0 +1,1 @@
+"""The engine, its methods, and the hosts that run it."""

@@ -1,0 +1,1 @@
+"""Places to run the engine. Importing a host never imports torch."""
