@@ -1,0 +1,22 @@
+"""Gateway addresses: `HOST:PORT` or `unix:PATH`."""
+
+import ipaddress
+
+
+def socket_path(address: str) -> str | None:
+    """The file behind a unix address, or None for any other."""
+    scheme, _, path = address.partition(":")
+    return path.removeprefix("//") if scheme == "unix" else None
+
+
+def host_and_port(address: str) -> tuple[str, str]:
+    host, _, port = address.rpartition(":")
+    return "127.0.0.1" if host == "localhost" else host.strip("[]"), port
+
+
+def is_local(address: str) -> bool:
+    """Whether only this machine can be at the other end. No name is looked up."""
+    try:
+        return ipaddress.ip_address(host_and_port(address)[0]).is_loopback
+    except ValueError:
+        return bool(socket_path(address))
