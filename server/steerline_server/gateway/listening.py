@@ -1,0 +1,49 @@
+"""Claims the gateway's address."""
+
+import errno
+import os
+import socket
+
+import grpc
+
+from steerline.addresses import host_and_port, socket_path
+from steerline.errors import SteerlineError
+
+
+def require_free(address: str) -> None:
+    """Fails with the system's own reason, which gRPC would hide, if the address cannot be used."""
+    try:
+        if path := socket_path(address):
+            _probe_path(path)
+        else:
+            host, port = host_and_port(address)
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            socket.create_server((host, int(port)), family=family).close()
+    except OSError as error:
+        raise _unusable(address, os.strerror(error.errno) if error.errno else str(error)) from None
+
+
+def bind(server: grpc.aio.Server, address: str) -> str:
+    """Returns the bound address, which has the real port in place of 0."""
+    try:
+        if socket_path(address):
+            server.add_insecure_port(address)
+            return address
+        # One IP: given `localhost`, gRPC is content with either of its two.
+        host, port = host_and_port(address)
+        host = f"[{host}]" if ":" in host else host
+        return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
+    except RuntimeError:
+        raise _unusable(address, "it is taken or cannot be created") from None
+
+
+def _probe_path(path: str) -> None:
+    # gRPC replaces a socket file even while another server is behind it.
+    with socket.socket(socket.AF_UNIX) as probe:
+        if probe.connect_ex(path) == 0:
+            raise OSError(errno.EADDRINUSE, path)
+
+
+def _unusable(address: str, reason: str) -> SteerlineError:
+    message = f"cannot listen on {address}: {reason}"
+    return SteerlineError(grpc.StatusCode.FAILED_PRECONDITION, message)
