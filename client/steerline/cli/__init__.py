@@ -1,0 +1,22 @@
+"""The `steerline` command."""
+
+import io
+import os
+import sys
+
+import typer
+
+from steerline.cli.commands import app
+from steerline.cli.terminal import print_note
+
+
+def main() -> None:
+    # gRPC's own log lines would stand beside the one line that explains an error.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="steerline", standalone_mode=False))
+    except typer.TyperException as error:
+        print_note(f"error: {error.format_message()}")
+        sys.exit(error.exit_code)

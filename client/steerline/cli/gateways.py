@@ -1,0 +1,74 @@
+"""Finds a command's gateway: the one at its address, or one that the server package starts."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import entry_points
+from typing import Any
+
+from grpc import StatusCode
+
+from steerline.catalogue import Catalogue
+from steerline.cli.terminal import print_text
+from steerline.client import AsyncClient
+from steerline.errors import SteerlineError, invalid
+from steerline.requests import Options, build_request, knows_methods
+
+
+class Gateway:
+    """The gateway at `address`; without one, a private gateway with the given settings."""
+
+    def __init__(self, address: str | None, **settings: object) -> None:
+        self.address = address
+        self._settings = {name: value for name, value in settings.items() if value}
+
+    @property
+    def may_have_plugins(self) -> bool:
+        return bool(self.address or "plugins" in self._settings or os.getenv("STEERLINE_PLUGINS"))
+
+    def check_early(self, prompt: str | None, options: Options) -> None:
+        """Refuses what it can of a bad request before a private gateway loads its model."""
+        if self.address:
+            return
+        built_in = Catalogue()
+        if self.may_have_plugins and not knows_methods(built_in, options):
+            # A plug-in's parameters, and so the request as a whole, are known only once it loads.
+            specs = options.get("methods") or ()
+            known = [spec for spec in specs if knows_methods(built_in, {"methods": [spec]})]
+            options = options | {"methods": known, "n": None}
+        _from_server("check_request")(build_request(built_in, prompt, options), built_in)
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[AsyncClient]:
+        if self.address and self._settings:
+            option = next(iter(self._settings)).removesuffix("s")
+            raise invalid(f"--{option} has no effect with an address; give it to `steerline serve`")
+        async with AsyncExitStack() as stack:
+            address = self.address
+            if not address:
+                # Only this user can enter the folder, so no one else can reach the socket.
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steerline-"))
+                private = {"listen": f"unix:{folder}/socket", "drain_seconds": 0}
+                opening = _from_server("open_gateway")(**self._settings, **private)
+                address = await stack.enter_async_context(opening)
+            yield await stack.enter_async_context(AsyncClient(address))
+
+
+async def serve(settings: dict[str, Any]) -> None:
+    """Serves until it is cancelled."""
+    async with _from_server("open_gateway")(**settings) as address:
+        print_text(f"Listening on {address}")
+        await asyncio.Event().wait()
+
+
+def _from_server(name: str) -> Any:
+    try:
+        return entry_points(group="steerline.server")[name].load()
+    except (KeyError, ModuleNotFoundError):
+        raise SteerlineError(
+            StatusCode.FAILED_PRECONDITION,
+            "only the client is installed: pass --address to call a gateway, "
+            "or `pip install 'steerline[all]'` to run one here",
+        ) from None
