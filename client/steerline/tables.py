@@ -138,13 +138,18 @@ def _read_delimited(text: str, delimiters: str, columns: Collection[str]) -> lis
             header = _find_header(records, columns)
         except ValueError as failure:
             failures.append(failure)
-        else:
-            return _rows(header, records, columns, delimiter)
+            continue
+        if len(header) > 1 and all(str(name).startswith(" ") for name in header[1:]):
+            # The header shows that in this file a space belongs to each delimiter.
+            records = _split(text, delimiter, spaced=True)
+            header = _find_header(records, columns)
+        return _rows(header, records, columns, delimiter)
     raise failures[0]
 
 
-def _split(text: str, delimiter: str) -> Iterator[_Record]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+def _split(text: str, delimiter: str, *, spaced: bool = False) -> Iterator[_Record]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -182,7 +187,7 @@ def _find_header(records: Iterator[_Record], columns: Collection[str]) -> Sequen
     for _, cells in records:
         if set(map(_name, cells)) >= set(columns):
             return cells
-        filled = [cell for cell in cells if cell != ""]
+        filled = [cell for cell in cells if not _is_blank(cell)]
         first = first or filled
         if len(filled) > 1 and not _name(filled[0]).startswith("#"):
             raise _no_header(columns, filled)
@@ -202,7 +207,7 @@ def _rows(
     rows = []
     for line, cells in records:
         # In a file of one column, "" is an empty cell and not a blank line.
-        if all(cell == "" for cell in cells) and not (delimiter and cells == [""]):
+        if all(map(_is_blank, cells)) and not (delimiter and cells == [""]):
             continue
         if len(cells) != len(names):
             fault = f"the header has {len(names)} cell(s) and this row has {len(cells)}"
@@ -215,8 +220,12 @@ def _rows(
     return rows
 
 
+def _is_blank(cell: object) -> bool:
+    return isinstance(cell, str) and not cell.strip(" \t")
+
+
 def _name(cell: object) -> str:
-    return str(cell).lstrip("\ufeff").strip().lower()
+    return str(cell).strip().strip('\ufeff"').lower()
 
 
 def _no_header(columns: Collection[str], found: Iterable[object]) -> _NoHeader:

@@ -33,7 +33,10 @@ CATALOGUE = Catalogue()
         ("beam:early_stopping=True", Beam(early_stopping=True)),
         ("pplm:topic=space,topic=military", Pplm(topic=["space", "military"])),
         ('pplm:topic=["space","legal"],window=5', Pplm(topic=["space", "legal"], window=5)),
-        ('pplm:bags={"words":["a"]},bags=[{"words":["b"]}]', Pplm(bags=[{"words": ["a"]}, {"words": ["b"]}])),
+        (
+            'pplm:bags={"words":["a"]},bags=[{"words":["b"]}]',
+            Pplm(bags=[{"words": ["a"]}, {"words": ["b"]}]),
+        ),
         ("ban:words=cat,hot dog", Ban(words=["cat", "hot dog"])),
         ("ban:words=猫,狗,007", Ban(words=["猫", "狗", "007"])),
         ("require:words=cat,dog,boost=2", Require(words=["cat", "dog"], boost=2)),
@@ -41,10 +44,16 @@ CATALOGUE = Catalogue()
         ("stop:strings=，", Stop(strings=["，"])),
         ("template:text={prompt}, in short: ", Template(text="{prompt}, in short: ")),
         ("template:text=问：{prompt}，答：", Template(text="问：{prompt}，答：")),
-        ("template:name=translate,slots.target=German", Template(name="translate", slots={"target": "German"})),
-        ('template:text={A} {prompt},slots={"A":"x,y"}', Template(text="{A} {prompt}", slots={"A": "x,y"})),
+        (
+            "template:name=translate,slots.target=German",
+            Template(name="translate", slots={"target": "German"}),
+        ),
+        (
+            'template:text={A} {prompt},slots={"A":"x,y"}',
+            Template(text="{A} {prompt}", slots={"A": "x,y"}),
+        ),
     ],
-)  # fmt: skip
+)
 def test_specs_as_people_type_them(spec, params):
     assert parse_spec(spec, CATALOGUE) == params
 
