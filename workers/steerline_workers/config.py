@@ -28,7 +28,7 @@ class EngineConfig(BaseModel):
     """The most requests of one priority that wait for one model."""
     max_cost: PositiveInt = 65536
     """The most that a request may cost: rows × max_tokens × model passes for each token."""
-    prompt_chunk: PositiveInt = 240
+    prompt_chunk: PositiveInt = 128
     """The most prompt tokens that one step reads."""
     stream_interval: NonNegativeFloat = 0.02
     """The least time in seconds between two messages of one stream."""

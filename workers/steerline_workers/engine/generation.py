@@ -1,0 +1,196 @@
+"""One request's course through the engine: its cache slots, its rows, and what it has sent."""
+
+import logging
+import time
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+from google.protobuf.duration_pb2 import Duration
+from grpc import StatusCode
+
+from steerline.catalogue import traits_of
+from steerline.errors import SteerlineError
+from steerline.v1.engine_pb2 import EngineEvent, Failure
+from steerline.v1.generation_pb2 import (
+    PRIORITY_BATCH,
+    GenerateResponse,
+    Output,
+    Piece,
+    Priority,
+    StreamGenerateResponse,
+)
+from steerline_workers.engine.model.attention import Feed
+from steerline_workers.engine.model.cache import NO_SLOTS, Slots
+from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.rows import Candidate, Request, Row
+from steerline_workers.methods.base import GradientControl, LookAheadSearch, Search
+
+logger = logging.getLogger(__name__)
+
+
+class Phase(Enum):
+    WAITING = auto()
+    ENCODING = auto()
+    READING = auto()
+    """Part of the prompt is still to be read."""
+    WRITING = auto()
+    STEERING = auto()
+    """Its logits wait for a costly control."""
+    DONE = auto()
+
+
+class Generation:
+    def __init__(
+        self,
+        request_id: str,
+        model: Model,
+        request: Request,
+        search: Search[Any],
+        priority: Priority.ValueType,
+        stream_interval: float | None,
+    ) -> None:
+        self.id, self.model, self.request, self.search = request_id, model, request, search
+        self.is_live = priority != PRIORITY_BATCH
+        self.looks_ahead = isinstance(search, LookAheadSearch)
+        self.steering = next((c for c in request.controls if isinstance(c, GradientControl)), None)
+        self.scoring = [control for control in request.controls if control.stage]
+        self.phase = Phase.WAITING
+        self.rows: list[Row] = []
+        """The unfinished ones; for a search that looks ahead, its trials."""
+        self.slots = self.source = NO_SLOTS
+
+        start = model.vocabulary.decoder_start
+        self._opening = [start] if model.has_encoder and start is not None else request.prompt
+        self._source_length = len(request.prompt) if model.has_encoder else 0
+        # A request reserves all that it could need, so that it never stalls once it has begun.
+        kept = 1 if self.looks_ahead else search.width
+        written = kept * (request.max_tokens - 1) + (search.width if self.looks_ahead else 0)
+        self.slots_needed = self._source_length + len(self._opening) + written
+
+        self._read = 0
+        self._spare_slots: list[int] = []
+        self._settled: tuple[Row, ...] = ()
+        self._finished: list[Row] = []
+        self._outcome: GenerateResponse | Failure | None = None
+        self._stream_interval = stream_interval
+        self._streams = stream_interval is not None and traits_of(search.params).streams
+        self._sent = [0] * request.n
+        self._next_message = 0.0
+        self._arrived = self._admitted = time.monotonic()
+
+    def admit(self, slots: Slots) -> None:
+        self.slots, self._admitted = slots, time.monotonic()
+        self.source = slots[: self._source_length]
+        self._spare_slots = slots[self._source_length + len(self._opening) :][::-1].tolist()
+        self.phase = Phase.ENCODING if self.model.has_encoder else Phase.READING
+
+    def read_prompt(self, most: int) -> Feed:
+        """The next chunk of the prompt. With the last one, the request gets its first rows."""
+        tokens = self._opening[self._read : self._read + most]
+        self._read += len(tokens)
+        slots = self.slots[self._source_length : self._source_length + self._read]
+        if self._read == len(self._opening):
+            self.rows = [Row(self.request, i, slots) for i in range(self.search.starting_rows)]
+            self.phase = Phase.WRITING
+        return Feed(tokens, slots, self.source, self.looks_ahead)
+
+    def read_rows(self) -> list[Feed]:
+        """Gives each row's newest token a slot."""
+        for row in self.rows:
+            row.slots = np.concatenate((row.slots, (self._spare_slots.pop(),)), dtype=np.int32)
+        return [self.last_feed(row) for row in self.rows]
+
+    def last_feed(self, row: Row) -> Feed:
+        return Feed(row.tokens[-1:] or self._opening[-1:], row.slots, self.source, self.looks_ahead)
+
+    def keep_trial(self, index: int) -> None:
+        best = self.rows.pop(index)
+        self._spare_slots += [int(row.slots[-1]) for row in reversed(self.rows)]
+        self._settle([best])
+
+    def advance(self, candidates: Sequence[Sequence[Candidate]]) -> None:
+        rows = self.search.advance(self.rows, candidates)
+        if len(rows) > self.search.width:
+            raise ValueError(f"the search made {len(rows)} rows, more than its width")
+        self.phase = Phase.WRITING
+        if self.looks_ahead:
+            self.rows = rows
+        else:
+            self._settle(rows)
+
+    def fail(self, error: Exception) -> None:
+        self.phase, self._outcome = Phase.DONE, failure_of(error, self.id)
+
+    def news(self, now: float) -> EngineEvent | None:
+        """What the caller should hear now."""
+        if isinstance(self._outcome, Failure):
+            return EngineEvent(request_id=self.id, failure=self._outcome)
+        if self._outcome:
+            streamed = self._stream_interval is not None
+            texts = {i: output.text for i, output in enumerate(self._outcome.outputs) if streamed}
+        elif self._streams and now >= self._next_message:
+            texts = self._settled_texts()
+        else:
+            return None
+        pieces = []
+        for index, text in texts.items():
+            if len(text) > self._sent[index]:
+                pieces.append(Piece(index=index, text=text[self._sent[index] :]))
+                self._sent[index] = len(text)
+        if not pieces and not self._outcome:
+            return None
+        self._next_message = now + (self._stream_interval or 0)
+        update = StreamGenerateResponse(pieces=pieces, result=self._outcome)
+        return EngineEvent(request_id=self.id, update=update)
+
+    def _settled_texts(self) -> dict[int, str]:
+        texts = {row.index: row.text for row in self._finished}
+        for row in self._settled:
+            held = max(
+                (control.unsettled(row.text) for control in self.request.controls), default=0
+            )
+            texts[row.index] = row.text[: len(row.text) - held]
+        return texts
+
+    def _settle(self, rows: Sequence[Row]) -> None:
+        self._finished += [row for row in rows if row.finish]
+        self.rows = [row for row in rows if not row.finish]
+        self._settled = tuple(self.rows)
+        if not self.rows:
+            self._outcome, self.phase = self._result(), Phase.DONE
+
+    def _result(self) -> GenerateResponse:
+        outputs = [
+            Output(
+                text=row.text,
+                score=score,
+                log_prob=row.log_prob,
+                finish_reason=row.finish,
+                token_ids=row.tokens,
+            )
+            for row, score in self.search.results(self._finished)[: self.request.n]
+        ]
+        return GenerateResponse(
+            outputs=outputs,
+            model=self.model.name,
+            seed=self.request.seed,
+            prompt_tokens=len(self.request.prompt),
+            generated_tokens=sum(len(output.token_ids) for output in outputs),
+            queue_time=_duration(self._admitted - self._arrived),
+            compute_time=_duration(time.monotonic() - self._admitted),
+            request_id=self.id,
+        )
+
+
+def failure_of(error: Exception, request_id: str) -> Failure:
+    if isinstance(error, SteerlineError):
+        return Failure(code=error.code.name, message=error.message)
+    logger.error("Request %s failed", request_id, exc_info=error)
+    message = f"request {request_id} failed with {type(error).__name__}; the server's log has more"
+    return Failure(code=StatusCode.INTERNAL.name, message=message)
+
+
+def _duration(seconds: float) -> Duration:
+    return Duration(seconds=int(seconds), nanos=int(seconds % 1 * 1e9))

@@ -1,0 +1,109 @@
+"""Turns a request into a generation, or refuses it, before any model runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf.empty_pb2 import Empty
+
+from steerline.catalogue import Catalogue, traits_of
+from steerline.errors import invalid
+from steerline.v1.generation_pb2 import GenerateRequest
+from steerline_workers.config import EngineConfig
+from steerline_workers.engine.generation import Generation
+from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.rows import Request
+from steerline_workers.methods.base import GradientControl, Method
+from steerline_workers.methods.ends import Ends
+from steerline_workers.plugins import load_methods
+
+
+class Intake:
+    def __init__(self, config: EngineConfig) -> None:
+        self._config = config
+        methods, plugin_files = load_methods(config.plugins)
+        self.catalogue = Catalogue(plugin_files)
+        self._methods = {traits_of(method.params_type).name: method for method in methods}
+
+    def accept(
+        self, request_id: str, message: GenerateRequest, model: Model, stream: bool
+    ) -> Generation:
+        vocabulary = model.vocabulary
+        request = Request(
+            vocabulary,
+            model.device,
+            message.max_tokens,
+            message.min_tokens,
+            message.n,
+            message.seed,
+        )
+        search_params, control_params = self.catalogue.resolve(message.methods)
+        search: Any = self._methods[traits_of(search_params).name](search_params, request)
+        by_name = {traits_of(params).name: params for params in control_params}
+        controls: list[Any] = [
+            method(by_name[name], request)
+            for name, method in self._methods.items()
+            if name in by_name
+        ]
+        _refuse_two_gradient_controls(controls)
+        if request.min_tokens or vocabulary.forced_first or vocabulary.forced_last:
+            controls.append(Ends(Empty(), request))
+        request.controls = sorted(controls, key=lambda control: control.stage or 0)
+
+        _read_prompt(message, request, model)
+        for method in (search, *request.controls):
+            method.prepare()
+        interval = self._config.stream_interval if stream else None
+        generation = Generation(request_id, model, request, search, message.priority, interval)
+        self._check_cost(generation)
+        return generation
+
+    def _check_cost(self, generation: Generation) -> None:
+        config, width = self._config, generation.search.width
+        max_tokens, capacity = generation.request.max_tokens, generation.model.cache.capacity
+        passes = 1 + (generation.steering.passes if generation.steering else 0)
+        if width > config.max_rows:
+            raise invalid(f"a request may use {config.max_rows} rows (n, beams or k), got {width}")
+        if (cost := width * max_tokens * passes) > config.max_cost:
+            raise invalid(
+                f"a request may cost {config.max_cost}, got {cost}: {width} rows (n, beams or k) "
+                f"× {max_tokens} max_tokens × {passes} model passes for each token"
+            )
+        if generation.slots_needed > capacity:
+            raise invalid(
+                f"the prompt and max_tokens for each row need {generation.slots_needed} tokens of "
+                f"cache, and this model's cache holds {capacity}"
+            )
+
+
+def _refuse_two_gradient_controls(controls: Sequence[Method[Any]]) -> None:
+    names = [traits_of(each.params).name for each in controls if isinstance(each, GradientControl)]
+    if len(names) > 1:
+        raise invalid(f"methods: {names[0]} and {names[1]} both move the hidden state; use one")
+
+
+def _read_prompt(message: GenerateRequest, request: Request, model: Model) -> None:
+    vocabulary, context = model.vocabulary, model.family.context
+    field = "messages" if message.messages else "prompt"
+    if message.messages:
+        if not vocabulary.has_chat_template:
+            raise invalid(f"messages: {model.name} has no chat template; send a prompt")
+        request.prompt = vocabulary.encode_chat([(m.role, m.content) for m in message.messages])
+    else:
+        text = message.prompt
+        for control in request.controls:
+            text = control.rewrite(text)
+        request.prompt = vocabulary.encode(text, closed=model.has_encoder)
+        request.last_character = "" if model.has_encoder else text[-1:]
+
+    length = len(request.prompt)
+    if not length:
+        raise invalid(f"{field}: holds nothing that {model.name} can read")
+    if length > (longest := context - (not model.has_encoder)):
+        raise invalid(f"{field}: must be at most {longest} tokens for {model.name}, got {length}")
+    if request.max_tokens > (room := context - (1 if model.has_encoder else length)):
+        raise invalid(
+            f"max_tokens: must be at most {room} after a prompt of {length} tokens, as "
+            f"{model.name} has a context of {context}, got {request.max_tokens}"
+        )
+    if max(request.prompt) >= vocabulary.size:
+        raise invalid(f"{field}: holds a token that {model.name} has no embedding for")

@@ -1,0 +1,1 @@
+"""A stock transformers model, run over the engine's cache. Nothing here knows of requests."""

@@ -1,0 +1,74 @@
+"""Linear layers on packed weights: the only file that uses torch's private CPU operators.
+
+Stock matrix products repack their weights on every call, which dominates a small batch.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class _Product(NamedTuple):
+    apply: Callable[[Tensor], Tensor]
+    unpack: Callable[[], Tensor]
+
+
+def has_float16_weights(device: torch.device) -> bool:
+    """Whether the device can multiply float16 weights in float32 arithmetic."""
+    return device.type == "cpu" and torch.backends.quantized.engine in ("x86", "fbgemm")
+
+
+def _pack(weight: Tensor, bias: Tensor | None, half: bool) -> _Product:
+    weight = weight.contiguous()
+    # A copy lets the checkpoint's memory map close.
+    bias = None if bias is None else bias.clone()
+    if half:
+        ops = torch.ops.quantized
+        packed = ops.linear_prepack_fp16(weight, bias)
+        multiply = ops.linear_dynamic_fp16.default._op
+        return _Product(lambda x: multiply(x, packed), lambda: ops.linear_unpack_fp16(packed)[0])
+    if weight.is_cpu and torch.backends.mkldnn.is_available():
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight, 32)
+        multiply = torch.ops.mkldnn._linear_pointwise.default._op
+        return _Product(lambda x: multiply(x, packed, bias, "none", [], ""), packed.to_dense)
+    return _Product(lambda x: functional.linear(x, weight, bias), lambda: weight)
+
+
+class PackedLinear(nn.Module):
+    """`x @ weight.T + bias` for a frozen weight, differentiable in `x`."""
+
+    # T5 looks at this to choose a dtype.
+    weight = None
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, *, half: bool) -> None:
+        super().__init__()
+        self._half = half
+        self.multiply, self._unpack = _pack(weight, bias, half)
+
+    @cached_property
+    def multiply_transposed(self) -> Callable[[Tensor], Tensor]:
+        """Packed on first use, as it doubles the layer's memory and only gradients need it."""
+        weight = self._unpack()
+        if not weight.is_cpu:
+            return lambda x: x @ weight
+        return _pack(weight.T, None, self._half).apply
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _Differentiable.apply(x, self) if x.requires_grad else self.multiply(x)
+
+    __call__ = forward
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: PackedLinear) -> Tensor:
+        ctx.layer = layer
+        return layer.multiply(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return ctx.layer.multiply_transposed(gradient), None

@@ -1,0 +1,87 @@
+"""Tries a model on a short text, stock and in the engine, to see whether the two agree."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from steerline_workers.engine.model.attention import DecoderBatch, Feed
+from steerline_workers.engine.model.cache import NO_SLOTS, Geometry
+from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.model.vocabulary import Vocabulary
+
+_TEXT = (
+    "The ferry left the harbour twenty minutes late, and nobody on board seemed to mind. A nurse "
+    "going home after a night shift slept against the window. Two engineers argued about whether "
+    "the new bridge, which had cost the city 340 million so far, would open before the election. "
+    "When the fog lifted, the captain pointed out a colony of seals on the rocks. Prices on the "
+    "island have doubled since 2015, he said, but the school still has only one teacher. "
+    "渡轮到岸以后，大家排队买了热茶。"
+)
+_MOST_TOKENS = 96
+
+
+class Trial:
+    """What the stock model gives for the text. It must be made before any layer is swapped."""
+
+    def __init__(self, stock: Any, vocabulary: Vocabulary) -> None:
+        context = getattr(stock.config, "max_position_embeddings", _MOST_TOKENS)
+        tokens = vocabulary.encode(_TEXT, closed=False)[: min(context, _MOST_TOKENS)]
+        self._source: list[int] = []
+        inputs = {"input_ids": tokens}
+        if stock.config.is_encoder_decoder:
+            self._source = tokens[len(tokens) // 2 :]
+            tokens = [stock.generation_config.decoder_start_token_id, *tokens[:-1]]
+            inputs = {"input_ids": self._source, "decoder_input_ids": tokens}
+        self._tokens = tokens
+        self.slots_needed = len(self._tokens) + len(self._source)
+
+        states: list[Tensor] = []
+        with stock.get_output_embeddings().register_forward_pre_hook(
+            lambda _, arguments: states.append(arguments[0][0])
+        ):
+            tensors = {
+                name: torch.tensor([ids], device=stock.device) for name, ids in inputs.items()
+            }
+            output = stock(**tensors, use_cache=True)
+        self._logits: Tensor = output.logits[0, :, : vocabulary.size]
+        # A first token's state is unlike the rest.
+        self.mean_state = states[0][1:].mean(0)
+        self._cached = getattr(output.cache, "self_attention_cache", output.cache).layers
+
+    def geometry(self, heads: int) -> Geometry:
+        _, key_heads, _, head_size = self._cached[0].keys.shape
+        return Geometry(len(self._cached), heads, key_heads, head_size, len(self.mean_state))
+
+    def compare(self, model: Model) -> tuple[float, float]:
+        """The engine's largest error in a logit, and the share of steps whose top token it changes.
+
+        A top token changes where the error in its lead exceeds the lead. Counting such steps
+        would take thousands of tokens; the mean error and the density of small leads take few.
+        """
+        logits = self._engine_logits(model)[:, : self._logits.shape[1]]
+        best, ids = self._logits.topk(2)
+        leads, engine_leads = -best.diff(), -logits.gather(1, ids).diff()
+        density = 0.2 / leads.quantile(0.2)
+        changed = (engine_leads - leads).abs().mean() / 2 * density
+        return float((logits - self._logits).abs().max()), float(changed)
+
+    def _engine_logits(self, model: Model) -> Tensor:
+        """Reads half as a prompt, then the rest as single tokens out of order, as a crowd would."""
+        tokens, source = self._tokens, NO_SLOTS
+        reserved = model.cache.reserve(self.slots_needed)
+        if self._source:
+            source = reserved[len(tokens) :]
+            encoding = model.encode([Feed(self._source, source)])
+            try:
+                while True:
+                    next(encoding)
+            except StopIteration as done:
+                model.store_source(done.value[0], source)
+        half = len(tokens) // 2
+        feeds = [Feed([tokens[i]], reserved[: i + 1], source) for i in range(half, len(tokens))]
+        feeds.append(Feed(tokens[:half], reserved[:half], source))
+        batch = DecoderBatch(feeds, model.cache, model.family.decoder_bias)
+        states = model.family.decode(*model.inputs(feeds), batch).roll(half, 0)
+        model.cache.release(reserved)
+        return model.output_layer(states)

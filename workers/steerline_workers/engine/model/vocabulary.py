@@ -1,0 +1,140 @@
+"""Text to tokens, and tokens back to text one at a time."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from typing import cast
+
+from jinja2 import TemplateError
+from tokenizers import decoders
+from transformers import GenerationConfig, PreTrainedTokenizerFast
+from transformers.convert_slow_tokenizer import bytes_to_unicode
+
+from steerline.errors import invalid
+
+# Scripts and punctuation that are written without spaces: Han, kana and the full-width forms.
+UNSPACED = "\u2e80-\u312f\u3190-\u9fff\uf900-\ufaff\ufe30-\ufe4f\uff00-\uffef\U00020000-\U0003ffff"
+is_unspaced = re.compile(f"[{UNSPACED}]").match
+
+_BYTE_OF = {char: byte for byte, char in bytes_to_unicode().items()}
+# A noncharacter, which Unicode keeps for a program's own use.
+_MARK = "\ufdd0"
+
+
+class Vocabulary:
+    """A tokenizer, with the bytes that each token adds to a text.
+
+    A text is the join of its tokens' bytes. That makes streaming exact, lets beams fork their
+    texts freely, and lets word rules see just what the caller will see.
+    """
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerFast, config: GenerationConfig, logit_count: int
+    ) -> None:
+        self._tokenizer = tokenizer
+        self._backend = tokenizer.backend_tokenizer
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self.size = min(logit_count, len(tokenizer))
+        self.has_chat_template = tokenizer.chat_template is not None
+        self.joins_unspaced = isinstance(self._backend.decoder, decoders.WordPiece)
+        self.pieces = self._read_pieces()
+        self._strips_first_space = not self._backend.decode(self._plain(" a")).startswith(" ")
+
+        ends = _listed(config.eos_token_id) or _listed(tokenizer.eos_token_id)
+        if self.joins_unspaced:
+            # Chinese GPT-2s end on [SEP], while their configs keep the English model's id.
+            ends += _listed(tokenizer.sep_token_id)
+        self.ends = sorted({token for token in ends if token < self.size})
+        self.decoder_start: int | None = config.decoder_start_token_id
+        self.forced_first = _listed(config.forced_bos_token_id)
+        self.forced_last = _listed(config.forced_eos_token_id)
+
+    def encode(self, text: str, *, closed: bool) -> list[int]:
+        """A prompt's tokens. One that is to be continued is not `closed` by an end mark."""
+        encoding = self._backend.encode(text)
+        tokens: list[int] = encoding.ids
+        if all(encoding.special_tokens_mask):
+            return []
+        return tokens[:-1] if encoding.special_tokens_mask[-1] and not closed else tokens
+
+    def encode_chat(self, messages: Sequence[tuple[str, str]]) -> list[int]:
+        """A conversation's tokens. A role marker inside a message stays plain text."""
+        added = self._backend.get_added_tokens_decoder().values()
+        names = sorted((token.content for token in added if token.special), key=len, reverse=True)
+        special = re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
+        masked = [
+            {"role": role, "content": special.sub(lambda m: _MARK.join(m[0]), text)}
+            for role, text in messages
+        ]
+        try:
+            rendered = self._tokenizer.apply_chat_template(
+                masked, tokenize=False, add_generation_prompt=True
+            )
+        except TemplateError as error:
+            raise invalid(f"messages: the model's chat template refused them: {error}") from None
+        text = cast(str, rendered)
+        if _MARK not in text:
+            return cast(list[int], self._backend.encode(text, add_special_tokens=False).ids)
+        tokens: list[int] = []
+        for index, part in enumerate(special.split(text)):
+            is_marker = index % 2
+            plain = part.replace(_MARK, "")
+            tokens += [self._backend.token_to_id(part)] if is_marker else self._plain(plain)
+        return tokens
+
+    def spell(self, word: str) -> tuple[int, ...]:
+        """The tokens of a word in running text: after a space, where its script uses them."""
+        tokens = self._plain(word)
+        if tokens and not is_unspaced(word) and not self.pieces[tokens[0]].startswith(b" "):
+            tokens = self._plain(f" {word}")
+        return tuple(tokens)
+
+    def append(self, before: str, pending: bytes, token: int) -> tuple[str, bytes]:
+        """The characters that a token completes, and the bytes of one that is still open.
+
+        `before` is the preceding character, or empty at the start of a text.
+        """
+        piece = self.pieces[token]
+        if (self.joins_unspaced and is_unspaced(before)) if before else self._strips_first_space:
+            piece = piece.removeprefix(b" ")
+        data = pending + piece
+        text, used = codecs.utf_8_decode(data, "replace", False)
+        return text, data[used:]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        text, pending = "", b""
+        for token in tokens:
+            added, pending = self.append(text[-1:], pending, token)
+            text += added
+        return text + pending.decode(errors="replace")
+
+    def _plain(self, text: str) -> list[int]:
+        """Tokens with no marks added, and none recognised in the text."""
+        self._backend.encode_special_tokens = True
+        try:
+            return cast(list[int], self._backend.encode(text, add_special_tokens=False).ids)
+        finally:
+            self._backend.encode_special_tokens = False
+
+    def _read_pieces(self) -> list[bytes]:
+        # After another token, a decoder shows the space that it would strip at the start.
+        anchor = self._plain("a")[-1]
+        skip = len(self._backend.decode([anchor]))
+        texts = self._backend.decode_batch([[anchor, token] for token in range(self.size)])
+        return [self._piece(token, text[skip:]) for token, text in enumerate(texts)]
+
+    def _piece(self, token: int, text: str) -> bytes:
+        if "\ufffd" in text:
+            name = self._backend.id_to_token(token)
+            if re.fullmatch("<0x[0-9A-F]{2}>", name):
+                return bytes.fromhex(name[3:5])
+            if all(char in _BYTE_OF for char in name):
+                return bytes(_BYTE_OF[char] for char in name)
+        if self.joins_unspaced and is_unspaced(text.removeprefix(" ")):
+            text = text.removeprefix(" ")
+        return text.encode()
+
+
+def _listed(tokens: int | list[int] | None) -> list[int]:
+    return [] if tokens is None else [tokens] if isinstance(tokens, int) else list(tokens)

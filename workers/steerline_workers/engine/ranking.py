@@ -1,0 +1,20 @@
+"""The best few of each row's scores."""
+
+import torch
+from torch import Tensor
+
+BLOCK = 128
+"""Scores are a whole number of blocks wide."""
+
+
+def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The k best scores and their tokens, best first.
+
+    They lie within the k best blocks. A block's maximum is vectorised, and a top-k is not.
+    """
+    blocks = scores.unflatten(1, (-1, BLOCK))
+    if 4 * k > blocks.shape[1]:
+        return scores.topk(min(k, scores.shape[1]))
+    best_blocks = blocks.amax(2).topk(k).indices
+    values, places = blocks.take_along_dim(best_blocks[..., None], 1).flatten(1).topk(k)
+    return values, torch.add(places % BLOCK, best_blocks.gather(1, places // BLOCK), alpha=BLOCK)

@@ -1,0 +1,157 @@
+"""Costly work, done a slice at a time between ordinary steps: encoders and gradient controls."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from steerline_workers.engine.choosing import choose_tokens, grouped, spans
+from steerline_workers.engine.generation import Generation, Phase
+from steerline_workers.engine.model.attention import Feed
+from steerline_workers.engine.model.gradients import Past, prepare_gradients
+from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.rows import Row
+from steerline_workers.engine.scheduler import Scheduler
+from steerline_workers.methods.base import GradientControl, Group
+
+# These bound the memory of one batch of gradients: its rows, and rows × length × passes.
+_MOST_STEERED_ROWS = 32
+_MOST_STEERED_PLACES = 100_000
+_ENCODING = "encoding"
+
+
+@dataclass
+class _Task:
+    kind: Hashable
+    generations: Sequence[Generation]
+    run: Callable[[Sequence[Generation]], Iterator[None]]
+
+    def __post_init__(self) -> None:
+        self.slices = self.run(self.generations)
+
+
+class SlicedWork:
+    """Each kind of work has one batch under way; later arrivals gather for the next."""
+
+    def __init__(self, model: Model, scheduler: Scheduler, prompt_chunk: int) -> None:
+        self._model = model
+        self._scheduler = scheduler
+        self._prompt_chunk = prompt_chunk
+        self._tasks: deque[_Task] = deque()
+        self._logits: dict[Generation, Tensor] = {}
+        """Of the requests that wait to be steered, or are being."""
+
+    @property
+    def has_work(self) -> bool:
+        phases = (Phase.ENCODING, Phase.STEERING)
+        return bool(self._tasks) or any(g.phase in phases for g in self._scheduler.running)
+
+    def steer(self, generation: Generation, logits: Tensor) -> None:
+        generation.phase = Phase.STEERING
+        self._logits[generation] = logits
+
+    def start_steering(self) -> None:
+        """Called after a step, so that the last batch's requests are back in time for the next."""
+        self._logits = {
+            g: logits for g, logits in self._logits.items() if g.phase is Phase.STEERING
+        }
+        busy = {task.kind for task in self._tasks}
+        for group in grouped(self._logits, _steering_kind):
+            if (kind := _steering_kind(group[0])) not in busy:
+                self._tasks.append(_Task(kind, group, self._steer))
+
+    def work(self) -> None:
+        if not any(generation.phase is Phase.WRITING for generation in self._scheduler.running):
+            self.start_steering()
+        self._start_encoding()
+        if not self._tasks:
+            return
+        task = self._tasks.popleft()
+        wanted = [
+            generation for generation in task.generations if generation.phase is not Phase.DONE
+        ]
+        try:
+            if wanted:
+                next(task.slices)
+                self._tasks.append(task)
+        except StopIteration:
+            pass
+        except Exception as error:
+            if len(task.generations) == 1:
+                wanted[0].fail(error)
+            else:
+                # Alone, only the request at fault fails.
+                self._tasks.extend(
+                    _Task(task.kind, [generation], task.run) for generation in wanted
+                )
+
+    def _start_encoding(self) -> None:
+        if any(task.kind == _ENCODING for task in self._tasks):
+            return
+        batch, budget = [], self._prompt_chunk
+        for generation in self._scheduler.running:
+            if generation.phase is Phase.ENCODING and budget > 0:
+                batch.append(generation)
+                budget -= len(generation.source)
+        if batch:
+            self._tasks.append(_Task(_ENCODING, batch, self._encode))
+
+    def _encode(self, generations: Sequence[Generation]) -> Iterator[None]:
+        outputs = yield from self._model.encode(
+            [Feed(g.request.prompt, g.source) for g in generations]
+        )
+        for generation, states in zip(generations, outputs, strict=True):
+            # A cancelled request's slots may belong to another by now.
+            if generation.phase is Phase.ENCODING:
+                self._model.store_source(states, generation.source)
+                generation.phase = Phase.READING
+
+    def _steer(self, generations: Sequence[Generation]) -> Iterator[None]:
+        generations = [
+            generation for generation in generations if generation.phase is Phase.STEERING
+        ]
+        logits = torch.cat([self._logits[generation] for generation in generations])
+        yield from prepare_gradients(self._model)
+
+        steered, size = logits.clone(), self._model.vocabulary.size
+        entries = [(generation, row) for generation in generations for row in generation.rows]
+        for batch in _bounded_batches(entries):
+            owners, rows = zip(*(entries[index] for index in batch), strict=True)
+            group: Group[Any] = Group(rows, [generation.steering for generation in owners])
+            past = Past(
+                self._model, [g.last_feed(row) for g, row in zip(owners, rows, strict=True)]
+            )
+            steered[batch, :size] = yield from group.methods[0].steer(
+                group, past, logits[batch, :size]
+            )
+
+        places = dict(zip(generations, spans(generations), strict=True))
+        waiting = [generation for generation in generations if generation.phase is Phase.STEERING]
+        with torch.inference_mode():
+            for alike in grouped(waiting, lambda generation: type(generation.search)):
+                own = [torch.cat([each[places[g]] for g in alike]) for each in (logits, steered)]
+                choose_tokens(alike, *own)
+
+
+def _steering_kind(generation: Generation) -> Hashable:
+    control: GradientControl[Any] | None = generation.steering
+    assert control
+    return type(control), control.passes
+
+
+def _bounded_batches(entries: Sequence[tuple[Generation, Row]]) -> Iterator[list[int]]:
+    batch: list[int] = []
+    for index in sorted(range(len(entries)), key=lambda index: len(entries[index][1].slots)):
+        generation, row = entries[index]
+        assert generation.steering
+        places = (len(row.slots) + len(generation.source)) * generation.steering.passes
+        if batch and (
+            len(batch) == _MOST_STEERED_ROWS or places * (len(batch) + 1) > _MOST_STEERED_PLACES
+        ):
+            yield batch
+            batch = []
+        batch.append(index)
+    yield batch

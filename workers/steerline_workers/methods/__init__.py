@@ -1,0 +1,1 @@
+"""Searches and controls: one file, one row of the registry and one proto message each."""

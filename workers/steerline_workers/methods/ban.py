@@ -1,0 +1,123 @@
+"""Words that must not appear. The rule is on the text, so no other split into tokens escapes it."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from steerline.v1 import methods_pb2
+from steerline_workers.engine.model.vocabulary import Vocabulary, is_unspaced
+from steerline_workers.engine.rows import Row
+from steerline_workers.methods.base import Control, Stage
+from steerline_workers.methods.words import is_letter, tidy
+
+# Byte 0xFF is in no UTF-8 text, so no word can match across it.
+_SEPARATOR = b"\xff"
+_SPACES = bytes.maketrans(b"\n\r\t", b"   ")
+_LONGEST_CHARACTER = 4
+
+
+class Ban(Control[methods_pb2.Ban]):
+    params_type = methods_pb2.Ban
+    stage = Stage.WORD_RULE
+
+    def prepare(self) -> None:
+        self.words = _banned_words(self.request.vocabulary, tidy(self.params.words, "ban.words"))
+
+    def adjust(self, rows: Sequence[Row], scores: Tensor) -> None:
+        for row, row_scores in zip(rows, scores, strict=True):
+            for tokens in self.words.completions(row.text, row.pending):
+                row_scores.index_fill_(0, tokens.to(scores.device), -torch.inf)
+
+
+class BannedWords:
+    """Finds the tokens that would complete a banned word, by their bytes."""
+
+    def __init__(self, vocabulary: Vocabulary, words: tuple[str, ...]) -> None:
+        self._pieces = _pieces(vocabulary)
+        self._joins_unspaced = vocabulary.joins_unspaced
+        # Folding bytes covers the case of ASCII only.
+        cases = (str, str.lower, str.upper, str.capitalize, str.title)
+        forms = {_fold(case(word).encode()) for word in words for case in cases}
+        self._longest = max(map(len, forms))
+        self._inside = _tensor({token for form in forms for token in self._pieces.holding(form)})
+        self._forms_by_start: defaultdict[bytes, list[bytes]] = defaultdict(list)
+        for form in forms:
+            for size in range(len(form)):
+                self._forms_by_start[form[:size]].append(form)
+        self._finishers = cache(self._find_finishers)
+
+    def completions(self, text: str, pending: bytes) -> Iterator[Tensor]:
+        yield self._inside
+        tail = _fold(text[-self._longest - 1 :].encode() + pending)
+        # A tokenizer that spaces out Chinese has its next space dropped from the text.
+        drops_space = self._joins_unspaced and bool(is_unspaced(text[-1:]))
+        for size in range(min(self._longest, len(tail) + 1)):
+            cut = len(tail) - size
+            if tail[cut:] in self._forms_by_start:
+                yield self._finishers(tail[cut:], _ends_in_letter(tail[:cut]), drops_space)
+
+    def _find_finishers(self, start: bytes, follows_letter: bool, drops_space: bool) -> Tensor:
+        return _tensor({
+            token
+            for form in self._forms_by_start[start]
+            if not (follows_letter and _starts_with_letter(form))
+            for space in ((b"", b" ") if drops_space else (b"",))
+            for token, rest in self._pieces.starting_with(space + form[len(start) :])
+            if not _joins(form, rest)
+        })  # fmt: skip
+
+
+class _Pieces:
+    """A vocabulary's folded bytes, searchable by what they start with and by what they hold."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._pieces = [_fold(piece) for piece in vocabulary.pieces]
+        self._sorted = sorted(range(len(self._pieces)), key=self._pieces.__getitem__)
+        self._joined = _SEPARATOR.join(self._pieces)
+        self._offsets = list(accumulate((len(piece) + 1 for piece in self._pieces), initial=0))
+
+    def starting_with(self, start: bytes) -> Iterator[tuple[int, bytes]]:
+        first, last = (
+            bisect_left(self._sorted, bound, key=self._pieces.__getitem__)
+            for bound in (start, start + _SEPARATOR)
+        )
+        return ((token, self._pieces[token][len(start) :]) for token in self._sorted[first:last])
+
+    def holding(self, word: bytes) -> Iterator[int]:
+        """The tokens in which the whole word comes after some other bytes."""
+        place = self._joined.find(word)
+        while place >= 0:
+            token = bisect_right(self._offsets, place) - 1
+            piece, cut = self._pieces[token], place - self._offsets[token]
+            if cut and not _joins(piece[:cut], word) and not _joins(word, piece[cut + len(word) :]):
+                yield token
+            place = self._joined.find(word, place + 1)
+
+
+_pieces = cache(_Pieces)
+_banned_words = lru_cache(32)(BannedWords)
+
+
+def _fold(data: bytes) -> bytes:
+    return data.lower().translate(_SPACES)
+
+
+def _starts_with_letter(data: bytes) -> bool:
+    return bool(is_letter(data[:_LONGEST_CHARACTER].decode(errors="replace")))
+
+
+def _ends_in_letter(data: bytes) -> bool:
+    return bool(is_letter(data[-_LONGEST_CHARACTER:].decode(errors="replace")[-1:]))
+
+
+def _joins(left: bytes, right: bytes) -> bool:
+    return _ends_in_letter(left) and _starts_with_letter(right)
+
+
+def _tensor(tokens: set[int]) -> Tensor:
+    return torch.tensor(list(tokens), dtype=torch.long)

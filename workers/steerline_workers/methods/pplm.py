@@ -1,0 +1,120 @@
+"""Plug and Play Language Models with bags of words (Dathathri et al. 2020).
+
+Each token starts from the model's own past. The authors' code carries the shifted past forward,
+which piles the edits up until the text falls apart.
+"""
+
+import math
+import tomllib
+from collections.abc import Generator
+from functools import lru_cache
+from importlib.resources import files
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from steerline.errors import invalid
+from steerline.v1 import methods_pb2
+from steerline_workers.engine.model.gradients import Past, Shift
+from steerline_workers.engine.model.vocabulary import Vocabulary
+from steerline_workers.methods.base import GradientControl, Group
+from steerline_workers.methods.words import spell, tidy
+
+TOPICS = {
+    topic: words.split()
+    for topic, words in tomllib.loads(
+        files(__package__).joinpath("topics.toml").read_text("utf-8")
+    ).items()
+}
+_EPSILON = 1e-15
+
+
+class Bag:
+    """The tokens that count as on topic: a word's first, or the next of one that is under way."""
+
+    def __init__(self, vocabulary: Vocabulary, words: tuple[str, ...], field: str) -> None:
+        spellings = {spell(word, vocabulary, field) for word in words}
+        following: dict[tuple[int, ...], set[int]] = {}
+        for spelling in spellings:
+            for size, token in enumerate(spelling):
+                following.setdefault(spelling[:size], set()).add(token)
+        self._longest = max(map(len, following))
+        # After "space", the bag's job is done; it need not go on to "spacecraft".
+        self._following = {
+            start: torch.tensor(sorted(tokens))
+            for start, tokens in following.items()
+            if start not in spellings
+        }
+
+    def tokens_after(self, tokens: tuple[int, ...]) -> Tensor:
+        starts = (tokens[-size:] for size in range(min(self._longest, len(tokens)), 0, -1))
+        return self._following[next((start for start in starts if start in self._following), ())]
+
+
+_bag = lru_cache(64)(Bag)
+
+
+class Pplm(GradientControl[methods_pb2.Pplm]):
+    params_type = methods_pb2.Pplm
+
+    @property
+    def passes(self) -> int:
+        return 2 * self.params.iterations + 1
+
+    def prepare(self) -> None:
+        params = self.params
+        lists = [("pplm.topic", TOPICS[topic]) for topic in params.topic]
+        lists += [("pplm.words", list(params.words))] if params.words else []
+        lists += [("pplm.bags", list(bag.words)) for bag in params.bags]
+        if not lists:
+            raise invalid("pplm: give a topic, words or bags")
+        if params.iterations == 1 and params.HasField("kl_scale"):
+            raise invalid("pplm.kl_scale: has no effect with one iteration")
+        vocabulary = self.request.vocabulary
+        self.bags = [_bag(vocabulary, tidy(words, field), field) for field, words in lists]
+
+    @classmethod
+    def steer(cls, group: Group[Self], past: Past, logits: Tensor) -> Generator[None, None, Tensor]:
+        step_size = group.column(lambda method: method.params.step_size).T
+        gamma = group.column(lambda method: method.params.gamma).T
+        kl_scale = group.column(lambda method: method.params.kl_scale)
+        fusion = group.column(lambda method: method.params.fusion)
+        window = group.column(lambda method: method.params.window or math.inf)
+        owners, bags, padding = _bag_table(group, logits.device)
+        unsteered = logits.log_softmax(1)
+
+        shift: Shift | None = None
+        norms = torch.stack([row.memory.get(cls, past.zeros_by_layer) for row in group.rows], 1)
+        for _ in range(group.methods[0].params.iterations):
+            steered = past.logits(shift, differentiable=True).log_softmax(1)
+            yield
+            on_topic = (steered[owners, bags] + padding).logsumexp(1)
+            divergence = (steered.exp() * (steered - unsteered)).sum(1, keepdim=True)
+            gradient = past.gradient((kl_scale * divergence).sum() - on_topic.sum(), window)
+            norms = torch.maximum(norms, gradient.norm())
+            step = gradient * (-step_size / (norms + _EPSILON) ** gamma)
+            shift = shift + step if shift else step
+            yield
+
+        # In logits, the geometric mean of the two distributions.
+        fused = torch.lerp(logits, past.logits(shift), fusion)
+        for row, row_norms in zip(group.rows, norms.T, strict=True):
+            row.remember(cls, row_norms)
+        return fused
+
+
+def _bag_table(group: Group[Pplm], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """For every bag of every row: the row, the bag's tokens, and -inf where they are padding."""
+    owners, bags = zip(
+        *(
+            ([index], bag.tokens_after(row.tokens))
+            for index, (row, method) in enumerate(zip(group.rows, group.methods, strict=True))
+            for bag in method.bags
+        ),
+        strict=True,
+    )
+    table = pad_sequence(list(bags), batch_first=True, padding_value=-1).to(device)
+    padding = torch.where(table < 0, -torch.inf, 0.0)
+    return torch.tensor(owners, device=device), table.clamp_min(0), padding

@@ -1,0 +1,33 @@
+"""The built-in methods."""
+
+from typing import Any
+
+from steerline_workers.methods.ban import Ban
+from steerline_workers.methods.base import Method
+from steerline_workers.methods.beam import Beam
+from steerline_workers.methods.contrastive import Contrastive
+from steerline_workers.methods.diverse_beam import DiverseBeam
+from steerline_workers.methods.greedy import Greedy
+from steerline_workers.methods.no_repeat_ngram import NoRepeatNgram
+from steerline_workers.methods.pplm import Pplm
+from steerline_workers.methods.repetition_penalty import RepetitionPenalty
+from steerline_workers.methods.require import Require
+from steerline_workers.methods.sample import Sample
+from steerline_workers.methods.stop import Stop
+from steerline_workers.methods.template import Template
+
+# Within a stage, controls act in this order, and plug-ins after them.
+BUILT_IN: tuple[type[Method[Any]], ...] = (
+    Greedy,
+    Sample,
+    Beam,
+    DiverseBeam,
+    Contrastive,
+    Template,
+    Pplm,
+    RepetitionPenalty,
+    NoRepeatNgram,
+    Ban,
+    Require,
+    Stop,
+)

@@ -1,0 +1,106 @@
+"""All that a method from outside the package imports, and the loading of such methods."""
+
+import importlib
+import inspect
+import runpy
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor import FileDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.message import Message
+from grpc import StatusCode
+
+from steerline.catalogue import traits_of
+from steerline.errors import SteerlineError, invalid
+from steerline.v1 import methods_pb2
+from steerline_workers.engine.draws import draw
+from steerline_workers.engine.ranking import top_k
+from steerline_workers.engine.rows import Row
+from steerline_workers.methods.base import Control, Group, Method, Search, Stage
+from steerline_workers.methods.registry import BUILT_IN
+
+__all__ = ["Control", "Group", "Row", "Search", "Stage", "draw", "invalid", "message", "top_k"]
+
+_PREAMBLE = (
+    'edition = "2023"; package steerline.v1.custom; '
+    'import "buf/validate/validate.proto"; import "steerline/v1/methods.proto"; '
+)
+
+
+def message(name: str, body: str) -> type[Message]:
+    """Compiles the body of a protobuf message that holds a method's parameters."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, file = Path(scratch), f"steerline_custom_{name}.proto"
+        (folder / file).write_text(f"{_PREAMBLE}message {name} {{{body}}}", "utf-8")
+        (folder / "known").write_bytes(_file_set([methods_pb2.DESCRIPTOR]).SerializeToString())
+        command = [sys.executable, "-m", "grpc_tools.protoc", "--descriptor_set_in=known", "-I."]
+        run = subprocess.run([*command, "-oout", file], cwd=folder, capture_output=True, text=True)
+        if run.returncode:
+            raise ValueError(" ".join(run.stderr.split()))
+        compiled = FileDescriptorSet.FromString((folder / "out").read_bytes()).file[0]
+    added = descriptor_pool.Default().AddSerializedFile(compiled.SerializeToString())
+    return message_factory.GetMessageClass(added.message_types_by_name[name])
+
+
+def load_methods(plugins: Sequence[str]) -> tuple[list[type[Method[Any]]], FileDescriptorSet]:
+    """Every method, and the proto files that a gateway needs to know the plug-ins' parameters."""
+    methods = list(BUILT_IN)
+    for plugin in dict.fromkeys(plugins):
+        try:
+            for method in _methods_in(plugin):
+                _check(method, methods)
+                methods.append(method)
+        except Exception as error:
+            reason = f"cannot load the plug-in {plugin!r}: {type(error).__name__}: {error}"
+            raise SteerlineError(StatusCode.FAILED_PRECONDITION, reason) from error
+    files = [method.params_type.DESCRIPTOR.file for method in methods[len(BUILT_IN) :]]
+    return methods, _file_set(files, known=_closure([methods_pb2.DESCRIPTOR]))
+
+
+def _methods_in(plugin: str) -> list[type[Method[Any]]]:
+    is_file = plugin.endswith(".py")
+    names = runpy.run_path(plugin) if is_file else vars(importlib.import_module(plugin))
+    found = [
+        value
+        for value in names.values()
+        if inspect.isclass(value) and issubclass(value, Method)
+        if "params_type" in vars(value) and value not in BUILT_IN
+    ]
+    if not found:
+        raise ValueError("it defines no Search or Control with a params_type")
+    return found
+
+
+def _check(method: type[Method[Any]], others: Sequence[type[Method[Any]]]) -> None:
+    traits = traits_of(method.params_type)
+    is_search = issubclass(method, Search)
+    kind = methods_pb2.METHOD_KIND_SEARCH if is_search else methods_pb2.METHOD_KIND_CONTROL
+    if not traits.name or traits.kind != kind:
+        wanted = methods_pb2.MethodKind.Name(kind)
+        raise ValueError(f"the traits of {method.__name__} need a name and kind: {wanted}")
+    if any(traits_of(other.params_type).name == traits.name for other in others):
+        raise ValueError(f"another method is named {traits.name}")
+    if issubclass(method, Control) and method.adjust is not Control.adjust and not method.stage:
+        raise ValueError(f"{method.__name__} adjusts scores, so it needs a stage")
+
+
+def _closure(files: Iterable[Any]) -> dict[str, FileDescriptor]:
+    """The files and all that they import, each after its imports."""
+    found: dict[str, FileDescriptor] = {}
+    for file in files:
+        found |= _closure(file.dependencies) | {file.name: file}
+    return found
+
+
+def _file_set(files: Iterable[Any], known: Iterable[str] = ()) -> FileDescriptorSet:
+    file_set = FileDescriptorSet()
+    for name, file in _closure(files).items():
+        if name not in known:
+            file_set.file.add().ParseFromString(file.serialized_pb)
+    return file_set
