@@ -51,7 +51,9 @@ class _BaseClient:
             yield
         except grpc.RpcError as error:
             message = error.details() or error.code().name
-            if message.startswith("failed to connect"):
+            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+                message = "the request did not finish within its timeout"
+            elif message.startswith("failed to connect"):
                 message = f"no gateway answers at {self.address}: {message.rpartition(': ')[2]}"
             raise SteerlineError(error.code(), message) from None
 

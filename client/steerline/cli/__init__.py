@@ -20,3 +20,6 @@ def main() -> None:
     except typer.TyperException as error:
         print_note(f"error: {error.format_message()}")
         sys.exit(error.exit_code)
+    except OSError as error:
+        print_note(f"error: {error}")
+        sys.exit(1)
