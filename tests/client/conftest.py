@@ -1,0 +1,1 @@
+from tests.server.gateway import client, gateway, nowhere  # noqa: F401
