@@ -1,11 +1,12 @@
 """The methods that a server knows, as protobuf messages: the built-in ones and its plug-ins'."""
 
 from collections.abc import Iterable
-from typing import cast
+from typing import Any, cast
 
-from google.protobuf import descriptor_pool, message_factory
+from google.protobuf import message_factory
 from google.protobuf.descriptor import Descriptor
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
 
 from steerline.errors import invalid
@@ -24,7 +25,7 @@ def traits_of(params: Message | type[Message]) -> MethodTraits:
 
 
 def _traits(descriptor: Descriptor) -> MethodTraits:
-    return cast(MethodTraits, descriptor.GetOptions().Extensions[methods_pb2.traits])  # type: ignore[index]
+    return descriptor.GetOptions().Extensions[methods_pb2.traits]
 
 
 def pack(params: Message) -> Method:
@@ -37,16 +38,37 @@ def pack(params: Message) -> Method:
     return method
 
 
+def with_imports(files: Iterable[Any]) -> dict[str, FileDescriptorProto]:
+    """Proto files and all that they import, by name, each after its imports."""
+    found: dict[str, FileDescriptorProto] = {}
+    for file in files:
+        found |= with_imports(file.dependencies)
+        found[file.name] = FileDescriptorProto.FromString(file.serialized_pb)
+    return found
+
+
+def plugin_pool(plugin_files: FileDescriptorSet, *others: Any) -> DescriptorPool:
+    """A pool of their own, as two servers may have different plug-ins of one name."""
+    pool = DescriptorPool()
+    for file in (*with_imports([methods_pb2.DESCRIPTOR, *others]).values(), *plugin_files.file):
+        pool.Add(file)
+    return pool
+
+
+def plugin_messages(plugin_files: FileDescriptorSet) -> list[Descriptor]:
+    pool = plugin_pool(plugin_files)
+    files = [pool.FindFileByName(file.name) for file in plugin_files.file]
+    return [message for file in files for message in file.message_types_by_name.values()]
+
+
 class Catalogue:
     """Maps method names to the messages that hold their parameters."""
 
     def __init__(self, plugin_files: FileDescriptorSet | None = None) -> None:
         self.plugin_files = plugin_files or FileDescriptorSet()
         descriptors = [cast(Descriptor, case.message_type) for case in _CASES.values()]
-        pool = descriptor_pool.Default()
-        for file in self.plugin_files.file:
-            added = pool.AddSerializedFile(file.SerializeToString())
-            descriptors += [d for d in added.message_types_by_name.values() if _traits(d).name]
+        if self.plugin_files.file:
+            descriptors += [d for d in plugin_messages(self.plugin_files) if _traits(d).name]
         self.types: dict[str, type[Message]] = {
             _traits(d).name: message_factory.GetMessageClass(d) for d in descriptors
         }

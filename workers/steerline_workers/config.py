@@ -15,7 +15,7 @@ class EngineConfig(BaseModel):
     plugins: list[str] = []
     """Python files or module names that define more methods."""
     precision: Precision = "auto"
-    """How weights are stored. `auto` is float16 on a CPU, unless that changes the model's choices."""
+    """Of the weights. `auto` is float16 on a CPU, unless that changes the model's choices."""
     device: str = "auto"
     """A torch device. `auto` is CUDA when it is there."""
     threads: PositiveInt | None = None

@@ -6,17 +6,16 @@ import runpy
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import descriptor_pool, message_factory
-from google.protobuf.descriptor import FileDescriptor
+from google.protobuf import message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import Message
 from grpc import StatusCode
 
-from steerline.catalogue import traits_of
+from steerline.catalogue import plugin_messages, traits_of, with_imports
 from steerline.errors import SteerlineError, invalid
 from steerline.v1 import methods_pb2
 from steerline_workers.engine.draws import draw
@@ -27,6 +26,7 @@ from steerline_workers.methods.registry import BUILT_IN
 
 __all__ = ["Control", "Group", "Row", "Search", "Stage", "draw", "invalid", "message", "top_k"]
 
+_OURS = with_imports([methods_pb2.DESCRIPTOR])
 _PREAMBLE = (
     'edition = "2023"; package steerline.v1.custom; '
     'import "buf/validate/validate.proto"; import "steerline/v1/methods.proto"; '
@@ -38,14 +38,13 @@ def message(name: str, body: str) -> type[Message]:
     with tempfile.TemporaryDirectory() as scratch:
         folder, file = Path(scratch), f"steerline_custom_{name}.proto"
         (folder / file).write_text(f"{_PREAMBLE}message {name} {{{body}}}", "utf-8")
-        (folder / "known").write_bytes(_file_set([methods_pb2.DESCRIPTOR]).SerializeToString())
+        (folder / "known").write_bytes(FileDescriptorSet(file=_OURS.values()).SerializeToString())
         command = [sys.executable, "-m", "grpc_tools.protoc", "--descriptor_set_in=known", "-I."]
         run = subprocess.run([*command, "-oout", file], cwd=folder, capture_output=True, text=True)
         if run.returncode:
             raise ValueError(" ".join(run.stderr.split()))
-        compiled = FileDescriptorSet.FromString((folder / "out").read_bytes()).file[0]
-    added = descriptor_pool.Default().AddSerializedFile(compiled.SerializeToString())
-    return message_factory.GetMessageClass(added.message_types_by_name[name])
+        compiled = FileDescriptorSet.FromString((folder / "out").read_bytes())
+    return message_factory.GetMessageClass(plugin_messages(compiled)[0])
 
 
 def load_methods(plugins: Sequence[str]) -> tuple[list[type[Method[Any]]], FileDescriptorSet]:
@@ -60,7 +59,8 @@ def load_methods(plugins: Sequence[str]) -> tuple[list[type[Method[Any]]], FileD
             reason = f"cannot load the plug-in {plugin!r}: {type(error).__name__}: {error}"
             raise SteerlineError(StatusCode.FAILED_PRECONDITION, reason) from error
     files = [method.params_type.DESCRIPTOR.file for method in methods[len(BUILT_IN) :]]
-    return methods, _file_set(files, known=_closure([methods_pb2.DESCRIPTOR]))
+    theirs = [file for name, file in with_imports(files).items() if name not in _OURS]
+    return methods, FileDescriptorSet(file=theirs)
 
 
 def _methods_in(plugin: str) -> list[type[Method[Any]]]:
@@ -88,19 +88,3 @@ def _check(method: type[Method[Any]], others: Sequence[type[Method[Any]]]) -> No
         raise ValueError(f"another method is named {traits.name}")
     if issubclass(method, Control) and method.adjust is not Control.adjust and not method.stage:
         raise ValueError(f"{method.__name__} adjusts scores, so it needs a stage")
-
-
-def _closure(files: Iterable[Any]) -> dict[str, FileDescriptor]:
-    """The files and all that they import, each after its imports."""
-    found: dict[str, FileDescriptor] = {}
-    for file in files:
-        found |= _closure(file.dependencies) | {file.name: file}
-    return found
-
-
-def _file_set(files: Iterable[Any], known: Iterable[str] = ()) -> FileDescriptorSet:
-    file_set = FileDescriptorSet()
-    for name, file in _closure(files).items():
-        if name not in known:
-            file_set.file.add().ParseFromString(file.serialized_pb)
-    return file_set

@@ -6,10 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import grpc
-from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
-from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha import reflection, reflection_pb2
 
+from steerline.catalogue import plugin_pool
 from steerline.v1 import generation_pb2
 from steerline_server.gateway import listening
 from steerline_server.gateway.generation import GenerationService
@@ -49,7 +50,9 @@ async def open_gateway(**overrides: Any) -> AsyncIterator[str]:
         add_service(server, GENERATION, GenerationService(host))
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
         services = [GENERATION.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        reflection.enable_server_reflection(services, server)
+        files = generation_pb2.DESCRIPTOR, health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR
+        pool = plugin_pool(host.catalogue.plugin_files, *files)
+        reflection.enable_server_reflection(services, server, pool)
         address = listening.bind(server, settings.listen)
         await server.start()
         shutdown.push_async_callback(server.stop, settings.drain_seconds)

@@ -9,7 +9,7 @@ import tomllib
 from collections.abc import Generator
 from functools import lru_cache
 from importlib.resources import files
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -105,7 +105,7 @@ class Pplm(GradientControl[methods_pb2.Pplm]):
         return fused
 
 
-def _bag_table(group: Group[Pplm], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+def _bag_table(group: Group[Any], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """For every bag of every row: the row, the bag's tokens, and -inf where they are padding."""
     owners, bags = zip(
         *(

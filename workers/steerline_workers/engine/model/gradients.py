@@ -5,7 +5,7 @@ over the head's dimensions, and likewise for its values. Shifts are kept as thos
 nothing of the cache's size is ever copied.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -85,7 +85,7 @@ class Past:
         key, value = key.permute(2, 1, 0, 3), value.permute(2, 1, 0, 3)
         query = (query[0].transpose(0, 1) * scale).unflatten(1, (key.shape[1], -1))
 
-        scores = _Scores.apply(query, self._own, cache.keys[layer])
+        scores = _scores(query, self._own, cache.keys[layer])
         if shift:
             scores = scores + query @ shift.directions[0, layer].mT @ shift.places[0, layer]
         if self._differentiable:
@@ -94,17 +94,17 @@ class Past:
         both = torch.cat((scores, own_score), -1).softmax(-1)
         weights, own_weight = both.split((scores.shape[-1], 1), -1)
 
-        output = _Mix.apply(weights, self._own, cache.values[layer]).addcmul(own_weight, value)
+        output = _mix(weights, self._own, cache.values[layer]).addcmul(own_weight, value)
         if shift:
             output = output + weights @ shift.places[1, layer].mT @ shift.directions[1, layer]
         self._tape.append((query.detach(), weights.detach(), scores, output))
-        return output.flatten(1, 2)  # type: ignore[no-any-return]
+        return output.flatten(1, 2)
 
     def attend_source(self, layer: int, query: Tensor, scale: float) -> Tensor:
         cache = self._model.cache
         queries = query.permute(2, 1, 0, 3) * scale
-        weights = _Scores.apply(queries, self._source, cache.keys[layer]).softmax(-1)
-        return _Mix.apply(weights, self._source, cache.values[layer])[:, :, 0]  # type: ignore[no-any-return]
+        weights = _scores(queries, self._source, cache.keys[layer]).softmax(-1)
+        return _mix(weights, self._source, cache.values[layer])[:, :, 0]
 
 
 def prepare_gradients(model: Model) -> Iterator[None]:
@@ -139,3 +139,7 @@ class _Mix(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return _regrouped(ctx.lookup.dots(ctx.pool, gradient.flatten(1, 2)), gradient), None, None
+
+
+_scores: Callable[[Tensor, Lookup, Tensor], Tensor] = _Scores.apply
+_mix: Callable[[Tensor, Lookup, Tensor], Tensor] = _Mix.apply

@@ -58,7 +58,7 @@ class PackedLinear(nn.Module):
         return _pack(weight.T, None, self._half).apply
 
     def forward(self, x: Tensor) -> Tensor:
-        return _Differentiable.apply(x, self) if x.requires_grad else self.multiply(x)
+        return _differentiable(x, self) if x.requires_grad else self.multiply(x)
 
     __call__ = forward
 
@@ -72,3 +72,6 @@ class _Differentiable(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return ctx.layer.multiply_transposed(gradient), None
+
+
+_differentiable: Callable[[Tensor, PackedLinear], Tensor] = _Differentiable.apply

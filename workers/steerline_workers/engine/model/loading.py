@@ -82,7 +82,7 @@ def _load_stock(name: str) -> Any:
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if obstacle := _obstacle(config):
         raise ValueError(f"the engine does not run {obstacle}")
-    loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    loader: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     stock, report = loader.from_pretrained(
         name,
         dtype=torch.float32,

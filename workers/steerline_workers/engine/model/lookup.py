@@ -59,7 +59,7 @@ class Lookup:
 
     @staticmethod
     def _by_key_head(pool: Tensor, tensor: Tensor) -> Tensor:
-        return tensor.unflatten(1, (len(pool), -1))
+        return torch.unflatten(tensor, 1, (len(pool), -1))
 
 
 class InPlaceLookup(Lookup):

@@ -75,12 +75,11 @@ class Vocabulary:
             raise invalid(f"messages: the model's chat template refused them: {error}") from None
         text = cast(str, rendered)
         if _MARK not in text:
-            return cast(list[int], self._backend.encode(text, add_special_tokens=False).ids)
+            return self._marked(text)
         tokens: list[int] = []
         for index, part in enumerate(special.split(text)):
             is_marker = index % 2
-            plain = part.replace(_MARK, "")
-            tokens += [self._backend.token_to_id(part)] if is_marker else self._plain(plain)
+            tokens += self._marked(part) if is_marker else self._plain(part.replace(_MARK, ""))
         return tokens
 
     def spell(self, word: str) -> tuple[int, ...]:
@@ -109,11 +108,15 @@ class Vocabulary:
             text += added
         return text + pending.decode(errors="replace")
 
+    def _marked(self, text: str) -> list[int]:
+        """Tokens with no marks added."""
+        return self._backend.encode(text, add_special_tokens=False).ids
+
     def _plain(self, text: str) -> list[int]:
         """Tokens with no marks added, and none recognised in the text."""
         self._backend.encode_special_tokens = True
         try:
-            return cast(list[int], self._backend.encode(text, add_special_tokens=False).ids)
+            return self._marked(text)
         finally:
             self._backend.encode_special_tokens = False
 
@@ -126,7 +129,7 @@ class Vocabulary:
 
     def _piece(self, token: int, text: str) -> bytes:
         if "\ufffd" in text:
-            name = self._backend.id_to_token(token)
+            name = self._backend.id_to_token(token) or ""
             if re.fullmatch("<0x[0-9A-F]{2}>", name):
                 return bytes.fromhex(name[3:5])
             if all(char in _BYTE_OF for char in name):

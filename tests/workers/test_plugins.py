@@ -1,0 +1,74 @@
+"""A method from outside the package, as the manual shows it, through a real gateway."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from steerline import Client, SteerlineError
+from steerline_workers.config import EngineConfig
+from steerline_workers.engine.engine import Engine
+from tests.server.gateway import serving
+
+ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples/lipogram.py"
+
+
+@pytest.fixture(scope="module")
+def client(tiny_models):
+    with (
+        serving("--model", tiny_models["gpt2"], "--plugin", str(EXAMPLE)) as gateway,
+        Client(gateway.address) as client,
+    ):
+        yield client
+
+
+def texts(client, *methods):
+    reply = client.generate("The cat", methods=methods, n=4, min_tokens=40, max_tokens=40, seed=1)
+    return "".join(output.text for output in reply.outputs).lower()
+
+
+def test_the_manual_shows_the_whole_example():
+    assert EXAMPLE.read_text() in (ROOT / "docs/own-methods.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize("search", ["sample", "beam"])
+def test_the_example_steers_any_search(client, search):
+    letters = "".join(sorted(set(re.findall("[a-z]", texts(client, search))))[:8])
+    assert letters
+    assert not set(letters) & set(texts(client, search, f"lipogram:letters={letters}"))
+
+
+def test_its_parameters_are_listed_and_checked(client):
+    (listed,) = (method for method in client.list_methods() if method.traits.name == "lipogram")
+    assert [(p.name, p.default_value) for p in listed.parameters] == [("letters", "e")]
+    with pytest.raises(SteerlineError, match=r"lipogram\.letters.*123"):
+        texts(client, "lipogram:letters=123")
+
+
+def test_one_program_can_call_two_versions_of_a_plugin(client, tiny_models, tmp_path):
+    other = tmp_path / "lipogram.py"
+    other.write_text(EXAMPLE.read_text().replace('default = "e"', 'default = "a"'))
+    assert "e" not in texts(client, "lipogram")
+    with (
+        serving("--model", tiny_models["gpt2"], "--plugin", str(other)) as gateway,
+        Client(gateway.address) as second,
+    ):
+        assert {"a", "e"} & set(texts(second, "lipogram")) == {"e"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('name: "lipogram"', 'name: "greedy"', "another method is named greedy"),
+        ("KIND_CONTROL", "KIND_SEARCH", "kind: METHOD_KIND_CONTROL"),
+        ("stage = Stage.WORD_RULE", "", "needs a stage"),
+        ("string letters", "strung letters", '"strung" is not defined'),
+        ("(Control)", "", "defines no Search or Control"),
+    ],
+)
+def test_a_faulty_plugin_is_refused_at_start(tiny_models, tmp_path, old, new, complaint):
+    plugin = tmp_path / "faulty.py"
+    plugin.write_text(EXAMPLE.read_text().replace(old, new))
+    with pytest.raises(SteerlineError, match=re.escape(complaint)):
+        Engine(EngineConfig(models=[tiny_models["gpt2"]], plugins=[str(plugin)]))
