@@ -1,4 +1,4 @@
-"""Generates the Python stubs from proto/, or with --check lints the protos and compares the stubs."""
+"""Generates the Python stubs from proto/. With --check, lints the protos and compares the stubs."""
 
 import argparse
 import os
