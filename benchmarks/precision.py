@@ -1,0 +1,103 @@
+"""How often the engine picks the top token of stock float32 transformers, under teacher forcing.
+
+The forced text is real text. An encoder-decoder model's source is the first half of a text and its
+target the second, as a target that copied the source would make every choice an easy one.
+"""
+
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from typing import Any, NamedTuple, get_args
+
+import torch
+from torch import Tensor
+from transformers import AutoTokenizer
+
+from benchmarks import BART, GPT2, SMOLLM2, T5
+from benchmarks.prompts import add_data_options, excerpt, read_passages
+from benchmarks.reporting import machine, progress, table, verdict
+from benchmarks.stock import load_stock
+from steerline_workers.config import EngineConfig, Precision
+from steerline_workers.engine.model.attention import Feed
+from steerline_workers.engine.model.loading import load_model
+from steerline_workers.engine.model.model import Model
+
+TARGET = 0.995
+TEXT_TOKENS = 128
+
+
+class Text(NamedTuple):
+    tokens: list[int]
+    source: list[int]
+
+
+def make_text(model: Model, passages: Sequence[str], start: int, tokenizer: Any) -> Text:
+    vocabulary, first = model.vocabulary, excerpt(passages, start, TEXT_TOKENS, tokenizer)
+    if not model.has_encoder:
+        return Text(vocabulary.encode(first, closed=False), [])
+    second = excerpt(passages, start, 2 * TEXT_TOKENS, tokenizer).removeprefix(first)
+    target = [vocabulary.decoder_start, *vocabulary.encode(second, closed=False)]
+    return Text(target, vocabulary.encode(first, closed=True))
+
+
+def engine_choices(model: Model, text: Text) -> Tensor:
+    reserved = model.cache.reserve(len(text.tokens) + len(text.source))
+    source = reserved[len(text.tokens) :]
+    if text.source:
+        layers = model.encode([Feed(text.source, source)])
+        try:
+            while True:
+                next(layers)
+        except StopIteration as done:
+            model.store_source(done.value[0], source)
+    # A feed for each token takes the path of decoding, not that of reading a prompt.
+    feeds = [Feed([token], reserved[: i + 1], source) for i, token in enumerate(text.tokens)]
+    choices = model.output_layer(model.read(feeds)).argmax(1)
+    model.cache.release(reserved)
+    return choices
+
+
+def stock_choices(stock: torch.nn.Module, text: Text, vocabulary_size: int) -> Tensor:
+    inputs = {"input_ids": text.source or text.tokens}
+    if text.source:
+        inputs["decoder_input_ids"] = text.tokens
+    logits = stock(**{name: torch.tensor([ids]) for name, ids in inputs.items()}).logits
+    return logits[0, :, :vocabulary_size].argmax(1)
+
+
+def compare(
+    name: str, precision: Precision, passages: Sequence[str], steps: int
+) -> tuple[str, Tensor]:
+    """The precision that the engine took, and whether it agreed at each step."""
+    progress(name)
+    model = load_model(name, precision, torch.device("cpu"), EngineConfig().cache_size)
+    stock, tokenizer = load_stock(name), AutoTokenizer.from_pretrained(name)
+    # No passage starts two texts, which would count the same steps twice.
+    starts = range(min(-(-steps // TEXT_TOKENS), len(passages)))
+    texts = [make_text(model, passages, start, tokenizer) for start in starts]
+    size = model.vocabulary.size
+    agreed = [engine_choices(model, text) == stock_choices(stock, text, size) for text in texts]
+    return model.precision, torch.cat(agreed)
+
+
+def main() -> None:
+    parser = ArgumentParser(prog="python -m benchmarks.precision", description=__doc__)
+    add_data_options(parser)
+    parser.add_argument("--model", action="append", help="repeats; unset, one of each family")
+    parser.add_argument("--precision", choices=get_args(Precision), default="auto")
+    parser.add_argument("--steps", type=int, default=4096, help="for each model (4096)")
+    options = parser.parse_args()
+    passages = read_passages(options)
+
+    rows, shares = [], []
+    for name in options.model or (GPT2, SMOLLM2, BART, T5):
+        precision, agreed = compare(name, options.precision, passages, options.steps)
+        shares.append(share := int(agreed.sum()) / len(agreed))
+        outcome = [f"{share:.2%}", f"{TARGET:.1%}", verdict(share >= TARGET)]
+        rows.append([name, precision, len(agreed), int((~agreed).sum()), *outcome])
+    header = ["Model", "Precision", "Steps", "Changed", "Same top token", "Target", "Result"]
+    print(machine(), table(header, rows), sep="\n\n")
+    raise SystemExit(min(shares) < TARGET)
+
+
+if __name__ == "__main__":
+    main()
