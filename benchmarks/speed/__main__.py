@@ -1,0 +1,87 @@
+"""Chooses the rows, measures each system that they need, and prints the report."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from benchmarks import BART, GPT2, SMOLLM2, speed
+from benchmarks.prompts import add_data_options, read_passages
+from benchmarks.reporting import machine, progress
+from benchmarks.speed.launch import measure
+from benchmarks.speed.report import Results, speed_table
+from benchmarks.speed.rows import GRPC, IN_PROCESS, ROWS, Load, Row
+from benchmarks.speed.workload import Workload
+from benchmarks.stock import has_encoder
+
+
+def parse_options() -> Namespace:
+    parser = ArgumentParser(prog="python -m benchmarks.speed", description=speed.__doc__)
+    add_data_options(parser)
+    names = sorted({name for row in ROWS for name in names_of(row)})
+    add = parser.add_argument
+    add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
+    add("--model", action="append", help="repeats; an encoder-decoder model runs the beam row")
+    add("--no-peers", action="store_true", help="measure only Steerline")
+    add("--scale", type=float, default=1, help="multiplies the number of requests in each row")
+    add("--legacy-python", type=Path, help="a Python with transformers 4.46, torch and psutil")
+    add("--json", type=Path, help="also write every measurement to this file")
+    return parser.parse_args()
+
+
+def names_of(row: Row) -> set[str]:
+    return {row.name, row.name.rpartition("-")[0]}
+
+
+def loads_by_system(rows: Sequence[Row], peers: bool) -> dict[str, list[Load]]:
+    loads: dict[str, list[Load]] = defaultdict(list)
+    for row in rows:
+        needs = [(target.system, target.load) for target in row.targets]
+        needs = [(system, load) for system, load in needs if peers or system == GRPC]
+        own = [GRPC] if row.load.beside else [GRPC, IN_PROCESS]
+        for system, load in [*((system, row.load) for system in own), *needs]:
+            if load not in loads[system]:
+                loads[system].append(load)
+    return loads
+
+
+def run(model: str, rows: Sequence[Row], workload: Workload, options: Namespace) -> Results:
+    results = {}
+    for system, loads in loads_by_system(rows, peers=not options.no_peers).items():
+        tasks = [workload.task(load) for load in loads]
+        measurements = measure(system, model, tasks, options.legacy_python)
+        for load, one in zip(loads, measurements, strict=True):
+            progress(f"{model}, {system}, {load}: {one.speed:.1f} tokens/s for {one.seconds:.0f} s")
+            results[system, load] = one
+    return results
+
+
+def main() -> None:
+    options = parse_options()
+    passages = read_passages(options)
+    chosen = [row for row in ROWS if names_of(row) & set(options.only)]
+    setting = machine() if options.no_peers else machine("ctranslate2")
+    prompts = options.data.name if options.data else "the shipped passages"
+    sections, records = [f"{setting}. Prompts from {prompts}."], []
+    for model in options.model or (GPT2, SMOLLM2, BART):
+        encoder = has_encoder(model)
+        if not (rows := [row for row in chosen if row.needs_encoder == encoder]):
+            continue
+        results = run(model, rows, Workload(model, passages, options.scale), options)
+        sections += [f"### {model}", speed_table(rows, results)]
+        records += [
+            {"model": model, "system": system, "load": str(load), "speed": one.speed, **asdict(one)}
+            for (system, load), one in results.items()
+        ]
+    if not records:
+        raise SystemExit("no chosen row runs on a chosen model: only beam takes an encoder-decoder")
+    print(*sections, sep="\n\n")
+    if options.json:
+        document = {"machine": setting, "prompts": prompts, "measurements": records}
+        options.json.write_text(json.dumps(document, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""Starts each system in a process of its own, and prepares what it needs on first use."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+
+from benchmarks.reporting import progress
+from benchmarks.speed.rows import CTRANSLATE2, GRPC, IN_PROCESS, LEGACY, PPLM_LOOP, TRANSFORMERS
+from benchmarks.speed.tasks import Measurement, Task
+from steerline_workers.hosts.local import ENGINE_ENVIRONMENT
+
+ROOT = Path(__file__).parents[2]
+STORE = ROOT / ".bench"
+LEGACY_PACKAGES = ["torch==2.13.0", "transformers==4.46.3", "psutil"]
+
+_CLASSES = {
+    GRPC: "through_grpc:ThroughGrpc",
+    IN_PROCESS: "in_process:InProcess",
+    TRANSFORMERS: "stock_generate:StockGenerate",
+    LEGACY: "stock_generate:StockGenerate",
+    CTRANSLATE2: "ctranslate:CTranslate",
+    PPLM_LOOP: "pplm_loop:PplmLoop",
+}
+
+
+def measure(
+    system: str, model: str, tasks: Sequence[Task], legacy_python: Path | None
+) -> Iterator[Measurement]:
+    """A measurement for each task, as it ends."""
+    python = (legacy_python or _legacy_python()) if system == LEGACY else sys.executable
+    arguments = {"model": model, "threads": torch.get_num_threads()}
+    if system == CTRANSLATE2:
+        arguments["converted"] = str(_converted(model))
+    environment = (ENGINE_ENVIRONMENT if system == IN_PROCESS else {}) | dict(os.environ)
+    with subprocess.Popen(
+        [python, "-m", "benchmarks.speed.worker", f"benchmarks.speed.systems.{_CLASSES[system]}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        cwd=ROOT,
+        env=environment | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"},
+    ) as worker:
+        assert worker.stdin and worker.stdout
+        with worker.stdin:
+            json.dump([arguments, tasks], worker.stdin)
+        for line in worker.stdout:
+            yield Measurement(**json.loads(line))
+    if worker.returncode:
+        raise SystemExit(f"{system} failed on {model}")
+
+
+def _legacy_python() -> Path:
+    """The last transformers with contrastive search built in needs an environment of its own."""
+    folder = STORE / "transformers-4.46"
+    python, ready = folder / "bin/python", folder / "ready"
+    if not ready.exists():
+        progress(f"installing {' '.join(LEGACY_PACKAGES)} in {folder}")
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *LEGACY_PACKAGES], check=True)
+        ready.touch()
+    return python
+
+
+def _converted(model: str) -> Path:
+    folder = STORE / "ctranslate2" / model.replace("/", "--")
+    if not folder.exists():
+        from ctranslate2.converters import TransformersConverter
+
+        progress(f"converting {model} for CTranslate2")
+        unfinished = folder.with_name(f"{folder.name}.partial")
+        TransformersConverter(model).convert(str(unfinished), quantization="float32", force=True)
+        unfinished.rename(folder)
+    return folder

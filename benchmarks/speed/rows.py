@@ -1,0 +1,79 @@
+"""The loads that are measured, and the target that each must meet."""
+
+from typing import NamedTuple
+
+GRPC, IN_PROCESS = "Steerline", "Steerline in process"
+TRANSFORMERS, LEGACY = "transformers", "transformers 4.46"
+CTRANSLATE2, PPLM_LOOP = "CTranslate2", "PPLM loop"
+
+
+class Load(NamedTuple):
+    method: str
+    clients: int
+    requests: int
+    beside: "Load | None" = None
+
+    def __str__(self) -> str:
+        return f"{self.method} × {self.clients}" + (f" beside {self.beside}" if self.beside else "")
+
+
+class Target(NamedTuple):
+    """The least ratio of Steerline's speed through gRPC to that of a system under a load."""
+
+    ratio: float
+    system: str
+    load: Load
+
+
+class Row(NamedTuple):
+    name: str
+    load: Load
+    targets: list[Target]
+
+    @property
+    def needs_encoder(self) -> bool:
+        return self.load.method == "beam"
+
+
+def _load(method: str, clients: int) -> Load:
+    return Load(method, clients, max(3 * clients, 6))
+
+
+def _plain(method: str, clients: int, over_transformers: float, over_ctranslate2: float) -> Row:
+    load = _load(method, clients)
+    peers = [
+        Target(over_transformers, TRANSFORMERS, load),
+        Target(over_ctranslate2, CTRANSLATE2, load),
+    ]
+    return Row(f"{method}-{clients}", load, peers)
+
+
+def _contrastive(clients: int) -> Row:
+    load = _load("contrastive", clients)
+    targets = [Target(3, LEGACY, load), Target(0.5, GRPC, _load("greedy", clients))]
+    return Row(f"contrastive-{clients}", load, targets)
+
+
+def _mixed(load: Load, other: Load) -> Row:
+    return Row(f"mixed-{load.method}", load._replace(beside=other), [Target(0.4, GRPC, load)])
+
+
+_GREEDY, _BEAM = _load("greedy", 1), _load("beam", 8)
+# The loop takes one request at a time, so its speed with one client is its speed with 16.
+_ONE_PPLM, _FOUR_PPLM = Load("pplm", 1, 3), Load("pplm", 4, 8)
+
+# Small loads first, as a process keeps much of the memory that it has touched.
+ROWS = [
+    *(
+        _plain(method, *figures)
+        for figures in ((1, 2.5, 1.25), (8, 2, 1.25), (32, 2, 1))
+        for method in ("greedy", "top-p")
+    ),
+    _contrastive(1),
+    _contrastive(8),
+    Row("pplm-1", _ONE_PPLM, [Target(3, PPLM_LOOP, _ONE_PPLM)]),
+    _mixed(_GREEDY, _FOUR_PPLM),
+    _mixed(_FOUR_PPLM, _GREEDY),
+    Row("pplm-16", Load("pplm", 16, 32), [Target(10, PPLM_LOOP, _ONE_PPLM)]),
+    Row("beam-8", _BEAM, [Target(2, TRANSFORMERS, _BEAM)]),
+]

@@ -1,0 +1,86 @@
+"""transformers' `generate` in float32, on left-padded batches. It also runs under version 4.46."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer, StoppingCriteria, StoppingCriteriaList
+
+from benchmarks.speed.systems.base import System, in_batches
+from benchmarks.speed.tasks import (
+    BEAMS,
+    CONTRASTIVE_ALPHA,
+    CONTRASTIVE_K,
+    TOP_P,
+    Job,
+    Reply,
+    Run,
+    Task,
+)
+from benchmarks.stock import load_stock
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "greedy": {},
+    "top-p": {"do_sample": True, "top_p": TOP_P, "top_k": 0},
+    "contrastive": {"top_k": CONTRASTIVE_K, "penalty_alpha": CONTRASTIVE_ALPHA},
+    "beam": {"num_beams": BEAMS, "length_penalty": 1.0, "early_stopping": False},
+}
+# A checkpoint's own settings would add work that Steerline is not asked to do.
+_PLAIN = {"do_sample": False, "num_beams": 1, "no_repeat_ngram_size": 0, "repetition_penalty": 1.0}
+
+
+class StockSystem(System):
+    def __init__(self, model: str, threads: int) -> None:
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(True)
+        torch.manual_seed(0)
+        self.model = load_stock(model)
+        self.tokenizer = AutoTokenizer.from_pretrained(model)
+
+
+class _Stopwatch(StoppingCriteria):
+    """Stops nothing; `generate` calls it after each token."""
+
+    def __init__(self) -> None:
+        self._start = time.perf_counter()
+        self.first_token_seconds: float | None = None
+
+    def __call__(self, input_ids: torch.Tensor, scores: object, **_: object) -> torch.Tensor:
+        self.first_token_seconds = self.first_token_seconds or time.perf_counter() - self._start
+        return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
+
+
+class StockGenerate(StockSystem):
+    def __init__(self, model: str, threads: int) -> None:
+        super().__init__(model, threads)
+        self._has_encoder = self.model.config.is_encoder_decoder
+        self.tokenizer.padding_side = "right" if self._has_encoder else "left"
+        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+
+    def run(self, task: Task) -> Run:
+        # A batch runs until its longest output ends, which costs more than padding a prompt.
+        jobs = sorted(task.jobs, key=lambda job: (job.tokens, len(job.prompt)))
+        return in_batches(partial(self._generate, task.method), jobs, task.clients)
+
+    @torch.inference_mode()
+    def _generate(self, method: str, jobs: Sequence[Job]) -> list[Reply]:
+        stopwatch, longest = _Stopwatch(), max(job.tokens for job in jobs)
+        inputs = self.tokenizer([job.prompt for job in jobs], padding=True, return_tensors="pt")
+        sequences = self.model.generate(
+            **inputs,
+            **_PLAIN | _OPTIONS[method],
+            min_new_tokens=longest,
+            max_new_tokens=longest,
+            pad_token_id=self.tokenizer.pad_token_id,
+            stopping_criteria=StoppingCriteriaList([stopwatch]),
+        )
+        new = sequences[:, 1 if self._has_encoder else inputs.input_ids.shape[1] :].tolist()
+        outputs = [tokens[: job.tokens] for job, tokens in zip(jobs, new, strict=True)]
+        self.tokenizer.batch_decode(outputs)
+        end = self.tokenizer.eos_token_id
+        # What follows an end mark is padding.
+        counts = [tokens.index(end) + 1 if end in tokens else len(tokens) for tokens in outputs]
+        wait = stopwatch.first_token_seconds
+        return [Reply(job, count, wait) for job, count in zip(jobs, counts, strict=True)]

@@ -1,0 +1,56 @@
+"""Steerline as its users meet it: closed-loop streaming clients of a real server."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import partial
+from itertools import cycle
+
+from benchmarks.serving import closed_loop, serve
+from benchmarks.speed.systems.base import System
+from benchmarks.speed.tasks import Job, Reply, Run, Task, request_options
+from steerline import AsyncClient
+
+
+class ThroughGrpc(System):
+    def __init__(self, model: str, threads: int) -> None:
+        self._stack = ExitStack()
+        # The peers run on the CPU, so a GPU must not help. The rest is the default.
+        server = serve(model, "--device", "cpu", "--threads", str(threads))
+        self._address, self.process = self._stack.enter_context(server)
+        # One loop for all runs, as gRPC reports on cancelled calls after they end.
+        self._loop = self._stack.enter_context(asyncio.Runner())
+
+    def run(self, task: Task) -> Run:
+        return self._loop.run(self._run(task))
+
+    def close(self) -> None:
+        self._stack.close()
+
+    async def _run(self, task: Task) -> Run:
+        async with AsyncClient(self._address) as client, asyncio.TaskGroup() as group:
+            # Connects before the clock starts.
+            await client.list_models()
+            if other := task.beside:
+                background = group.create_task(_clients(client, other, cycle(other.jobs)))
+                # Lets the other side get past its prompts and up to speed.
+                await asyncio.sleep(1)
+            start = time.perf_counter()
+            replies = await _clients(client, task, task.jobs)
+            seconds = time.perf_counter() - start
+            if other:
+                background.cancel()
+        return Run(seconds, replies)
+
+
+async def _clients(client: AsyncClient, task: Task, jobs: Iterable[Job]) -> list[Reply]:
+    return await closed_loop(partial(_stream, client, task.method), jobs, task.clients)
+
+
+async def _stream(client: AsyncClient, method: str, job: Job) -> Reply:
+    start, wait = time.perf_counter(), None
+    async for update in client.stream(job.prompt, **request_options(method, job)):
+        wait = wait or time.perf_counter() - start
+        result = update.result
+    return Reply(job, len(result.outputs[0].token_ids), wait)

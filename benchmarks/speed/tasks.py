@@ -1,0 +1,68 @@
+"""What a system is asked to do, and what comes back. Any Python can import this, with no extras."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+TOP_P = 0.9
+CONTRASTIVE_K, CONTRASTIVE_ALPHA = 5, 0.6
+BEAMS = 4
+PPLM_TOPIC, PPLM_ITERATIONS = "space", 3
+
+SPECS = {
+    "greedy": "greedy",
+    "top-p": f"sample:top_p={TOP_P}",
+    "contrastive": f"contrastive:k={CONTRASTIVE_K},alpha={CONTRASTIVE_ALPHA}",
+    "beam": f"beam:beams={BEAMS}",
+    "pplm": f"pplm:topic={PPLM_TOPIC},iterations={PPLM_ITERATIONS}",
+}
+
+
+class Job(NamedTuple):
+    prompt: str
+    tokens: int
+    seed: int
+
+
+class Task(NamedTuple):
+    method: str
+    clients: int
+    jobs: list[Job]
+    beside: "Task | None" = None
+    """Work that repeats for as long as this task runs, and is not counted."""
+
+    @classmethod
+    def from_json(cls, fields: list[Any]) -> "Task":
+        method, clients, jobs, beside = fields
+        return cls(method, clients, [Job(*job) for job in jobs], beside and cls.from_json(beside))
+
+
+class Reply(NamedTuple):
+    job: Job
+    tokens: int
+    first_token_seconds: float | None
+
+
+class Run(NamedTuple):
+    seconds: float
+    replies: list[Reply]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    requests: int
+    tokens: int
+    seconds: float
+    first_token_seconds: float | None
+    """The median. A beam search has no first token until it ends."""
+    peak_bytes: int
+    setup: str
+
+    @property
+    def speed(self) -> float:
+        return self.tokens / self.seconds
+
+
+def request_options(method: str, job: Job) -> dict[str, Any]:
+    """A job as Steerline takes it."""
+    length = {"min_tokens": job.tokens, "max_tokens": job.tokens}
+    return {"methods": [SPECS[method]], "seed": job.seed, **length}
