@@ -8,6 +8,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 from tokenizers.processors import TemplateProcessing
 
 CONTEXT = 256
+ENDING_SHARE = 0.04
 ENGLISH = """
 The cat sat on the mat and the dog ran to the park. A catalog lists every category of cats.
 The rocket left the planet for a distant star, and the moon rose over the quiet harbour.
@@ -66,6 +67,13 @@ def wrapped(tokenizer, specials, template, **names):
     return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **names)
 
 
+def scale(model, **factors):
+    """Multiplies the weights of the layers with these names."""
+    for name, layer in model.named_modules():
+        if factor := factors.get(name.rpartition(".")[2]):
+            layer.weight.data *= factor
+
+
 def gpt2(tokenizer, end):
     config = transformers.GPT2Config(
         vocab_size=len(tokenizer), n_positions=CONTEXT, n_embd=32, n_layer=2, n_head=4,
@@ -94,6 +102,8 @@ def bart():
         encoder_ffn_dim=64, decoder_ffn_dim=64, init_std=0.3,
     )  # fmt: skip
     model = transformers.BartForConditionalGeneration(config)
+    # Left alone, attention averages every state into one, and the model repeats one token.
+    scale(model, q_proj=1.5, out_proj=0.25, layernorm_embedding=1.5)
     model.final_logits_bias.normal_(0, 0.3)
     model.generation_config.update(forced_bos_token_id=0, forced_eos_token_id=2)
     return model, tokenizer
@@ -104,9 +114,10 @@ def t5():
     config = transformers.T5Config(
         vocab_size=len(tokenizer), d_model=32, d_kv=12, d_ff=64, num_layers=2, num_heads=4,
         relative_attention_num_buckets=8, relative_attention_max_distance=16,
-        decoder_start_token_id=0, initializer_factor=1.5,
+        decoder_start_token_id=0,
     )  # fmt: skip
     model = transformers.T5ForConditionalGeneration(config)
+    scale(model, q=2, wo=2, final_layer_norm=2)
     for stack in (model.encoder, model.decoder):
         stack.block[0].layer[0].SelfAttention.relative_attention_bias.weight.data.normal_()
     return model, tokenizer
@@ -121,16 +132,46 @@ FAMILIES = {
 }
 
 
+@torch.no_grad()
+def enliven(model):
+    """Makes a fresh model's text varied, and a mistake in running it visible."""
+    # Fresh norms and biases are ones and zeros, which would hide one that is left out.
+    for parameter in model.parameters():
+        if parameter.dim() == 1:
+            parameter += 0.1 * torch.randn_like(parameter)
+    # With tied embeddings a token predicts itself, unless the signs change on the way.
+    norms = [layer for layer in model.get_decoder().modules() if "Norm" in type(layer).__name__]
+    last = norms[-2 if model.config.model_type == "bart" else -1]
+    last.weight *= torch.randn_like(last.weight).sign()
+
+
+@torch.no_grad()
+def teach_to_end(model):
+    """Moves the end token towards the mean hidden state until it is sometimes the likeliest."""
+    head, end = model.get_output_embeddings(), model.config.eos_token_id
+    tokens = torch.randint(model.config.vocab_size, (16, 16))
+    targets = {"decoder_input_ids": tokens.flip(0)} if model.config.is_encoder_decoder else {}
+    states = []
+    with head.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0])):
+        logits = model.eval()(tokens, **targets).logits.flatten(0, 1)
+    states = states[0].flatten(0, 1)
+    mean = states.mean(0)
+    distances = (logits.amax(1) - logits[:, end]) / (states @ mean).clamp_min(1e-6)
+    head.weight[end] += distances.quantile(ENDING_SHARE) * mean
+
+
+def save(make, folder: Path) -> str:
+    """Saves the model and the tokenizer that `make` returns, the same on every run."""
+    transformers.logging.disable_progress_bar()
+    torch.manual_seed(0)
+    model, tokenizer = make()
+    enliven(model)
+    teach_to_end(model)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
 def build(root: Path) -> dict[str, str]:
     """Saves one model of each family under `root`, and returns their folders."""
-    transformers.logging.disable_progress_bar()
-    for name, make in FAMILIES.items():
-        torch.manual_seed(0)
-        model, tokenizer = make()
-        # Fresh norms and biases are ones and zeros, which would hide one that is left out.
-        for parameter in model.parameters():
-            if parameter.dim() == 1:
-                parameter.data += 0.1 * torch.randn_like(parameter)
-        model.save_pretrained(root / name)
-        tokenizer.save_pretrained(root / name)
-    return {name: str(root / name) for name in FAMILIES}
+    return {name: save(make, root / name) for name, make in FAMILIES.items()}
