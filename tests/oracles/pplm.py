@@ -1,0 +1,44 @@
+"""PPLM with bags of words: a dense ΔH on the stock cache, moved by autograd."""
+
+import torch
+
+from tests.oracles.stock import fork, own_layers
+
+
+def on_topic(spellings, tokens):
+    """The tokens that continue the longest unfinished word, or else those that start one."""
+    for size in range(len(tokens), 0, -1):
+        tail = tokens[-size:]
+        rest = {word[size] for word in spellings if len(word) > size and word[:size] == tail}
+        if rest and tail not in spellings:
+            return sorted(rest)
+    return sorted({word[0] for word in spellings})
+
+
+def steer(text, params, bags):
+    """The next token's steered logits, and each layer's largest gradient norm so far."""
+    if text.past is None:
+        return text.logits, text.norms
+    # [layers, keys or values, 1, heads, positions, size]
+    clean = torch.stack([torch.stack((each.keys, each.values)) for each in own_layers(text.past)])
+
+    def logits_with(delta):
+        past = fork(text.past)
+        for layer, moved in zip(own_layers(past), clean + delta, strict=True):
+            layer.keys, layer.values = moved
+        return text.read(past).logits[0, -1]
+
+    mask = torch.zeros_like(clean)
+    mask[..., -params.window :, :] = 1
+    log_p = text.logits.log_softmax(0)
+    delta, norms = torch.zeros_like(clean), torch.as_tensor(text.norms)
+    for _ in range(params.iterations):
+        log_q = logits_with(delta.requires_grad_()).log_softmax(0)
+        loss = -sum(log_q[on_topic(bag, text.tokens)].logsumexp(0) for bag in bags)
+        loss = loss + params.kl_scale * (log_q.exp() * (log_q - log_p)).sum()
+        gradient = mask * torch.autograd.grad(loss, delta)[0]
+        norm = torch.linalg.vector_norm(gradient, dim=(1, 2, 3, 4, 5), keepdim=True)
+        norms = torch.maximum(norms, norm + 1e-15)
+        delta = delta.detach() - params.step_size * gradient / norms**params.gamma
+    # The logits of q^g · p^(1-g).
+    return params.fusion * logits_with(delta) + (1 - params.fusion) * text.logits, norms

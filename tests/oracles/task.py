@@ -1,0 +1,80 @@
+"""One request as a search sees it: a first text, scores for the next token, and where texts end."""
+
+from dataclasses import dataclass
+
+from steerline.v1.generation_pb2 import FINISH_REASON_END, FINISH_REASON_LENGTH, FINISH_REASON_STOP
+from steerline_workers.methods.pplm import TOPICS
+from tests.oracles import controls, pplm
+
+TIE = 1e-4
+"""A choice that is won by less than this may go the other way in a batch."""
+
+
+@dataclass
+class Expected:
+    tokens: tuple
+    text: str
+    finish_reason: int
+    log_prob: float
+    score: float
+    ties: set
+    """The steps at which a near-tie may change the token."""
+
+
+class Task:
+    def __init__(self, stock, request):
+        self.stock, self.request = stock, request
+        names = [method.WhichOneof("method") for method in request.methods]
+        self.methods = methods = dict(zip(names, map(getattr, request.methods, names), strict=True))
+        self.start = stock.start(stock.encode(request.prompt))
+        self._processors = [
+            getattr(controls, name)(methods[name])
+            for name in ("repetition_penalty", "no_repeat_ngram", "ban")
+            if name in methods
+        ]
+        if "require" in methods:
+            self._processors.append(controls.require(methods["require"], stock, request))
+        self._processors.append(controls.ends(stock, request))
+        if params := methods.get("pplm"):
+            bags = [*map(TOPICS.get, params.topic), params.words, *(b.words for b in params.bags)]
+            self._bags = [set(map(stock.spell, words)) for words in bags if words]
+
+    def scores(self, text, *, log_probs=False):
+        """The next token's scores after every control, and a function that appends a token."""
+        scores, norms = text.logits, text.norms
+        if "pplm" in self.methods:
+            scores, norms = pplm.steer(text, self.methods["pplm"], self._bags)
+        if log_probs:
+            scores = scores.log_softmax(0)
+        for process in self._processors:
+            scores = process(text, scores)
+        return scores, lambda token: text.extend(token, norms)
+
+    def finish_reason(self, text):
+        if self._stop(text) is not None:
+            return FINISH_REASON_STOP
+        is_full = len(text.tokens) == self.request.max_tokens
+        was_forced = is_full and self.stock.special.forced_eos_token_id is not None
+        if text.tokens[-1:] == (self.stock.end,) and not was_forced:
+            return FINISH_REASON_END
+        return FINISH_REASON_LENGTH if is_full else None
+
+    def written(self, text):
+        return self.stock.decode(text.prompt, text.tokens)[: self._stop(text)]
+
+    def expect(self, text, ties, score=None):
+        score = text.log_prob / len(text.tokens) if score is None else score
+        reason = self.finish_reason(text)
+        return Expected(text.tokens, self.written(text), reason, text.log_prob, score, ties)
+
+    def _stop(self, text):
+        """The first stop string with every required word before it."""
+        if "stop" not in self.methods:
+            return None
+        written = self.stock.decode(text.prompt, text.tokens)
+        words = self.methods["require"].words if "require" in self.methods else ()
+        for place in range(len(written)):
+            stops = written.startswith(tuple(self.methods["stop"].strings), place)
+            if stops and all(controls.find(word, written[:place]) for word in words):
+                return place
+        return None
