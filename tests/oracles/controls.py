@@ -71,21 +71,27 @@ def require(params, stock, request):
         step, written = len(text.tokens), stock.decode(text.prompt, text.tokens)
         matches = [find(word, written) for word in params.words]
         missing = [stock.spell(word) for word in params.words if not find(word, written)]
-        done = max(
-            (n for word in missing for n in range(len(word)) if text.tokens[-n:] == word[:n]),
-            default=0,
+        at_stake = sum(
+            len(stock.spell(word))
+            for word, match in zip(params.words, matches, strict=True)
+            if match and match.end() == len(written) and re.match(LETTER, written[-1])
         )
-        begun = [word for word in missing if not done or text.tokens[-done:] == word[:done]]
+        added = [each[len(written) :] for each in _with_each_token(text, len(scores))]
+        undoes = [bool(at_stake and re.match(f"{LETTER}|\ufffd", each)) for each in added]
+
+        def progress(word):
+            n = max(n for n in range(len(word)) if not n or text.tokens[-n:] == word[:n])
+            rest = stock.decode(text.prompt, (*text.tokens, *word[n:]))[len(written) :]
+            return 0 if at_stake > n and re.match(LETTER, rest) else n
+
+        done = max(map(progress, missing), default=0)
+        begun = [word for word in missing if progress(word) == done]
         wanted = torch.zeros_like(scores, dtype=torch.bool)
         wanted[[word[done] for word in begun]] = True
         if missing and (done or step + sum(map(len, missing)) >= deadline):
             return scores.masked_fill(~wanted, -math.inf)
 
-        allowed = scores.clone()
-        at_end = any(match and match.end() == len(written) for match in matches)
-        if at_end and re.match(LETTER, written[-1]):
-            added = [each[len(written) :] for each in _with_each_token(text, len(scores))]
-            allowed[[bool(re.match(f"{LETTER}|\ufffd", each)) for each in added]] = -math.inf
+        allowed = scores.masked_fill(torch.tensor(undoes), -math.inf)
         if missing:
             allowed[stock.end] = -math.inf
         bonus = params.boost * step / (pace * (len(matches) - len(missing) + 1))

@@ -68,13 +68,15 @@ class Task:
         return Expected(text.tokens, self.written(text), reason, text.log_prob, score, ties)
 
     def _stop(self, text):
-        """The first stop string with every required word before it."""
+        """The first stop string with every required word before it, and no banned one."""
         if "stop" not in self.methods:
             return None
         written = self.stock.decode(text.prompt, text.tokens)
         words = self.methods["require"].words if "require" in self.methods else ()
+        banned = self.methods["ban"].words if "ban" in self.methods else ()
         for place in range(len(written)):
             stops = written.startswith(tuple(self.methods["stop"].strings), place)
+            stops = stops and not any(controls.find(word, written[:place]) for word in banned)
             if stops and all(controls.find(word, written[:place]) for word in words):
                 return place
         return None

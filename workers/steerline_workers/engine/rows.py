@@ -80,7 +80,7 @@ class Row:
                 finish = FINISH_REASON_END
         else:
             before = self.text[-1:] or request.last_character
-            added, pending = vocabulary.append(before, self.pending, token)
+            added, pending = vocabulary.append(before, self.pending, tokens)
         if finish:
             added += pending.decode(errors="replace")
         text = self.text + added

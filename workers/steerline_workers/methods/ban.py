@@ -33,6 +33,9 @@ class Ban(Control[methods_pb2.Ban]):
             for tokens in self.words.completions(row.text, row.pending):
                 row_scores.index_fill_(0, tokens.to(scores.device), -torch.inf)
 
+    def allows_stop(self, text: str) -> bool:
+        return not self.words.ends(text)
+
 
 class BannedWords:
     """Finds the tokens that would complete a banned word, by their bytes."""
@@ -40,20 +43,25 @@ class BannedWords:
     def __init__(self, vocabulary: Vocabulary, words: tuple[str, ...]) -> None:
         self._pieces = _pieces(vocabulary)
         self._joins_unspaced = vocabulary.joins_unspaced
-        # Folding bytes covers the case of ASCII only.
-        cases = (str, str.lower, str.upper, str.capitalize, str.title)
-        forms = {_fold(case(word).encode()) for word in words for case in cases}
-        self._longest = max(map(len, forms))
-        self._inside = _tensor({token for form in forms for token in self._pieces.holding(form)})
-        self._forms_by_start: defaultdict[bytes, list[bytes]] = defaultdict(list)
-        for form in forms:
-            for size in range(len(form)):
-                self._forms_by_start[form[:size]].append(form)
+        self._forms = {_fold(word.encode()) for word in words}
+        self._longest = max(map(len, self._forms)) + _LONGEST_CHARACTER
+        inside = {token for form in self._forms for token in self._pieces.holding(form)}
+        self._inside = _tensor(inside)
+        self._forms_by_start: defaultdict[bytes, set[bytes]] = defaultdict(set)
+        for word in words:
+            for start, form in _splits(word):
+                self._forms_by_start[start].add(form)
         self._finishers = cache(self._find_finishers)
+
+    def ends(self, text: str) -> bool:
+        """Whether a text ends with one of the words."""
+        tail = _fold(text[-self._longest :].encode())
+        cuts = range(len(tail))
+        return any(tail[cut:] in self._forms and not _joins(tail[:cut], tail[cut:]) for cut in cuts)
 
     def completions(self, text: str, pending: bytes) -> Iterator[Tensor]:
         yield self._inside
-        tail = _fold(text[-self._longest - 1 :].encode() + pending)
+        tail = _fold(text[-self._longest :].encode()) + pending
         # A tokenizer that spaces out Chinese has its next space dropped from the text.
         drops_space = self._joins_unspaced and bool(is_unspaced(text[-1:]))
         for size in range(min(self._longest, len(tail) + 1)):
@@ -100,11 +108,26 @@ class _Pieces:
 
 
 _pieces = cache(_Pieces)
-_banned_words = lru_cache(32)(BannedWords)
+_banned_words = lru_cache(16)(BannedWords)
 
 
 def _fold(data: bytes) -> bytes:
-    return data.lower().translate(_SPACES)
+    """One case, and one kind of space. The bytes of an incomplete character stay as they are."""
+    text = data.decode(errors="surrogateescape").casefold()
+    return text.encode(errors="surrogateescape").translate(_SPACES)
+
+
+def _splits(word: str) -> Iterator[tuple[bytes, bytes]]:
+    """Each way that tokens can split a word: the bytes before the last token, and all of them."""
+    form = _fold(word.encode())
+    yield from ((form[:size], form) for size in range(len(form)))
+    # A character that is split between tokens cannot be folded, so each of its cases is listed.
+    for index, character in enumerate(word):
+        before, after = _fold(word[:index].encode()), _fold(word[index + 1 :].encode())
+        for case in {character.lower().encode(), character.upper().encode()}:
+            yield from (
+                (before + case[:size], before + case + after) for size in range(1, len(case))
+            )
 
 
 def _starts_with_letter(data: bytes) -> bool:

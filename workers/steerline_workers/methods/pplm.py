@@ -43,17 +43,15 @@ class Bag:
         self._longest = max(map(len, following))
         # After "space", the bag's job is done; it need not go on to "spacecraft".
         self._following = {
-            start: torch.tensor(sorted(tokens))
-            for start, tokens in following.items()
-            if start not in spellings
+            start: sorted(tokens) for start, tokens in following.items() if start not in spellings
         }
 
-    def tokens_after(self, tokens: tuple[int, ...]) -> Tensor:
+    def tokens_after(self, tokens: tuple[int, ...]) -> list[int]:
         starts = (tokens[-size:] for size in range(min(self._longest, len(tokens)), 0, -1))
         return self._following[next((start for start in starts if start in self._following), ())]
 
 
-_bag = lru_cache(64)(Bag)
+_bag = lru_cache(32)(Bag)
 
 
 class Pplm(GradientControl[methods_pb2.Pplm]):
@@ -109,7 +107,7 @@ def _bag_table(group: Group[Any], device: torch.device) -> tuple[Tensor, Tensor,
     """For every bag of every row: the row, the bag's tokens, and -inf where they are padding."""
     owners, bags = zip(
         *(
-            ([index], bag.tokens_after(row.tokens))
+            ([index], torch.tensor(bag.tokens_after(row.tokens)))
             for index, (row, method) in enumerate(zip(group.rows, group.methods, strict=True))
             for bag in method.bags
         ),

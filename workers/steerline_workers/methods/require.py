@@ -18,7 +18,7 @@ from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.rows import Row
 from steerline_workers.methods.ban import Ban
 from steerline_workers.methods.base import Control, Stage
-from steerline_workers.methods.words import LETTER, Spelling, is_letter, progress, spell, tidy
+from steerline_workers.methods.words import Spelling, is_letter, progress, spell, tidy, whole_word
 
 # The bonus reaches `boost` once a word has been waiting for this many tokens.
 _SLOWEST_PACE = 16
@@ -34,7 +34,7 @@ class Require(Control[methods_pb2.Require]):
         for word in tidy(self.params.words, "require.words"):
             spelling = spell(word, vocabulary, "require.words")
             self._refuse_if_banned(word, spelling)
-            self._words[spelling] = _whole_word(word)
+            self._words[spelling] = whole_word(word)
         self._deadline = request.max_tokens - bool(vocabulary.forced_last)
         needed = sum(map(len, self._words))
         if (short := needed + bool(vocabulary.forced_first) - self._deadline) > 0:
@@ -55,45 +55,46 @@ class Require(Control[methods_pb2.Require]):
         step, vocabulary = len(row.tokens), self.request.vocabulary
         found = {spelling: pattern.search(row.text) for spelling, pattern in self._words.items()}
         missing = [spelling for spelling, match in found.items() if not match]
-        begun = {spelling: progress(row.tokens, spelling) for spelling in missing}
+        # The tokens of the words that one more letter would undo, as "s" undoes "cat".
+        at_stake = sum(
+            len(spelling)
+            for spelling, match in found.items()
+            if match and match.end() == len(row.text) and is_letter(row.text[-1])
+        )
+        begun = {spelling: self._begun(row, spelling, at_stake) for spelling in missing}
         furthest = max(begun.values(), default=0)
         wanted = list({spelling[furthest] for spelling in missing if begun[spelling] == furthest})
         kept = scores[wanted]
 
-        if furthest or (step + sum(map(len, missing)) >= self._deadline and missing):
+        if missing and (furthest or step + sum(map(len, missing)) >= self._deadline):
             scores.fill_(-torch.inf)
             scores[wanted] = kept
             return
-        ends_on_word = any(match and match.end() == len(row.text) for match in found.values())
-        if ends_on_word and is_letter(row.text[-1]):
-            # "cat" must not grow into "category".
-            scores.index_fill_(0, _word_continuations(vocabulary).to(scores.device), -torch.inf)
+        if at_stake:
+            scores.masked_fill_(_continues_word(vocabulary, len(scores), scores.device), -torch.inf)
         if missing:
             scores[vocabulary.ends] = -torch.inf
             waited = step / (self._pace * (len(found) - len(missing) + 1))
             scores[wanted] = kept + self.params.boost * waited
 
+    def _begun(self, row: Row, spelling: Spelling, at_stake: int) -> int:
+        """A word is started afresh if going on with it would undo more than it saves."""
+        done = progress(row.tokens, spelling)
+        if not 0 < done < at_stake:
+            return done
+        texts = [text for text, _ in self.request.vocabulary.prefixes(spelling)]
+        return 0 if is_letter(texts[-1], len(texts[done])) else done
+
     def _refuse_if_banned(self, word: str, spelling: Spelling) -> None:
         for ban in (control for control in self.request.controls if isinstance(control, Ban)):
-            text, pending = "", b""
-            for token in spelling:
-                if any(token in tokens for tokens in ban.words.completions(text, pending)):
-                    raise invalid(
-                        f"require.words: {word!r} cannot be written without one of ban.words"
-                    )
-                added, pending = self.request.vocabulary.append(text[-1:], pending, token)
-                text += added
-
-
-def _whole_word(word: str) -> re.Pattern[str]:
-    before = f"(?<!{LETTER})" if is_letter(word) else ""
-    after = f"(?!{LETTER})" if is_letter(word[-1]) else ""
-    return re.compile(before + re.escape(word) + after, re.IGNORECASE)
+            steps = zip(spelling, self.request.vocabulary.prefixes(spelling), strict=False)
+            if any(token in each for token, text in steps for each in ban.words.completions(*text)):
+                raise invalid(f"require.words: {word!r} cannot be written without one of ban.words")
 
 
 @cache
-def _word_continuations(vocabulary: Vocabulary) -> Tensor:
-    """The tokens that start with a letter, or with part of a character that may be one."""
+def _continues_word(vocabulary: Vocabulary, width: int, device: torch.device) -> Tensor:
+    """Marks the tokens that start with a letter, or with part of a character that may be one."""
     starts = (piece.decode(errors="replace")[:1] for piece in vocabulary.pieces)
-    tokens = [token for token, start in enumerate(starts) if is_letter(start) or start == "\ufffd"]
-    return torch.tensor(tokens)
+    marks = [bool(is_letter(start)) or start == "\ufffd" for start in starts]
+    return torch.tensor(marks + [False] * (width - len(marks)), device=device)

@@ -12,12 +12,17 @@ is_letter = re.compile(LETTER).match
 
 Spelling = tuple[int, ...]
 
+# Bounds the time and memory that indexing a list takes.
+_MOST_BYTES = 16384
+
 
 def tidy(words: Iterable[str], field: str) -> tuple[str, ...]:
     """The distinct words, with single spaces inside and none around."""
     tidied = tuple(dict.fromkeys(" ".join(word.split()) for word in words))
     if "" in tidied:
         raise invalid(f"{field}: a word must hold more than white space")
+    if (size := sum(len(word.encode()) for word in tidied)) > _MOST_BYTES:
+        raise invalid(f"{field}: a list of words may hold {_MOST_BYTES} bytes, got {size}")
     return tidied
 
 
@@ -28,6 +33,12 @@ def spell(word: str, vocabulary: Vocabulary, field: str) -> Spelling:
     if written.lower() != word.lower():
         raise invalid(f"{field}: this model cannot write {word!r}; its tokens read {written!r}")
     return spelling
+
+
+def whole_word(word: str) -> re.Pattern[str]:
+    before = f"(?<!{LETTER})" if is_letter(word) else ""
+    after = f"(?!{LETTER})" if is_letter(word[-1]) else ""
+    return re.compile(before + re.escape(word) + after, re.IGNORECASE)
 
 
 def progress(tokens: tuple[int, ...], spelling: Spelling) -> int:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 from jinja2 import TemplateError
@@ -89,23 +89,33 @@ class Vocabulary:
             tokens = self._plain(f" {word}")
         return tuple(tokens)
 
-    def append(self, before: str, pending: bytes, token: int) -> tuple[str, bytes]:
-        """The characters that a token completes, and the bytes of one that is still open.
+    def append(self, before: str, pending: bytes, tokens: Sequence[int]) -> tuple[str, bytes]:
+        """The characters that the last token completes, and the bytes of one that is still open.
 
         `before` is the preceding character, or empty at the start of a text.
         """
-        piece = self.pieces[token]
-        if (self.joins_unspaced and is_unspaced(before)) if before else self._strips_first_space:
+        piece = self.pieces[tokens[-1]]
+        if before:
+            drops_space = self.joins_unspaced and bool(is_unspaced(before))
+        else:
+            drops_space = self._strips_first_space and not any(self.pieces[t] for t in tokens[:-1])
+        if drops_space:
             piece = piece.removeprefix(b" ")
         data = pending + piece
         text, used = codecs.utf_8_decode(data, "replace", False)
         return text, data[used:]
 
-    def decode(self, tokens: Sequence[int]) -> str:
+    def prefixes(self, tokens: Sequence[int]) -> Iterator[tuple[str, bytes]]:
+        """The text and the open bytes before each token, and after the last."""
         text, pending = "", b""
-        for token in tokens:
-            added, pending = self.append(text[-1:], pending, token)
+        yield text, pending
+        for end in range(1, len(tokens) + 1):
+            added, pending = self.append(text[-1:], pending, tokens[:end])
             text += added
+            yield text, pending
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        *_, (text, pending) = self.prefixes(tokens)
         return text + pending.decode(errors="replace")
 
     def _marked(self, text: str) -> list[int]:
