@@ -10,6 +10,7 @@ from steerline.errors import invalid
 from steerline.v1.engine_pb2 import EngineEvent, EngineReport
 from steerline.v1.generation_pb2 import GenerateRequest, ModelInfo, ModelLoad
 from steerline_workers.config import EngineConfig
+from steerline_workers.engine.allocator import settle_after_loading
 from steerline_workers.engine.generation import Generation, Phase, failure_of
 from steerline_workers.engine.intake import Intake
 from steerline_workers.engine.model.loading import load_model
@@ -45,6 +46,7 @@ class Engine:
         names, device = list(dict.fromkeys(config.models)), _device(config.device)
         share = config.cache_size // len(names)
         self._models = {name: load_model(name, config.precision, device, share) for name in names}
+        settle_after_loading()
         self._schedulers: dict[str, Scheduler] = {}
         self._lanes: list[_Lane] = []
         for name, model in self._models.items():

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from steerline_workers.engine.model.cache import NO_SLOTS, Cache, Slots
+from steerline_workers.engine.model.cache import NO_SLOTS, Cache, Pool, Slots
 from steerline_workers.engine.model.lookup import Bias, Lookup, look_up
 
 IMPLEMENTATION = "steerline"
@@ -33,7 +33,7 @@ class Feed(NamedTuple):
 
 
 class Batch(Protocol):
-    """Queries, keys and values are [1, heads, tokens, size]; results [tokens, heads, size]."""
+    """Queries, keys, values and results are [tokens, heads, size]."""
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         """Self-attention."""
@@ -53,10 +53,11 @@ def _attention(
     batch: Batch,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    facts = module.__dict__
-    if facts.get("is_cross_attention"):
-        return batch.attend_source(facts["layer_idx"], query, scaling)[None], None
-    return batch.attend(facts["layer_idx"], query, key, value, scaling)[None], None
+    layer, queries = vars(module)["layer_idx"], query[0].transpose(0, 1)
+    if vars(module).get("is_cross_attention"):
+        return batch.attend_source(layer, queries, scaling)[None], None
+    keys, values = key[0].transpose(0, 1), value[0].transpose(0, 1)
+    return batch.attend(layer, queries, keys, values, scaling)[None], None
 
 
 AttentionInterface.register(IMPLEMENTATION, _attention)
@@ -98,12 +99,11 @@ class DecoderBatch:
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         keys, values = self._cache.keys[layer], self._cache.values[layer]
-        keys.index_copy_(1, self.written, key[0])
-        values.index_copy_(1, self.written, value[0])
+        keys.write(self.written, key)
+        values.write(self.written, value)
         parts = self._attend_buckets(self._own, layer, query, scale)
         for span, slots, mask in self._chunks:
-            seen = keys.index_select(1, slots)[None], values.index_select(1, slots)[None]
-            parts.append(_fused(query[:, :, span], *seen, mask, scale))
+            parts.append(_fused(query[span], keys.read(slots), values.read(slots), mask, scale))
         return _joined(parts)
 
     def attend_source(self, layer: int, query: Tensor, scale: float) -> Tensor:
@@ -113,11 +113,7 @@ class DecoderBatch:
         self, buckets: list[tuple[slice, Lookup]], layer: int, query: Tensor, scale: float
     ) -> list[Tensor]:
         keys, values = self._cache.keys[layer], self._cache.values[layer]
-        queries = query[0].transpose(0, 1)
-        return [
-            lookup.mix(values, lookup.scores(keys, queries[span], scale).softmax(-1))
-            for span, lookup in buckets
-        ]
+        return [lookup.attend(keys, values, query[span], scale) for span, lookup in buckets]
 
 
 class EncoderBatch:
@@ -132,12 +128,12 @@ class EncoderBatch:
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         return _joined([
-            _fused(query[:, :, span], key[:, :, span], value[:, :, span], mask, scale)
+            _fused(query[span], key[span], value[span], mask, scale)
             for span, mask in zip(self.spans, self._masks, strict=True)
         ])  # fmt: skip
 
 
-def _buckets(seen: Sequence[Slots], heads: int, pool: Tensor) -> Iterator[tuple[slice, Lookup]]:
+def _buckets(seen: Sequence[Slots], heads: int, pool: Pool) -> Iterator[tuple[slice, Lookup]]:
     """Splits queries into runs of similar length, so that a long one does not pad the rest."""
     start = total = widest = 0
     for index, slots in enumerate(seen):
@@ -150,6 +146,7 @@ def _buckets(seen: Sequence[Slots], heads: int, pool: Tensor) -> Iterator[tuple[
 
 
 def _fused(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float) -> Tensor:
+    query, key, value = (part.transpose(0, 1)[None] for part in (query, key, value))
     result = scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=True)
     return result[0].transpose(0, 1)
 

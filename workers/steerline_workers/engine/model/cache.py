@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 Slots = NDArray[np.int32]
 
@@ -29,20 +30,39 @@ class Geometry:
         return 4 * (2 * self.layers * self.key_heads * self.head_size + self.state_size)
 
 
+class Pool:
+    """A vector for each head and slot. Each head's lie together, so a sequence reads in order."""
+
+    def __init__(self, heads: int, slots: int, size: int, device: torch.device) -> None:
+        self.heads, self.slots, self.size, self.device = heads, slots, size, device
+        # Left empty, a page costs no memory until it is first written.
+        self.by_head = torch.empty(heads, slots, size, device=device)
+        self.by_head[:, PADDING_SLOT] = 0
+        # Views cost as much as small products do, so each is made once.
+        self._by_slot = self.by_head.transpose(0, 1)
+        self.as_rows = self.by_head.view(-1, size)
+        self.as_columns = self.as_rows.T
+
+    def write(self, slots: Tensor, vectors: Tensor) -> None:
+        """`vectors` is [slots, heads, size]."""
+        self._by_slot.index_put_((slots,), vectors)
+
+    def read(self, slots: Tensor) -> Tensor:
+        return self.by_head.index_select(1, slots).transpose(0, 1)
+
+
 class Cache:
     def __init__(self, geometry: Geometry, budget: int, device: torch.device) -> None:
         self.geometry = geometry
         size = max(budget // geometry.bytes_per_slot, 1)
-
-        def pool(heads: int, width: int) -> torch.Tensor:
-            # Left empty, a page costs no memory until it is first written.
-            slots = torch.empty(heads, size, width, device=device)
-            slots[:, PADDING_SLOT] = 0
-            return slots
-
-        self.keys = [pool(geometry.key_heads, geometry.head_size) for _ in range(geometry.layers)]
-        self.values = [pool(geometry.key_heads, geometry.head_size) for _ in range(geometry.layers)]
-        self.states = pool(1, geometry.state_size)
+        self.keys, self.values = (
+            [
+                Pool(geometry.key_heads, size, geometry.head_size, device)
+                for _ in range(geometry.layers)
+            ]
+            for _ in range(2)
+        )
+        self.states = Pool(1, size, geometry.state_size, device)
         """The last layer's output at unit length, for the sequences that ask for it."""
         self.capacity = self.available = size - 1
         self._is_free = np.arange(size) != PADDING_SLOT

@@ -60,7 +60,7 @@ class EncoderDecoder(Family):
         self._encoder, self.decoder = model.get_encoder(), model.get_decoder()
         self.source_projections = nn.ModuleList()
         """For each decoder layer, the layers that make a source's keys and values."""
-        self.body = nn.ModuleList([self._encoder, self.decoder, self.source_projections])
+        self.body = nn.Sequential(self._encoder, self.decoder, self.source_projections)
 
     @abstractmethod
     def encode(

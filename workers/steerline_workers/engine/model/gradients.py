@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from steerline_workers.engine.model.attention import Feed
+from steerline_workers.engine.model.cache import Pool
 from steerline_workers.engine.model.linear import PackedLinear
 from steerline_workers.engine.model.lookup import Lookup, look_up
 from steerline_workers.engine.model.model import Model
@@ -54,7 +55,7 @@ class Past:
         if bias := model.family.decoder_bias:
             self._own.add_bias(bias(self._distances))
         self._source = look_up([feed.source for feed in feeds], heads, pool)
-        self.zeros_by_layer = pool.new_zeros(model.cache.geometry.layers)
+        self.zeros_by_layer = torch.zeros(model.cache.geometry.layers, device=pool.device)
         self._shift: Shift | None = None
         self._differentiable = False
         self._tape: list[tuple[Tensor, Tensor, Tensor, Tensor]] = []
@@ -82,8 +83,8 @@ class Past:
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         cache, shift = self._model.cache, self._shift
         # [rows, key heads, queries for each, size]
-        key, value = key.permute(2, 1, 0, 3), value.permute(2, 1, 0, 3)
-        query = (query[0].transpose(0, 1) * scale).unflatten(1, (key.shape[1], -1))
+        key, value = key[:, :, None], value[:, :, None]
+        query = (query * scale).unflatten(1, (key.shape[1], -1))
 
         scores = _scores(query, self._own, cache.keys[layer])
         if shift:
@@ -102,7 +103,7 @@ class Past:
 
     def attend_source(self, layer: int, query: Tensor, scale: float) -> Tensor:
         cache = self._model.cache
-        queries = query.permute(2, 1, 0, 3) * scale
+        queries = query[:, :, None] * scale
         weights = _scores(queries, self._source, cache.keys[layer]).softmax(-1)
         return _mix(weights, self._source, cache.values[layer])[:, :, 0]
 
@@ -121,7 +122,7 @@ def _regrouped(result: Tensor, like: Tensor) -> Tensor:
 
 class _Scores(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, queries: Tensor, lookup: Lookup, pool: Tensor) -> Tensor:
+    def forward(ctx: Any, queries: Tensor, lookup: Lookup, pool: Pool) -> Tensor:
         ctx.lookup, ctx.pool = lookup, pool
         return _regrouped(lookup.scores(pool, queries.flatten(1, 2)), queries)
 
@@ -132,7 +133,7 @@ class _Scores(torch.autograd.Function):
 
 class _Mix(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, weights: Tensor, lookup: Lookup, pool: Tensor) -> Tensor:
+    def forward(ctx: Any, weights: Tensor, lookup: Lookup, pool: Pool) -> Tensor:
         ctx.lookup, ctx.pool = lookup, pool
         return _regrouped(lookup.mix(pool, weights.flatten(1, 2)), weights)
 
@@ -141,5 +142,5 @@ class _Mix(torch.autograd.Function):
         return _regrouped(ctx.lookup.dots(ctx.pool, gradient.flatten(1, 2)), gradient), None, None
 
 
-_scores: Callable[[Tensor, Lookup, Tensor], Tensor] = _Scores.apply
-_mix: Callable[[Tensor, Lookup, Tensor], Tensor] = _Mix.apply
+_scores: Callable[[Tensor, Lookup, Pool], Tensor] = _Scores.apply
+_mix: Callable[[Tensor, Lookup, Pool], Tensor] = _Mix.apply

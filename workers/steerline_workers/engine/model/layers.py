@@ -1,29 +1,67 @@
-"""Swaps a stock model's slow layers for equal, faster ones."""
+"""Swaps a stock model's slow layers for equal, faster ones. The trial at load checks them."""
 
+import inspect
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
 
 import torch
 from torch import nn
-from transformers.activations import NewGELUActivation
-from transformers.pytorch_utils import Conv1D
 
+from steerline_workers.engine.model import fused
 from steerline_workers.engine.model.linear import PackedLinear
+
+_Swap = Callable[[Any, bool], nn.Module]
+
+# By class name. Any other layer runs as it is.
+_SWAPS: dict[str, _Swap] = {
+    "Linear": lambda stock, half: PackedLinear(stock.weight, stock.bias, half=half),
+    "Conv1D": lambda stock, half: PackedLinear(stock.weight.T, stock.bias, half=half),
+    "Dropout": lambda stock, half: nn.Identity(),
+    "NewGELUActivation": lambda stock, half: fused.TanhGelu(),
+    "T5LayerNorm": lambda stock, half: fused.RmsNorm(stock),
+}
+for _llama_like in ("Llama", "Mistral", "Qwen2"):
+    _SWAPS |= {
+        f"{_llama_like}RMSNorm": lambda stock, half: fused.RmsNorm(stock),
+        f"{_llama_like}MLP": fused.GatedMlp,
+        f"{_llama_like}Attention": fused.RotaryAttention,
+        f"{_llama_like}RotaryEmbedding": lambda stock, half: fused.RotaryAngles(stock),
+    }
 
 
 def speed_up(model: nn.Module, *, half: bool) -> None:
-    def swap(place: tuple[nn.Module, str, nn.Module]) -> None:
-        parent, name, layer = place
-        if type(layer) is nn.Linear:
-            setattr(parent, name, PackedLinear(layer.weight, layer.bias, half=half))
-        elif type(layer) is Conv1D:
-            setattr(parent, name, PackedLinear(layer.weight.T, layer.bias, half=half))
-        elif type(layer) is NewGELUActivation:
-            setattr(parent, name, nn.GELU(approximate="tanh"))
+    def swap(place: tuple[nn.Module, str]) -> None:
+        stock = getattr(*place)
+        setattr(*place, _SWAPS[type(stock).__name__](stock, half))
 
-    places = [(parent, *child) for parent in model.modules() for child in parent.named_children()]
     # Packing is single-threaded, and most of a start-up.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(swap, places))
+        list(pool.map(swap, list(_swappable(model))))
     # What is left would otherwise keep the whole checkpoint mapped.
     for tensor in (*model.parameters(), *model.buffers()):
         tensor.data = tensor.data.clone()
+    stacks = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
+    for module in {module for stack in stacks for module in stack.modules()}:
+        _shorten_calls(module)
+
+
+def _swappable(parent: nn.Module) -> Iterator[tuple[nn.Module, str]]:
+    for name, child in parent.named_children():
+        if type(child).__name__ in _SWAPS:
+            yield parent, name
+        else:
+            yield from _swappable(child)
+
+
+def _shorten_calls(module: nn.Module) -> None:
+    """Skips the hooks, decorators and attribute fallbacks that only training needs."""
+    vars(module).update(module._modules | module._parameters | module._buffers)
+    stock: Any = type(module)
+    module.__class__ = _directly_called(stock)
+
+
+@cache
+def _directly_called(stock: Any) -> type[nn.Module]:
+    return type(stock.__name__, (stock,), {"__call__": inspect.unwrap(stock.forward)})

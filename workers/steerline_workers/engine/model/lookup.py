@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.model.cache import PADDING_SLOT, Slots
+from steerline_workers.engine.model.cache import PADDING_SLOT, Pool, Slots
 
 warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
@@ -19,11 +19,10 @@ Bias = Callable[[Tensor], Tensor]
 class Lookup:
     """Which slots each query sees, padded to one width.
 
-    Pools are [key heads, slots, size], queries are [queries, heads, size], and scores and
-    weights are [queries, heads, width].
+    Queries are [queries, heads, size]; scores and weights are [queries, heads, width].
     """
 
-    def __init__(self, seen: Sequence[Slots], heads: int, pool: Tensor) -> None:
+    def __init__(self, seen: Sequence[Slots], heads: int, pool: Pool) -> None:
         lengths = [len(slots) for slots in seen]
         width = max(*lengths, 1)
         table = np.full((len(seen), width), PADDING_SLOT, np.int32)
@@ -42,24 +41,27 @@ class Lookup:
     def add_bias(self, bias: Tensor) -> None:
         self._offsets = self._offsets + bias
 
-    def scores(self, pool: Tensor, queries: Tensor, scale: float = 1.0) -> Tensor:
+    def attend(self, keys: Pool, values: Pool, queries: Tensor, scale: float) -> Tensor:
+        return self.mix(values, self.scores(keys, queries, scale).softmax(-1))
+
+    def scores(self, pool: Pool, queries: Tensor, scale: float = 1.0) -> Tensor:
         """Scaled dot products plus the bias; -inf at the padding."""
         return self.dots(pool, queries) * scale + self._offsets
 
-    def dots(self, pool: Tensor, queries: Tensor) -> Tensor:
+    def dots(self, pool: Pool, queries: Tensor) -> Tensor:
         """Plain dot products; 0 at the padding."""
         return (self._by_key_head(pool, queries) @ self._gather(pool).mT).view(self.shape)
 
-    def mix(self, pool: Tensor, weights: Tensor) -> Tensor:
+    def mix(self, pool: Pool, weights: Tensor) -> Tensor:
         """Each query's weighted sum of what it sees."""
         return (self._by_key_head(pool, weights) @ self._gather(pool)).flatten(1, 2)
 
-    def _gather(self, pool: Tensor) -> Tensor:
-        return pool[:, self._table].transpose(0, 1)
+    def _gather(self, pool: Pool) -> Tensor:
+        return pool.by_head[:, self._table].transpose(0, 1)
 
     @staticmethod
-    def _by_key_head(pool: Tensor, tensor: Tensor) -> Tensor:
-        return torch.unflatten(tensor, 1, (len(pool), -1))
+    def _by_key_head(pool: Pool, tensor: Tensor) -> Tensor:
+        return torch.unflatten(tensor, 1, (pool.heads, -1))
 
 
 class InPlaceLookup(Lookup):
@@ -69,34 +71,25 @@ class InPlaceLookup(Lookup):
     about twice as fast as torch's fused attention is on keys that are already together.
     """
 
-    def __init__(self, seen: Sequence[Slots], heads: int, pool: Tensor) -> None:
+    def __init__(self, seen: Sequence[Slots], heads: int, pool: Pool) -> None:
         super().__init__(seen, heads, pool)
-        key_heads, size, _ = pool.shape
         count, _, width = self.shape
-        starts = np.arange(heads, dtype=np.int32) // (heads // key_heads) * size
+        starts = np.arange(heads, dtype=np.int32) // (heads // pool.heads) * pool.slots
         self._places = torch.from_numpy((self._table.numpy()[:, None] + starts[:, None]).ravel())
         self._bounds = torch.arange(0, count * heads * width + 1, width, dtype=torch.int32)
-        self._columns = key_heads * size
+        self._columns = len(pool.as_rows)
 
-    def scores(self, pool: Tensor, queries: Tensor, scale: float = 1.0) -> Tensor:
+    def scores(self, pool: Pool, queries: Tensor, scale: float = 1.0) -> Tensor:
         return self._sampled(self._with_offsets, pool, queries, scale)
 
-    def dots(self, pool: Tensor, queries: Tensor) -> Tensor:
+    def dots(self, pool: Pool, queries: Tensor) -> Tensor:
         return self._sampled(self._with_zeros, pool, queries, 1.0)
 
-    def mix(self, pool: Tensor, weights: Tensor) -> Tensor:
-        size = pool.shape[2]
-        sums = torch.embedding_bag(
-            pool.view(-1, size),
-            self._places,
-            self._bounds,
-            False,
-            0,
-            False,
-            weights.reshape(-1),
-            True,
-        )[0]
-        return sums.view(self.shape[0], -1, size)
+    def mix(self, pool: Pool, weights: Tensor) -> Tensor:
+        # The weighted sum, with bounds that include the last one's end.
+        options = False, 0, False, weights.reshape(-1), True
+        sums = torch.embedding_bag(pool.as_rows, self._places, self._bounds, *options)[0]
+        return sums.view(self.shape[0], -1, pool.size)
 
     @cached_property
     def _with_offsets(self) -> Tensor:
@@ -113,12 +106,11 @@ class InPlaceLookup(Lookup):
             self._bounds, self._places, values, shape, check_invariants=False
         )
 
-    def _sampled(self, pattern: Tensor, pool: Tensor, queries: Tensor, scale: float) -> Tensor:
-        size = pool.shape[2]
-        queries, keys = queries.reshape(-1, size), pool.view(-1, size).T
-        sums: Tensor = torch.sparse.sampled_addmm(pattern, queries, keys, alpha=scale)
+    def _sampled(self, pattern: Tensor, pool: Pool, queries: Tensor, scale: float) -> Tensor:
+        queries = queries.reshape(-1, pool.size)
+        sums: Tensor = torch.sparse.sampled_addmm(pattern, queries, pool.as_columns, alpha=scale)
         return sums.values().view(self.shape)
 
 
-def look_up(seen: Sequence[Slots], heads: int, pool: Tensor) -> Lookup:
-    return (InPlaceLookup if pool.is_cpu else Lookup)(seen, heads, pool)
+def look_up(seen: Sequence[Slots], heads: int, pool: Pool) -> Lookup:
+    return (InPlaceLookup if pool.device.type == "cpu" else Lookup)(seen, heads, pool)

@@ -40,7 +40,7 @@ class Model:
         batch = DecoderBatch(ordered, self.cache, self.family.decoder_bias)
         states = self.family.decode(*self.inputs(ordered), batch)
         if any(feed.keeps_states for feed in feeds):
-            self.cache.states[0].index_copy_(0, batch.written, normalize(states))
+            self.cache.states.write(batch.written, normalize(states)[:, None])
         if len(states) == 1:
             return states
         ends = dict(zip(order, accumulate(len(feed.tokens) for feed in ordered), strict=True))
@@ -70,14 +70,12 @@ class Model:
         pools = zip(self.cache.keys, self.cache.values, strict=True)
         for projections, pair in zip(self.family.source_projections, pools, strict=True):
             for project, pool in zip(projections.children(), pair, strict=True):
-                pool.index_copy_(
-                    1, places, project(states).unflatten(1, (len(pool), -1)).transpose(0, 1)
-                )
+                pool.write(places, project(states).unflatten(1, (pool.heads, -1)))
 
     def cosines_with_past(self, sequences: Sequence[Slots]) -> Tensor:
         """Each sequence's last hidden state against its earlier ones; -inf at the padding."""
         pool = self.cache.states
-        last = pool[0, [int(slots[-1]) for slots in sequences]]
+        last = pool.as_rows[[int(slots[-1]) for slots in sequences]]
         return look_up([slots[:-1] for slots in sequences], 1, pool).scores(pool, last[:, None])[
             :, 0
         ]

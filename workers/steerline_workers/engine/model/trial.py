@@ -44,6 +44,8 @@ class Trial:
                 name: torch.tensor([ids], device=stock.device) for name, ids in inputs.items()
             }
             output = stock(**tensors, use_cache=True)
+        if output.cache is None:
+            raise ValueError("it is not a text generator: it keeps no past")
         self._logits: Tensor = output.logits[0, :, : vocabulary.size]
         # A first token's state is unlike the rest.
         self.mean_state = states[0][1:].mean(0)
