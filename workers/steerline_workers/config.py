@@ -19,7 +19,7 @@ class EngineConfig(BaseModel):
     device: str = "auto"
     """A torch device. `auto` is CUDA when it is there."""
     threads: PositiveInt | None = None
-    """Threads for tensor work. Unset, one for each core."""
+    """The most threads for tensor work. Unset, one for each core."""
     cache_size: ByteSize = ByteSize(2 << 30)
     """The key/value cache's budget, shared equally among the models."""
     max_rows: PositiveInt = 256

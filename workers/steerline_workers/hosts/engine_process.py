@@ -15,6 +15,7 @@ from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.engine import Engine
 from steerline_workers.engine.generation import failure_of
+from steerline_workers.hosts.cores import ThreadGovernor
 from steerline_workers.hosts.wire import HEADER, frame
 
 
@@ -30,6 +31,7 @@ def serve(host: socket.socket, config: EngineConfig) -> None:
     host.sendall(
         frame(EngineGreeting(models=engine.models, plugin_files=engine.catalogue.plugin_files))
     )
+    governor = ThreadGovernor()
     while True:
         while not engine.busy or select.select([host], [], [], 0)[0]:
             (size,) = HEADER.unpack(_receive(host, HEADER.size))
@@ -39,6 +41,7 @@ def serve(host: socket.socket, config: EngineConfig) -> None:
             else:
                 submission = command.submit
                 engine.submit(command.request_id, submission.request, stream=submission.stream)
+        governor.adjust()
         report = engine.step()
         if report.events or report.loads:
             host.sendall(frame(report))

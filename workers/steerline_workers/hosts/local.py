@@ -29,7 +29,12 @@ logger = logging.getLogger(__name__)
 RESTART_DELAY_SECONDS = 1
 ENGINE_DOWN = Failure(code="UNAVAILABLE", message="the engine stopped and is being restarted")
 # The operator's own values win over these.
-ENGINE_ENVIRONMENT = {"TOKENIZERS_PARALLELISM": "false"}
+ENGINE_ENVIRONMENT = {
+    "TOKENIZERS_PARALLELISM": "false",
+    # Long enough to span the Python between two operations. OpenMP's default, ten times as long,
+    # makes a step take seconds when another program takes a core.
+    "GOMP_SPINCOUNT": "30000",
+}
 
 
 class LocalHost:
