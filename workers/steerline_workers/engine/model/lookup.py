@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -77,13 +76,23 @@ class InPlaceLookup(Lookup):
         starts = np.arange(heads, dtype=np.int32) // (heads // pool.heads) * pool.slots
         self._places = torch.from_numpy((self._table.numpy()[:, None] + starts[:, None]).ravel())
         self._bounds = torch.arange(0, count * heads * width + 1, width, dtype=torch.int32)
-        self._columns = len(pool.as_rows)
+        self._pattern = torch.sparse_csr_tensor(
+            self._bounds,
+            self._places,
+            torch.empty(len(self._places)),
+            (count * heads, len(pool.as_rows)),
+            check_invariants=False,
+        )
+        self._values = self._pattern.values().view(self.shape)
+
+    def attend(self, keys: Pool, values: Pool, queries: Tensor, scale: float) -> Tensor:
+        return self.mix(values, self._add_dots(self._offsets, keys, queries, scale).softmax(-1))
 
     def scores(self, pool: Pool, queries: Tensor, scale: float = 1.0) -> Tensor:
-        return self._sampled(self._with_offsets, pool, queries, scale)
+        return self._add_dots(self._offsets, pool, queries, scale).clone()
 
     def dots(self, pool: Pool, queries: Tensor) -> Tensor:
-        return self._sampled(self._with_zeros, pool, queries, 1.0)
+        return self._add_dots(torch.zeros(()), pool, queries, 1.0).clone()
 
     def mix(self, pool: Pool, weights: Tensor) -> Tensor:
         # The weighted sum, with bounds that include the last one's end.
@@ -91,25 +100,12 @@ class InPlaceLookup(Lookup):
         sums = torch.embedding_bag(pool.as_rows, self._places, self._bounds, *options)[0]
         return sums.view(self.shape[0], -1, pool.size)
 
-    @cached_property
-    def _with_offsets(self) -> Tensor:
-        return self._pattern(self._offsets)
-
-    @cached_property
-    def _with_zeros(self) -> Tensor:
-        return self._pattern(torch.zeros_like(self._offsets))
-
-    def _pattern(self, offsets: Tensor) -> Tensor:
-        values = offsets.expand(self.shape).contiguous().view(-1)
-        shape = (len(self._bounds) - 1, self._columns)
-        return torch.sparse_csr_tensor(
-            self._bounds, self._places, values, shape, check_invariants=False
-        )
-
-    def _sampled(self, pattern: Tensor, pool: Pool, queries: Tensor, scale: float) -> Tensor:
-        queries = queries.reshape(-1, pool.size)
-        sums: Tensor = torch.sparse.sampled_addmm(pattern, queries, pool.as_columns, alpha=scale)
-        return sums.values().view(self.shape)
+    def _add_dots(self, start: Tensor, pool: Pool, queries: Tensor, scale: float) -> Tensor:
+        """In the pattern's own values, which the next call overwrites. That saves copying it."""
+        pattern, queries = self._pattern, queries.reshape(-1, pool.size)
+        self._values.copy_(start)
+        torch.sparse.sampled_addmm(pattern, queries, pool.as_columns, alpha=scale, out=pattern)
+        return self._values
 
 
 def look_up(seen: Sequence[Slots], heads: int, pool: Pool) -> Lookup:
