@@ -62,3 +62,14 @@ def test_chinese_is_banned_and_streamed_through_real_bytes(real):
 def test_every_shipped_topic_can_be_written(real):
     topics = [topic for topic in TOPICS if real.name != T5 or not topic.endswith("_zh")]
     assert real.run(ask("a b", Pplm(topic=topics, iterations=1), max_tokens=1)).outputs
+
+
+def test_pplm_brings_in_its_topic_at_its_defaults():
+    served = Served(start(GPT2, cache_size=256 << 20))
+
+    def on_topic(*methods):
+        reply = served.run(ask("The issue focused on", *methods, n=8, max_tokens=24, seed=1))
+        return sum(any(find(word, text) for word in TOPICS["space"]) for text in texts_of(reply))
+
+    assert on_topic(Sample(top_k=10)) <= 1
+    assert on_topic(Pplm(topic=["space"])) >= 4

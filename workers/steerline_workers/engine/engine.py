@@ -10,9 +10,9 @@ from steerline.errors import invalid
 from steerline.v1.engine_pb2 import EngineEvent, EngineReport
 from steerline.v1.generation_pb2 import GenerateRequest, ModelInfo, ModelLoad
 from steerline_workers.config import EngineConfig
-from steerline_workers.engine.allocator import settle_after_loading
 from steerline_workers.engine.generation import Generation, Phase, failure_of
 from steerline_workers.engine.intake import Intake
+from steerline_workers.engine.model.allocator import give_back_free_memory, keep_scratch_memory
 from steerline_workers.engine.model.loading import load_model
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.scheduler import Scheduler
@@ -46,7 +46,8 @@ class Engine:
         names, device = list(dict.fromkeys(config.models)), _device(config.device)
         share = config.cache_size // len(names)
         self._models = {name: load_model(name, config.precision, device, share) for name in names}
-        settle_after_loading()
+        give_back_free_memory()
+        keep_scratch_memory()
         self._schedulers: dict[str, Scheduler] = {}
         self._lanes: list[_Lane] = []
         for name, model in self._models.items():

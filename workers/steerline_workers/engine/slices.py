@@ -46,8 +46,10 @@ class SlicedWork:
 
     @property
     def has_work(self) -> bool:
-        phases = (Phase.ENCODING, Phase.STEERING)
-        return bool(self._tasks) or any(g.phase in phases for g in self._scheduler.running)
+        phases = {generation.phase for generation in self._scheduler.running}
+        # While others are writing, steering waits for their step, which may add to its batch.
+        can_steer = Phase.STEERING in phases and Phase.WRITING not in phases
+        return bool(self._tasks) or Phase.ENCODING in phases or can_steer
 
     def steer(self, generation: Generation, logits: Tensor) -> None:
         generation.phase = Phase.STEERING
@@ -67,8 +69,6 @@ class SlicedWork:
         if not any(generation.phase is Phase.WRITING for generation in self._scheduler.running):
             self.start_steering()
         self._start_encoding()
-        if not self._tasks:
-            return
         task = self._tasks.popleft()
         wanted = [
             generation for generation in task.generations if generation.phase is not Phase.DONE

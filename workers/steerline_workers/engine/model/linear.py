@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_MOST_TRANSPOSED = 1 << 23
+
 
 class _Product(NamedTuple):
     apply: Callable[[Tensor], Tensor]
@@ -55,7 +57,10 @@ class PackedLinear(nn.Module):
         weight = self._unpack()
         if not weight.is_cpu:
             return lambda x: x @ weight
-        return _pack(weight.T, None, self._half).apply
+        # In parts, as an output layer's transposed copy would be a large share of all memory.
+        columns = weight.split(max(_MOST_TRANSPOSED // len(weight) // 64, 1) * 64, 1)
+        parts = [_pack(part.T, None, self._half).apply for part in columns]
+        return parts[0] if len(parts) == 1 else lambda x: torch.cat([p(x) for p in parts], -1)
 
     def forward(self, x: Tensor) -> Tensor:
         return _differentiable(x, self) if x.requires_grad else self.multiply(x)
