@@ -213,11 +213,18 @@ def _rows(
             fault = f"the header has {len(names)} cell(s) and this row has {len(cells)}"
             cause = shown(delimiter) if len(cells) > len(names) else "a line break"
             rows.append(Row(line, fault=f"{fault}; if a cell holds {cause}, {_QUOTING}"))
+        elif delimiter == "\t" and any(_holds_rows(str(cell), len(names)) for cell in cells):
+            rows.append(Row(line, fault=f"an opening quote takes in the rows below it; {_QUOTING}"))
         elif [_name(cell) for cell in cells] == names:
             rows.append(Row(line, fault="this row repeats the header"))
         else:
             rows.append(Row(line, dict(zip(names, cells, strict=True))))
     return rows
+
+
+def _holds_rows(cell: str, width: int) -> bool:
+    """Most programs write TSV unquoted, where two stray quotes would make many rows one cell."""
+    return width > 1 and any(line.count("\t") == width - 1 for line in cell.split("\n")[1:])
 
 
 def _is_blank(cell: object) -> bool:

@@ -123,3 +123,10 @@ def test_a_bad_row_fails_alone(read, name, data, cause):
 def test_a_cell_may_be_longer_than_the_csv_modules_limit(read):
     (row,) = read("long.csv", b"prompt\n" + b"x" * 200_000)
     assert len(row.text("prompt")) == 200_000
+
+
+def test_stray_quotes_in_a_tsv_do_not_merge_rows_silently(read):
+    merged, last = read("a.tsv", b'id\tprompt\n1\t"Hi, he said\n2\tA screen of 15"\n3\tok\n')
+    assert last.text("prompt") == "ok"
+    with pytest.raises(SteerlineError, match="takes in the rows below"):
+        merged.text("prompt")

@@ -89,7 +89,9 @@ def generate(
         str | None, Option(help="A served model; with no address, a hub name or a folder.")
     ] = None,
     max_tokens: Annotated[int | None, Option(help="The most new tokens in a text.")] = None,
-    min_tokens: Annotated[int | None, Option(help="The fewest new tokens in a text.")] = None,
+    min_tokens: Annotated[
+        int | None, Option(help="The fewest tokens before the model may end.")
+    ] = None,
     n: Annotated[int | None, Option("--n", "-n", help="How many texts for a prompt.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Fixes the random draws.")] = None,
     chat: Annotated[bool, Option("--chat", help="Send the prompt as a user's message.")] = False,
