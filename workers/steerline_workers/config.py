@@ -22,7 +22,8 @@ class EngineConfig(BaseModel):
     """The most threads for tensor work. Unset, one for each core."""
     cache_size: ByteSize = ByteSize(2 << 30)
     """The key/value cache's budget, shared equally among the models."""
-    max_rows: PositiveInt = 256
+    # On a CPU, more rows add no speed, and under overload make every request miss its deadline.
+    max_rows: PositiveInt = 64
     """The most samples, beams and candidates that one model runs at once."""
     max_waiting: PositiveInt = 512
     """The most requests of one priority that wait for one model."""
