@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import torch
 
+from steerline.v1.generation_pb2 import FINISH_REASON_STOP
 from steerline.v1.methods_pb2 import DiverseBeam
 from tests.oracles.task import TIE
 
@@ -69,14 +70,15 @@ def diverse_beam(task, params):
         for group in running:
             group.step(taken)
 
-    # Each group's best comes before any second best, and in a diverse search a repeat comes last.
+    # Each group's best comes before any second best, and repeats are dropped.
     score = groups[0].score
     tiers = [(tier, beam) for group in groups for tier, beam in enumerate(group.finished)]
     beams = [beam for _, beam in sorted(tiers, key=lambda entry: (entry[0], -score(entry[1])))]
-    if "diverse_beam" in task.methods:
-        texts = [task.written(text) for text, _ in beams]
-        order = sorted(range(len(beams)), key=lambda index: texts[index] in texts[:index])
-        beams = [beams[index] for index in order]
+    keys = [
+        task.written(text) if task.finish_reason(text) == FINISH_REASON_STOP else text.tokens
+        for text, _ in beams
+    ]
+    beams = [beam for index, beam in enumerate(beams) if keys[index] not in keys[:index]]
     has_tie = min(group.margin for group in groups) < TIE
     ties = set(range(task.request.max_tokens)) if has_tie else set()
     best = sorted(beams[: task.request.n], key=score, reverse=True)

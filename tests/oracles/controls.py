@@ -1,5 +1,6 @@
 """Controls as plain logits processors: each maps a text and its scores to new scores."""
 
+import codecs
 import math
 import re
 
@@ -95,6 +96,23 @@ def require(params, stock, request):
         if missing:
             allowed[stock.end] = -math.inf
         bonus = params.boost * step / (pace * (len(matches) - len(missing) + 1))
-        return torch.where(wanted, scores + bonus, allowed)
+        if not missing:
+            return allowed
+        data = b"".join(map(stock.bytes_of, text.tokens))
+        unfinished = data[codecs.utf_8_decode(data, "replace", False)[1] :]
+        spare = deadline - step - sum(map(len, missing))
+        lacks = [_lacking(unfinished + stock.bytes_of(token)) for token in range(len(scores))]
+        allowed[torch.tensor(lacks) >= spare] = -math.inf
+        return allowed if unfinished else torch.where(wanted, scores + bonus, allowed)
 
     return process
+
+
+def _lacking(data):
+    """The bytes that the last character lacks; infinite if an earlier one was left short."""
+    starts = list(re.finditer(rb"([\xc0-\xff])([\x80-\xbf]*)", data))
+    for start in starts:
+        leading_ones = min(f"{start[1][0]:08b}0".index("0"), 4)
+        if (lack := leading_ones - len(start[0])) > 0:
+            return lack if start.end() == len(data) else math.inf
+    return 0

@@ -8,8 +8,10 @@ from functools import cached_property
 import torch
 import transformers
 from tokenizers.decoders import WordPiece
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 CHINESE = "\u3000-\u9fff\uff00-\uffef"
+BYTE_OF = {character: byte for byte, character in bytes_to_unicode().items()}
 
 
 class Stock:
@@ -37,11 +39,17 @@ class Stock:
         spaced = word if re.match(f"[{CHINESE}]", word) else f" {word}"
         return tuple(self.tokenizer.encode(spaced, add_special_tokens=False))
 
+    def bytes_of(self, token):
+        """Exact for a token that holds part of a character."""
+        text = self.tokenizer.backend_tokenizer.decode([token])
+        name = self.tokenizer.convert_ids_to_tokens(token)
+        return bytes(BYTE_OF[each] for each in name) if "\ufffd" in text else text.encode()
+
     def decode(self, prompt, tokens):
         """What `tokens` add to the prompt's text."""
         decode = self.tokenizer.backend_tokenizer.decode
         if not self.is_bert:
-            return decode(list(tokens))
+            return self.tokenizer.decode(list(tokens), skip_special_tokens=True)
         before, whole = (
             re.sub(f"(?<=[{CHINESE}]) | (?=[{CHINESE}])", "", decode(ids))
             for ids in (prompt, [*prompt, *tokens])

@@ -2,7 +2,16 @@
 
 import pytest
 
-from steerline.v1.methods_pb2 import Ban, Beam, Contrastive, Greedy, Pplm, Require, Sample
+from steerline.v1.methods_pb2 import (
+    Ban,
+    Beam,
+    Contrastive,
+    DiverseBeam,
+    Greedy,
+    Pplm,
+    Require,
+    Sample,
+)
 from steerline_workers.methods.pplm import TOPICS
 from tests.oracles.controls import find
 from tests.workers.harness import Served, ask, start, texts_of
@@ -15,6 +24,16 @@ PROMPTS = ["translate English to German: The house is small.", "The ferry left t
 @pytest.fixture(scope="module", params=MODELS)
 def real(request):
     return Served(start(request.param, cache_size=256 << 20))
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    return Served(start(GPT2, cache_size=256 << 20))
+
+
+@pytest.fixture(scope="module")
+def t5():
+    return Served(start(T5, cache_size=256 << 20))
 
 
 def test_greedy_and_beam_equal_transformers(real):
@@ -64,12 +83,45 @@ def test_every_shipped_topic_can_be_written(real):
     assert real.run(ask("a b", Pplm(topic=topics, iterations=1), max_tokens=1)).outputs
 
 
-def test_pplm_brings_in_its_topic_at_its_defaults():
-    served = Served(start(GPT2, cache_size=256 << 20))
-
+def test_pplm_brings_in_its_topic_at_its_defaults(gpt2):
     def on_topic(*methods):
-        reply = served.run(ask("The issue focused on", *methods, n=8, max_tokens=24, seed=1))
+        reply = gpt2.run(ask("The issue focused on", *methods, n=8, max_tokens=24, seed=1))
         return sum(any(find(word, text) for word in TOPICS["space"]) for text in texts_of(reply))
 
     assert on_topic(Sample(top_k=10)) <= 1
     assert on_topic(Pplm(topic=["space"])) >= 4
+
+
+def test_a_required_word_never_breaks_a_character(gpt2):
+    rule = Require(words=["garden"])
+    requests = [
+        ask("我喜欢猫😀我喜欢猫😀我", Greedy(), rule, max_tokens=size) for size in range(2, 12)
+    ]
+    for call in gpt2.together(requests):
+        before, word, _ = texts_of(call.reply)[0].partition(" garden")
+        assert word and "\ufffd" not in before
+
+
+@pytest.mark.parametrize(("word", "variant"), [("it's", " It’s"), ("New York", " New\n\n York")])
+def test_a_ban_covers_other_apostrophes_and_spaces(gpt2, word, variant):
+    script = gpt2.script(variant)
+    assert texts_of(gpt2.run(ask("a", Greedy(), script))) == [variant]
+    assert variant not in texts_of(gpt2.run(ask("a", Greedy(), script, Ban(words=[word]))))[0]
+
+
+def test_t5_text_has_no_spaces_before_punctuation(t5):
+    written = "the cat , we are told , is n't here . rock ' n ' roll"
+    (call,) = t5.together([ask("a", Greedy(), t5.script(written), max_tokens=40)], stream=True)
+    assert (
+        call.streamed == texts_of(call.reply) == ["the cat, we are told, isn't here. rock'n'roll"]
+    )
+
+
+def test_words_that_t5_cannot_read_are_refused(t5):
+    assert t5.run(ask("summarize: a {b} <unk> c", Greedy())).outputs
+    assert "cannot read '你好世界'" in t5.refusal(ask("summarize: 你好世界", Greedy()))
+
+
+def test_groups_that_agree_give_one_text(t5):
+    texts = texts_of(t5.run(ask("translate English to German: Good morning", DiverseBeam(), n=4)))
+    assert "Guten Morgen" in texts and len(set(texts)) == len(texts)

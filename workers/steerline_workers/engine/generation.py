@@ -146,12 +146,11 @@ class Generation:
         return EngineEvent(request_id=self.id, update=update)
 
     def _settled_texts(self) -> dict[int, str]:
-        texts = {row.index: row.text for row in self._finished}
+        clean_up, controls = self.request.vocabulary.clean_up, self.request.controls
+        texts = {row.index: clean_up(row.text, finished=True) for row in self._finished}
         for row in self._settled:
-            held = max(
-                (control.unsettled(row.text) for control in self.request.controls), default=0
-            )
-            texts[row.index] = row.text[: len(row.text) - held]
+            held = max((control.unsettled(row.text) for control in controls), default=0)
+            texts[row.index] = clean_up(row.text[: len(row.text) - held], finished=False)
         return texts
 
     def _settle(self, rows: Sequence[Row]) -> None:
@@ -164,7 +163,7 @@ class Generation:
     def _result(self) -> GenerateResponse:
         outputs = [
             Output(
-                text=row.text,
+                text=self.request.vocabulary.clean_up(row.text, finished=True),
                 score=score,
                 log_prob=row.log_prob,
                 finish_reason=row.finish,

@@ -8,6 +8,7 @@ from google.protobuf.empty_pb2 import Empty
 from steerline.catalogue import Catalogue, traits_of
 from steerline.errors import invalid
 from steerline.v1.generation_pb2 import GenerateRequest
+from steerline.wording import shown
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.generation import Generation
 from steerline_workers.engine.model.model import Model
@@ -70,8 +71,9 @@ class Intake:
             )
         if generation.slots_needed > capacity:
             raise invalid(
-                f"the prompt and max_tokens for each row need {generation.slots_needed} tokens of "
-                f"cache, and this model's cache holds {capacity}"
+                f"max_tokens: with the prompt and {width} rows (n, beams or k), it needs "
+                f"{generation.slots_needed} tokens of cache, and this model's cache holds "
+                f"{capacity}; ask for less, or raise the server's cache_size"
             )
 
 
@@ -93,6 +95,8 @@ def _read_prompt(message: GenerateRequest, request: Request, model: Model) -> No
         for control in request.controls:
             text = control.rewrite(text)
         request.prompt = vocabulary.encode(text, closed=model.has_encoder)
+        if lost := vocabulary.unreadable_word(text):
+            raise invalid(f"prompt: {model.name} cannot read {shown(lost)}; use another model")
         request.last_character = "" if model.has_encoder else text[-1:]
 
     length = len(request.prompt)
@@ -101,9 +105,10 @@ def _read_prompt(message: GenerateRequest, request: Request, model: Model) -> No
     if length > (longest := context - (not model.has_encoder)):
         raise invalid(f"{field}: must be at most {longest} tokens for {model.name}, got {length}")
     if request.max_tokens > (room := context - (1 if model.has_encoder else length)):
+        before = "the decoder's start token" if model.has_encoder else f"{length} of prompt"
         raise invalid(
-            f"max_tokens: must be at most {room} after a prompt of {length} tokens, as "
-            f"{model.name} has a context of {context}, got {request.max_tokens}"
+            f"max_tokens: must be at most {room} for {model.name}, whose context is {context} "
+            f"tokens with {before}, got {request.max_tokens}"
         )
     if max(request.prompt) >= vocabulary.size:
         raise invalid(f"{field}: holds a token that {model.name} has no embedding for")

@@ -1,5 +1,6 @@
 """Words that must not appear. The rule is on the text, so no other split into tokens escapes it."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,8 +18,9 @@ from steerline_workers.methods.words import is_letter, tidy
 
 # Byte 0xFF is in no UTF-8 text, so no word can match across it.
 _SEPARATOR = b"\xff"
-_SPACES = bytes.maketrans(b"\n\r\t", b"   ")
+_SPACES = re.compile(r"\s+")
 _LONGEST_CHARACTER = 4
+_LONGEST_GAPS = 64
 
 
 class Ban(Control[methods_pb2.Ban]):
@@ -55,15 +57,16 @@ class BannedWords:
 
     def ends(self, text: str) -> bool:
         """Whether a text ends with one of the words."""
-        tail = _fold(text[-self._longest :].encode())
+        tail = _fold(text[-self._longest - _LONGEST_GAPS :].encode())
         cuts = range(len(tail))
         return any(tail[cut:] in self._forms and not _joins(tail[:cut], tail[cut:]) for cut in cuts)
 
     def completions(self, text: str, pending: bytes) -> Iterator[Tensor]:
         yield self._inside
-        tail = _fold(text[-self._longest :].encode()) + pending
-        # A tokenizer that spaces out Chinese has its next space dropped from the text.
+        tail = _fold(text[-self._longest - _LONGEST_GAPS :].encode()) + pending
+        # A token's leading space counts for nothing after another, or after spaced-out Chinese.
         drops_space = self._joins_unspaced and bool(is_unspaced(text[-1:]))
+        drops_space |= tail.endswith(b" ")
         for size in range(min(self._longest, len(tail) + 1)):
             cut = len(tail) - size
             if tail[cut:] in self._forms_by_start:
@@ -112,9 +115,9 @@ _banned_words = lru_cache(16)(BannedWords)
 
 
 def _fold(data: bytes) -> bytes:
-    """One case, and one kind of space. The bytes of an incomplete character stay as they are."""
-    text = data.decode(errors="surrogateescape").casefold()
-    return text.encode(errors="surrogateescape").translate(_SPACES)
+    """One case, apostrophe and space. The bytes of an incomplete character stay as they are."""
+    text = data.decode(errors="surrogateescape").casefold().replace("’", "'")
+    return _SPACES.sub(" ", text).encode(errors="surrogateescape")
 
 
 def _splits(word: str) -> Iterator[tuple[bytes, bytes]]:

@@ -6,6 +6,7 @@ from typing import ClassVar, Self, TypeVar
 from torch import Tensor
 
 from steerline.v1 import methods_pb2
+from steerline.v1.generation_pb2 import FINISH_REASON_STOP
 from steerline_workers.engine.ranking import top_k
 from steerline_workers.engine.rows import Candidate, Row
 from steerline_workers.methods.base import Group, Search
@@ -57,6 +58,14 @@ class Beams:
         return live
 
 
+def distinct(rows: Sequence[Row]) -> list[Row]:
+    """Without the repeats that come from groups that agree, or from texts cut at a stop string."""
+    first: dict[object, Row] = {}
+    for row in rows:
+        first.setdefault(row.text if row.finish == FINISH_REASON_STOP else row.tokens, row)
+    return list(first.values())
+
+
 class BeamSearch(Search[P]):
     scores_are_log_probs: ClassVar[bool] = True
 
@@ -93,5 +102,5 @@ class Beam(BeamSearch[methods_pb2.Beam]):
         return self._beams.step(self._options(rows, candidates))
 
     def results(self, finished: Sequence[Row]) -> list[tuple[Row, float]]:
-        best = self._beams.finished[: self.request.n]
+        best = distinct(self._beams.finished)[: self.request.n]
         return [(row, self._beams.final_score(row)) for row in best]

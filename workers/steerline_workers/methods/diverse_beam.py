@@ -7,7 +7,7 @@ from itertools import zip_longest
 from steerline.errors import invalid
 from steerline.v1 import methods_pb2
 from steerline_workers.engine.rows import Candidate, Row
-from steerline_workers.methods.beam import Beams, BeamSearch
+from steerline_workers.methods.beam import Beams, BeamSearch, distinct
 
 
 class DiverseBeam(BeamSearch[methods_pb2.DiverseBeam]):
@@ -47,15 +47,12 @@ class DiverseBeam(BeamSearch[methods_pb2.DiverseBeam]):
         return live
 
     def results(self, finished: Sequence[Row]) -> list[tuple[Row, float]]:
-        """Every group's best comes before any group's second, and a repeated text comes last."""
+        """Every group's best comes before any group's second."""
         score = self._groups[0].final_score
         ranked = [
             row
             for tier in zip_longest(*(beams.finished for beams in self._groups))
             for row in sorted(filter(None, tier), key=score, reverse=True)
         ]
-        first = {row.text: row for row in reversed(ranked)}
-        ranked.sort(key=lambda row: first[row.text] is not row)
-        return [
-            (row, score(row)) for row in sorted(ranked[: self.request.n], key=score, reverse=True)
-        ]
+        best = sorted(distinct(ranked)[: self.request.n], key=score, reverse=True)
+        return [(row, score(row)) for row in best]

@@ -22,6 +22,8 @@ from steerline_workers.methods.words import Spelling, is_letter, progress, spell
 
 # The bonus reaches `boost` once a word has been waiting for this many tokens.
 _SLOWEST_PACE = 16
+_MOST_OWED_BYTES = 3
+_BROKEN = _MOST_OWED_BYTES + 1
 
 
 class Require(Control[methods_pb2.Require]):
@@ -66,7 +68,8 @@ class Require(Control[methods_pb2.Require]):
         wanted = list({spelling[furthest] for spelling in missing if begun[spelling] == furthest})
         kept = scores[wanted]
 
-        if missing and (furthest or step + sum(map(len, missing)) >= self._deadline):
+        spare_steps = self._deadline - step - sum(map(len, missing))
+        if missing and (furthest or spare_steps <= 0):
             scores.fill_(-torch.inf)
             scores[wanted] = kept
             return
@@ -75,7 +78,12 @@ class Require(Control[methods_pb2.Require]):
         if missing:
             scores[vocabulary.ends] = -torch.inf
             waited = step / (self._pace * (len(found) - len(missing) + 1))
-            scores[wanted] = kept + self.params.boost * waited
+            # A word must not break into a character, so none is begun that cannot be finished.
+            if row.pending or spare_steps <= _MOST_OWED_BYTES:
+                owed = _bytes_owed(vocabulary, _owed(row.pending, 0), len(scores), scores.device)
+                scores.masked_fill_(owed >= min(spare_steps, _BROKEN), -torch.inf)
+            if not row.pending:
+                scores[wanted] = kept + self.params.boost * waited
 
     def _begun(self, row: Row, spelling: Spelling, at_stake: int) -> int:
         """A word is started afresh if going on with it would undo more than it saves."""
@@ -98,3 +106,19 @@ def _continues_word(vocabulary: Vocabulary, width: int, device: torch.device) ->
     starts = (piece.decode(errors="replace")[:1] for piece in vocabulary.pieces)
     marks = [bool(is_letter(start)) or start == "\ufffd" for start in starts]
     return torch.tensor(marks + [False] * (width - len(marks)), device=device)
+
+
+def _owed(data: bytes, owed: int) -> int:
+    """How many bytes the last character lacks after `data`, if it lacked `owed` before."""
+    for byte in data:
+        continues = 0x80 <= byte < 0xC0
+        if owed and not continues:
+            return _BROKEN
+        owed = max(owed - 1, 0) if continues else (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0)
+    return owed
+
+
+@cache
+def _bytes_owed(vocabulary: Vocabulary, owed: int, width: int, device: torch.device) -> Tensor:
+    counts = [_owed(piece, owed) for piece in vocabulary.pieces]
+    return torch.tensor(counts + [0] * (width - len(counts)), device=device)

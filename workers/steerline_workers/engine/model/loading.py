@@ -1,6 +1,7 @@
 """Loads a model for the engine, or refuses it."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -79,6 +80,8 @@ def _build(name: str, half: bool, device: torch.device, cache_bytes: int) -> tup
 
 
 def _load_stock(name: str) -> Any:
+    if name.startswith((".", "/", "~")) and not Path(name).is_dir():
+        raise ValueError("there is no such folder")
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if obstacle := _obstacle(config):
         raise ValueError(f"the engine does not run {obstacle}")

@@ -19,6 +19,8 @@ is_unspaced = re.compile(f"[{UNSPACED}]").match
 _BYTE_OF = {char: byte for byte, char in bytes_to_unicode().items()}
 # A noncharacter, which Unicode keeps for a program's own use.
 _MARK = "\ufdd0"
+# Words too short to tell yet whether the spaces before them will be cleaned up.
+_SHORT_LAST_WORDS = re.compile(r"( [^ ]{0,2})+\Z")
 
 
 class Vocabulary:
@@ -39,6 +41,9 @@ class Vocabulary:
         self.has_chat_template = tokenizer.chat_template is not None
         self.joins_unspaced = isinstance(self._backend.decoder, decoders.WordPiece)
         self.pieces = self._read_pieces()
+        is_lossless = isinstance(self._backend.decoder, decoders.ByteLevel)
+        self._unknown = None if is_lossless else cast(int | None, tokenizer.unk_token_id)
+        self._cleans_up = tokenizer.clean_up_tokenization_spaces and not is_lossless
         self._strips_first_space = not self._backend.decode(self._plain(" a")).startswith(" ")
 
         ends = _listed(config.eos_token_id) or _listed(tokenizer.eos_token_id)
@@ -57,6 +62,16 @@ class Vocabulary:
         if all(encoding.special_tokens_mask):
             return []
         return tokens[:-1] if encoding.special_tokens_mask[-1] and not closed else tokens
+
+    def unreadable_word(self, text: str) -> str | None:
+        """The first letters or digits that the model would see only as its unknown token."""
+        if self._unknown is None:
+            return None
+        encoding = self._backend.encode(text, add_special_tokens=False)
+        places = zip(encoding.ids, encoding.offsets, strict=True)
+        lost = (text[start:end].strip() for token, (start, end) in places if token == self._unknown)
+        mark = self._backend.id_to_token(self._unknown)
+        return next((part for part in lost if part != mark and any(map(str.isalnum, part))), None)
 
     def encode_chat(self, messages: Sequence[tuple[str, str]]) -> list[int]:
         """A conversation's tokens. A role marker inside a message stays plain text."""
@@ -117,6 +132,16 @@ class Vocabulary:
     def decode(self, tokens: Sequence[int]) -> str:
         *_, (text, pending) = self.prefixes(tokens)
         return text + pending.decode(errors="replace")
+
+    def clean_up(self, text: str, *, finished: bool) -> str:
+        """Removes the spaces before punctuation, for a tokenizer that asks for it as T5's does.
+
+        Of an unfinished text, it returns only the part that later tokens cannot change.
+        """
+        if not self._cleans_up:
+            return text
+        settled = text if finished else _SHORT_LAST_WORDS.sub("", text)
+        return self._tokenizer.clean_up_tokenization(settled)
 
     def _marked(self, text: str) -> list[int]:
         """Tokens with no marks added."""
