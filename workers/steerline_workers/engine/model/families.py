@@ -44,7 +44,7 @@ class DecoderOnly(Family):
         self.heads = model.config.num_attention_heads
 
     def decode(self, tokens: Tensor, positions: Tensor, batch: Batch) -> Tensor:
-        embeddings = self.decoder.get_input_embeddings()(tokens[None])
+        embeddings = self.decoder.get_input_embeddings()(tokens[None]).float()
         states: Tensor = self.decoder(
             inputs_embeds=embeddings, position_ids=positions[None], use_cache=False, batch=batch
         ).last_hidden_state

@@ -71,6 +71,8 @@ def _build(name: str, half: bool, device: torch.device, cache_bytes: int) -> tup
     if cache.capacity < trial.slots_needed:
         raise ValueError(f"its share of cache_size holds only {cache.capacity} tokens")
     output_layer = _output_layer(weight, bias, vocabulary.size, trial.mean_state, half)
+    if half and family_type is DecoderOnly:
+        stock.get_input_embeddings().half()
     speed_up(family.body, half=half)
     precision = "float16" if half else "float32"
     architecture = stock.config.model_type
