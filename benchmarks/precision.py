@@ -20,6 +20,7 @@ from steerline_workers.config import EngineConfig, Precision
 from steerline_workers.engine.model.attention import Feed
 from steerline_workers.engine.model.loading import load_model
 from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.model.trial import store_source_at_once
 
 TARGET = 0.995
 TEXT_TOKENS = 128
@@ -43,12 +44,7 @@ def engine_choices(model: Model, text: Text) -> Tensor:
     reserved = model.cache.reserve(len(text.tokens) + len(text.source))
     source = reserved[len(text.tokens) :]
     if text.source:
-        layers = model.encode([Feed(text.source, source)])
-        try:
-            while True:
-                next(layers)
-        except StopIteration as done:
-            model.store_source(done.value[0], source)
+        store_source_at_once(model, Feed(text.source, source))
     # A feed for each token takes the path of decoding, not that of reading a prompt.
     feeds = [Feed([token], reserved[: i + 1], source) for i, token in enumerate(text.tokens)]
     choices = model.output_layer(model.read(feeds)).argmax(1)

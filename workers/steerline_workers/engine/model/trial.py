@@ -74,12 +74,7 @@ class Trial:
         reserved = model.cache.reserve(self.slots_needed)
         if self._source:
             source = reserved[len(tokens) :]
-            encoding = model.encode([Feed(self._source, source)])
-            try:
-                while True:
-                    next(encoding)
-            except StopIteration as done:
-                model.store_source(done.value[0], source)
+            store_source_at_once(model, Feed(self._source, source))
         half = len(tokens) // 2
         feeds = [Feed([tokens[i]], reserved[: i + 1], source) for i in range(half, len(tokens))]
         feeds.append(Feed(tokens[:half], reserved[:half], source))
@@ -87,3 +82,12 @@ class Trial:
         states = model.family.decode(*model.inputs(feeds), batch).roll(half, 0)
         model.cache.release(reserved)
         return model.output_layer(states)
+
+
+def store_source_at_once(model: Model, source: Feed) -> None:
+    layers = model.encode([source])
+    try:
+        while True:
+            next(layers)
+    except StopIteration as done:
+        model.store_source(done.value[0], source.slots)
