@@ -157,7 +157,7 @@ def test_methods_and_models_describe_a_gateway(remote, tiny_models):
 
 
 def test_a_bare_client_says_what_to_install():
-    assert "steerline[all]" in error_line(run_without("protovalidate", "generate", "Hi"))
+    assert ".[all]" in error_line(run_without("protovalidate", "generate", "Hi"))
 
 
 def test_help_does_not_load_grpc():

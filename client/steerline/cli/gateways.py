@@ -70,5 +70,5 @@ def _from_server(name: str) -> Any:
         raise SteerlineError(
             StatusCode.FAILED_PRECONDITION,
             "only the client is installed: pass --address to call a gateway, "
-            "or `pip install 'steerline[all]'` to run one here",
+            "or run `pip install '.[all]'` in the repository",
         ) from None
