@@ -95,7 +95,7 @@ def _read_prompt(message: GenerateRequest, request: Request, model: Model) -> No
         for control in request.controls:
             text = control.rewrite(text)
         request.prompt = vocabulary.encode(text, closed=model.has_encoder)
-        if lost := vocabulary.unreadable_word(text):
+        if lost := vocabulary.unreadable_word(text, request.prompt):
             raise invalid(f"prompt: {model.name} cannot read {shown(lost)}; use another model")
         request.last_character = "" if model.has_encoder else text[-1:]
 

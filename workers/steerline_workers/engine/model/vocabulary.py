@@ -63,9 +63,9 @@ class Vocabulary:
             return []
         return tokens[:-1] if encoding.special_tokens_mask[-1] and not closed else tokens
 
-    def unreadable_word(self, text: str) -> str | None:
+    def unreadable_word(self, text: str, tokens: Sequence[int]) -> str | None:
         """The first letters or digits that the model would see only as its unknown token."""
-        if self._unknown is None:
+        if self._unknown is None or self._unknown not in tokens:
             return None
         encoding = self._backend.encode(text, add_special_tokens=False)
         places = zip(encoding.ids, encoding.offsets, strict=True)
