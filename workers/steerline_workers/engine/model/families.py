@@ -24,9 +24,6 @@ class Family(ABC):
     heads: int
     decoder_bias: Bias | None = None
 
-    def __init__(self, model: Any) -> None:
-        self.body = self.decoder = model.base_model
-
     @abstractmethod
     def decode(self, tokens: Tensor, positions: Tensor, batch: Batch) -> Tensor:
         """The hidden states that the output layer reads."""
@@ -39,12 +36,13 @@ class Family(ABC):
 
 class DecoderOnly(Family):
     def __init__(self, model: Any) -> None:
-        super().__init__(model)
+        self.body = self.decoder = model.base_model
+        self._embed = model.get_input_embeddings()
         self.context = model.config.max_position_embeddings
         self.heads = model.config.num_attention_heads
 
     def decode(self, tokens: Tensor, positions: Tensor, batch: Batch) -> Tensor:
-        embeddings = self.decoder.get_input_embeddings()(tokens[None]).float()
+        embeddings = self._embed(tokens[None]).float()
         states: Tensor = self.decoder(
             inputs_embeds=embeddings, position_ids=positions[None], use_cache=False, batch=batch
         ).last_hidden_state

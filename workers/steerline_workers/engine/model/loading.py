@@ -15,7 +15,7 @@ from steerline.errors import SteerlineError
 from steerline_workers.config import Precision
 from steerline_workers.engine.model.attention import IMPLEMENTATION
 from steerline_workers.engine.model.cache import Cache
-from steerline_workers.engine.model.families import ENCODER_DECODERS, DecoderOnly, Family
+from steerline_workers.engine.model.families import ENCODER_DECODERS, DecoderOnly
 from steerline_workers.engine.model.layers import speed_up
 from steerline_workers.engine.model.linear import PackedLinear, has_float16_weights
 from steerline_workers.engine.model.model import Model
@@ -66,7 +66,7 @@ def _build(name: str, half: bool, device: torch.device, cache_bytes: int) -> tup
     for module in stock.modules():
         if hasattr(module, "config"):
             module.config._attn_implementation = IMPLEMENTATION
-    family: Family = family_type(stock)
+    family = family_type(stock)
     cache = Cache(trial.geometry(family.heads), cache_bytes, device)
     if cache.capacity < trial.slots_needed:
         raise ValueError(f"its share of cache_size holds only {cache.capacity} tokens")
