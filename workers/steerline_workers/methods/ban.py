@@ -57,13 +57,13 @@ class BannedWords:
 
     def ends(self, text: str) -> bool:
         """Whether a text ends with one of the words."""
-        tail = _fold(text[-self._longest - _LONGEST_GAPS :].encode())
+        tail = self._tail(text)
         cuts = range(len(tail))
         return any(tail[cut:] in self._forms and not _joins(tail[:cut], tail[cut:]) for cut in cuts)
 
     def completions(self, text: str, pending: bytes) -> Iterator[Tensor]:
         yield self._inside
-        tail = _fold(text[-self._longest - _LONGEST_GAPS :].encode()) + pending
+        tail = self._tail(text) + pending
         # A token's leading space counts for nothing after another, or after spaced-out Chinese.
         drops_space = self._joins_unspaced and bool(is_unspaced(text[-1:]))
         drops_space |= tail.endswith(b" ")
@@ -71,6 +71,10 @@ class BannedWords:
             cut = len(tail) - size
             if tail[cut:] in self._forms_by_start:
                 yield self._finishers(tail[cut:], _ends_in_letter(tail[:cut]), drops_space)
+
+    def _tail(self, text: str) -> bytes:
+        """Enough of a text's end, folded, to hold the longest word and what comes before it."""
+        return _fold(text[-self._longest - _LONGEST_GAPS :].encode())
 
     def _find_finishers(self, start: bytes, follows_letter: bool, drops_space: bool) -> Tensor:
         return _tensor({
