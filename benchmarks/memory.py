@@ -26,10 +26,10 @@ from benchmarks.serving import Server, closed_loop, serve
 from benchmarks.stock import load_stock
 from steerline import AsyncClient
 from steerline.v1.generation_pb2 import ModelInfo
-from steerline_workers.config import EngineConfig
+from steerline_workers.config import CPU_CACHE_BYTES
 
 ALLOWANCE = 1000 * MB
-DEFAULT_BUDGET, SMALL_BUDGET = int(EngineConfig().cache_size), 256 << 20
+DEFAULT_BUDGET, SMALL_BUDGET = CPU_CACHE_BYTES, 256 << 20
 ROUNDS, WARM_UP_ROUNDS = 10, 2
 # Over the 8,000 requests after the warm-up, a leak of 4 kB in each would show.
 MOST_GROWTH = 30 * MB
@@ -154,7 +154,7 @@ async def main() -> bool:
     print(f"{GPT2} on {machine()}\n")
     rows, checks = [], []
     for budget in (DEFAULT_BUDGET, SMALL_BUDGET):
-        with serve(GPT2, "--cache-size", str(budget)) as server, PeakMemory(server.gateway) as peak:
+        with serve(GPT2, "--device", "cpu", "--cache-size", str(budget)) as server, PeakMemory(server.gateway) as peak:
             if budget == DEFAULT_BUDGET:
                 report, flat = await look_for_leaks(server, traffic, options.requests)
                 print(report, end="\n\n", flush=True)

@@ -17,10 +17,9 @@ from benchmarks.prompts import add_data_options, excerpt, read_passages
 from benchmarks.reporting import machine, progress, table, verdict
 from benchmarks.stock import load_stock
 from steerline_workers.config import EngineConfig, Precision
-from steerline_workers.engine.model.attention import Feed
-from steerline_workers.engine.model.loading import load_model
+from steerline_workers.engine.model.loading import load_models
 from steerline_workers.engine.model.model import Model
-from steerline_workers.engine.model.trial import store_source_at_once
+from steerline_workers.engine.model.trial import forced_logits
 
 TARGET = 0.995
 TEXT_TOKENS = 128
@@ -40,18 +39,6 @@ def make_text(model: Model, passages: Sequence[str], start: int, tokenizer: Any)
     return Text(target, vocabulary.encode(first, closed=True))
 
 
-def engine_choices(model: Model, text: Text) -> Tensor:
-    reserved = model.cache.reserve(len(text.tokens) + len(text.source))
-    source = reserved[len(text.tokens) :]
-    if text.source:
-        store_source_at_once(model, Feed(text.source, source))
-    # A feed for each token takes the path of decoding, not that of reading a prompt.
-    feeds = [Feed([token], reserved[: i + 1], source) for i, token in enumerate(text.tokens)]
-    choices = model.output_layer(model.read(feeds)).argmax(1)
-    model.cache.release(reserved)
-    return choices
-
-
 def stock_choices(stock: torch.nn.Module, text: Text, vocabulary_size: int) -> Tensor:
     inputs = {"input_ids": text.source or text.tokens}
     if text.source:
@@ -65,13 +52,15 @@ def compare(
 ) -> tuple[str, Tensor]:
     """The precision that the engine took, and whether it agreed at each step."""
     progress(name)
-    model = load_model(name, precision, torch.device("cpu"), EngineConfig().cache_size)
+    (model,) = load_models(EngineConfig(models=[name], precision=precision, device="cpu"))
     stock, tokenizer = load_stock(name), AutoTokenizer.from_pretrained(name)
     # No passage starts two texts, which would count the same steps twice.
     starts = range(min(-(-steps // TEXT_TOKENS), len(passages)))
     texts = [make_text(model, passages, start, tokenizer) for start in starts]
     size = model.vocabulary.size
-    agreed = [engine_choices(model, text) == stock_choices(stock, text, size) for text in texts]
+    agreed = [
+        forced_logits(model, *text).argmax(1) == stock_choices(stock, text, size) for text in texts
+    ]
     return model.precision, torch.cat(agreed)
 
 

@@ -1,6 +1,7 @@
 """What every benchmark's Markdown report shares."""
 
 import platform
+import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
@@ -31,6 +32,12 @@ def machine(*other_packages: str) -> str:
         f"{platform.system()}, Python {platform.python_version()}, "
         + ", ".join(f"{name} {version(name)}" for name in packages)
     )
+
+
+def gpu_name() -> str:
+    # Asking torch would take some of the device's memory for this process.
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    return subprocess.check_output(query, text=True).splitlines()[0]
 
 
 def _processor() -> str:

@@ -1,5 +1,6 @@
-"""The resident memory of a process and its descendants."""
+"""The resident memory of a process and its descendants, and the memory in use on a GPU."""
 
+import subprocess
 import threading
 from contextlib import suppress
 from typing import Self
@@ -7,6 +8,12 @@ from typing import Self
 import psutil
 
 MB = 10**6
+
+
+def gpu_bytes() -> int:
+    """On the fullest GPU. Torch keeps what it has once used, so this is also the peak."""
+    query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+    return max(map(int, subprocess.check_output(query, text=True).split())) << 20
 
 
 class PeakMemory:

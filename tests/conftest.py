@@ -1,4 +1,10 @@
+import os
+
 import pytest
+
+# `TEST_DEVICE=cuda` runs the engine's tests on a GPU. Otherwise its kernels are interpreted.
+if os.environ.setdefault("TEST_DEVICE", "cpu") == "cpu":
+    os.environ |= {"CUDA_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "1"}
 
 
 @pytest.fixture(scope="session")

@@ -175,3 +175,26 @@ def save(make, folder: Path) -> str:
 def build(root: Path) -> dict[str, str]:
     """Saves one model of each family under `root`, and returns their folders."""
     return {name: save(make, root / name) for name, make in FAMILIES.items()}
+
+
+SMALL = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "max_position_embeddings": CONTEXT,
+    "intermediate_size": 64,
+    "initializer_range": 0.25,
+}
+GROUPED = SMALL | {"num_key_value_heads": 2}
+
+
+def maker(kind, settings, spare_ids=0, loader=None):
+    def make():
+        tokenizer = byte_tokenizer(["<pad>", "</s>"], eos_token="</s>")
+        ids = {"bos_token_id": 1, "eos_token_id": 1, "pad_token_id": 0}
+        size = len(tokenizer) + spare_ids
+        config = transformers.AutoConfig.for_model(kind, vocab_size=size, **ids, **settings)
+        auto = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
+        return getattr(transformers, loader or auto).from_config(config), tokenizer
+
+    return make

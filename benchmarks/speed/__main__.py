@@ -5,14 +5,18 @@ from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
+
+import torch
 
 from benchmarks import BART, GPT2, SMOLLM2, speed
 from benchmarks.prompts import add_data_options, read_passages
-from benchmarks.reporting import machine, progress
-from benchmarks.speed.launch import measure
+from benchmarks.reporting import gpu_name, machine, progress
+from benchmarks.speed.launch import measure, source_of
 from benchmarks.speed.report import Results, speed_table
-from benchmarks.speed.rows import GRPC, IN_PROCESS, ROWS, Load, Row
+from benchmarks.speed.rows import CPU_ROWS, GPU_ROWS, GRPC, IN_PROCESS, Load, Row
+from benchmarks.speed.shapes import GPT2_LARGE
 from benchmarks.speed.workload import Workload
 from benchmarks.stock import has_encoder
 
@@ -20,10 +24,12 @@ from benchmarks.stock import has_encoder
 def parse_options() -> Namespace:
     parser = ArgumentParser(prog="python -m benchmarks.speed", description=speed.__doc__)
     add_data_options(parser)
-    names = sorted({name for row in ROWS for name in names_of(row)})
+    names = sorted({name for row in chain(CPU_ROWS, *GPU_ROWS.values()) for name in names_of(row)})
     add = parser.add_argument
     add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     add("--model", action="append", help="repeats; an encoder-decoder model runs the beam row")
+    device = "cuda" if torch.cuda.device_count() else "cpu"
+    add("--device", default=device, help=f"cpu, or cuda for the GPU's models and rows ({device})")
     add("--no-peers", action="store_true", help="measure only Steerline")
     add("--scale", type=float, default=1, help="multiplies the number of requests in each row")
     add("--legacy-python", type=Path, help="a Python with transformers 4.46, torch and psutil")
@@ -35,12 +41,12 @@ def names_of(row: Row) -> set[str]:
     return {row.name, row.name.rpartition("-")[0]}
 
 
-def loads_by_system(rows: Sequence[Row], peers: bool) -> dict[str, list[Load]]:
+def loads_by_system(rows: Sequence[Row], options: Namespace) -> dict[str, list[Load]]:
     loads: dict[str, list[Load]] = defaultdict(list)
     for row in rows:
-        needs = [(target.system, target.load) for target in row.targets]
-        needs = [(system, load) for system, load in needs if peers or system == GRPC]
-        own = [GRPC] if row.load.beside else [GRPC, IN_PROCESS]
+        needs = [(target.system, load) for target in row.targets for load in target.loads]
+        needs = [(system, load) for system, load in needs if system == GRPC or not options.no_peers]
+        own = [GRPC] if row.load.beside or options.device != "cpu" else [GRPC, IN_PROCESS]
         for system, load in [*((system, row.load) for system in own), *needs]:
             if load not in loads[system]:
                 loads[system].append(load)
@@ -49,9 +55,11 @@ def loads_by_system(rows: Sequence[Row], peers: bool) -> dict[str, list[Load]]:
 
 def run(model: str, rows: Sequence[Row], workload: Workload, options: Namespace) -> Results:
     results = {}
-    for system, loads in loads_by_system(rows, peers=not options.no_peers).items():
+    for system, loads in loads_by_system(rows, options).items():
         tasks = [workload.task(load) for load in loads]
-        measurements = measure(system, model, tasks, options.legacy_python)
+        measurements = measure(
+            system, source_of(model), options.device, tasks, options.legacy_python
+        )
         for load, one in zip(loads, measurements, strict=True):
             progress(f"{model}, {system}, {load}: {one.speed:.1f} tokens/s for {one.seconds:.0f} s")
             results[system, load] = one
@@ -61,15 +69,20 @@ def run(model: str, rows: Sequence[Row], workload: Workload, options: Namespace)
 def main() -> None:
     options = parse_options()
     passages = read_passages(options)
-    chosen = [row for row in ROWS if names_of(row) & set(options.only)]
-    setting = machine() if options.no_peers else machine("ctranslate2")
+    on_gpu = options.device != "cpu"
+    if on_gpu:
+        setting = f"{gpu_name()}; {machine('triton')}"
+    else:
+        setting = machine() if options.no_peers else machine("ctranslate2")
     prompts = options.data.name if options.data else "the shipped passages"
     sections, records = [f"{setting}. Prompts from {prompts}."], []
-    for model in options.model or (GPT2, SMOLLM2, BART):
-        encoder = has_encoder(model)
+    for model in options.model or (GPU_ROWS if on_gpu else (GPT2, SMOLLM2, BART)):
+        offered = GPU_ROWS.get(model, GPU_ROWS[GPT2_LARGE]) if on_gpu else CPU_ROWS
+        chosen = [row for row in offered if names_of(row) & set(options.only)]
+        encoder = has_encoder(source_of(model))
         if not (rows := [row for row in chosen if row.needs_encoder == encoder]):
             continue
-        results = run(model, rows, Workload(model, passages, options.scale), options)
+        results = run(model, rows, Workload(source_of(model), passages, options.scale), options)
         sections += [f"### {model}", speed_table(rows, results)]
         records += [
             {"model": model, "system": system, "load": str(load), "speed": one.speed, **asdict(one)}

@@ -10,7 +10,17 @@ from pathlib import Path
 import torch
 
 from benchmarks.reporting import progress
-from benchmarks.speed.rows import CTRANSLATE2, GRPC, IN_PROCESS, LEGACY, PPLM_LOOP, TRANSFORMERS
+from benchmarks.speed.rows import (
+    COMPILED,
+    CONTINUOUS,
+    CTRANSLATE2,
+    GRPC,
+    IN_PROCESS,
+    LEGACY,
+    PPLM_LOOP,
+    TRANSFORMERS,
+)
+from benchmarks.speed.shapes import SHAPES
 from benchmarks.speed.tasks import Measurement, Task
 from steerline_workers.hosts.local import ENGINE_ENVIRONMENT
 
@@ -23,17 +33,19 @@ _CLASSES = {
     IN_PROCESS: "in_process:InProcess",
     TRANSFORMERS: "stock_generate:StockGenerate",
     LEGACY: "stock_generate:StockGenerate",
+    COMPILED: "compiled_generate:CompiledGenerate",
+    CONTINUOUS: "continuous:Continuous",
     CTRANSLATE2: "ctranslate:CTranslate",
     PPLM_LOOP: "pplm_loop:PplmLoop",
 }
 
 
 def measure(
-    system: str, model: str, tasks: Sequence[Task], legacy_python: Path | None
+    system: str, model: str, device: str, tasks: Sequence[Task], legacy_python: Path | None
 ) -> Iterator[Measurement]:
     """A measurement for each task, as it ends."""
     python = (legacy_python or _legacy_python()) if system == LEGACY else sys.executable
-    arguments = {"model": model, "threads": torch.get_num_threads()}
+    arguments = {"model": model, "threads": torch.get_num_threads(), "device": device}
     if system == CTRANSLATE2:
         arguments["converted"] = str(_converted(model))
     environment = (ENGINE_ENVIRONMENT if system == IN_PROCESS else {}) | dict(os.environ)
@@ -52,6 +64,20 @@ def measure(
             yield Measurement(**json.loads(line))
     if worker.returncode:
         raise SystemExit(f"{system} failed on {model}")
+
+
+def source_of(model: str) -> str:
+    """The name or folder from which a model loads. One with random weights is made on first use."""
+    folder = STORE / "shapes" / model
+    if model not in SHAPES:
+        return model
+    if not folder.exists():
+        progress(f"making {model}")
+        unfinished = folder.with_name(f"{folder.name}.partial")
+        maker = [sys.executable, "-m", "benchmarks.speed.shapes", model, unfinished]
+        subprocess.run(maker, check=True, cwd=ROOT)
+        unfinished.rename(folder)
+    return str(folder)
 
 
 def _legacy_python() -> Path:

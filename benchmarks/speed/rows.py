@@ -2,9 +2,13 @@
 
 from typing import NamedTuple
 
+from benchmarks.speed.shapes import GPT2_LARGE, LLAMA_8B
+from benchmarks.speed.tasks import MIXED
+
 GRPC, IN_PROCESS = "Steerline", "Steerline in process"
 TRANSFORMERS, LEGACY = "transformers", "transformers 4.46"
 CTRANSLATE2, PPLM_LOOP = "CTranslate2", "PPLM loop"
+COMPILED, CONTINUOUS = "transformers compiled", "transformers continuous batching"
 
 
 class Load(NamedTuple):
@@ -24,11 +28,19 @@ class Target(NamedTuple):
     system: str
     load: Load
 
+    @property
+    def loads(self) -> list[Load]:
+        """A mix is set against the time that its parts would take one after another."""
+        methods = MIXED if self.load.method == "mix" else [self.load.method]
+        return [self.load._replace(method=method) for method in methods]
+
 
 class Row(NamedTuple):
     name: str
     load: Load
     targets: list[Target]
+    least_speed: float | None = None
+    """In tokens a second."""
 
     @property
     def needs_encoder(self) -> bool:
@@ -63,7 +75,7 @@ _GREEDY, _BEAM = _load("greedy", 1), _load("beam", 8)
 _ONE_PPLM, _FOUR_PPLM = Load("pplm", 1, 3), Load("pplm", 4, 8)
 
 # Small loads first, as a process keeps much of the memory that it has touched.
-ROWS = [
+CPU_ROWS = [
     *(
         _plain(method, *figures)
         for figures in ((1, 2.5, 1.25), (8, 2, 1.25), (32, 2, 1))
@@ -77,3 +89,29 @@ ROWS = [
     Row("pplm-16", Load("pplm", 16, 32), [Target(10, PPLM_LOOP, _ONE_PPLM)]),
     Row("beam-8", _BEAM, [Target(2, TRANSFORMERS, _BEAM)]),
 ]
+
+
+def _on_gpu(method: str, clients: int, *against: tuple[float, str]) -> Row:
+    load = Load(method, clients, max(10 * clients, 16))
+    return Row(f"{method}-{clients}", load, [Target(*each, load) for each in against])
+
+
+def _steered_on_gpu() -> list[Row]:
+    contrastive, greedy = _on_gpu("contrastive", 64), _on_gpu("greedy", 64).load
+    share = Target(0.75, GRPC, greedy)
+    return [contrastive._replace(targets=[share]), _on_gpu("mix", 64, (0.8, GRPC))]
+
+
+GPU_ROWS = {
+    GPT2_LARGE: [
+        *(_on_gpu(each, n, (2, COMPILED)) for n in (1, 64) for each in ("greedy", "top-p")),
+        *_steered_on_gpu(),
+        Row("pplm-1", _ONE_PPLM, [Target(6, PPLM_LOOP, _ONE_PPLM)]),
+        Row("pplm-32", Load("pplm", 32, 128), [Target(80, PPLM_LOOP, _ONE_PPLM)]),
+    ],
+    LLAMA_8B: [
+        _on_gpu("greedy", 1)._replace(least_speed=140),
+        _on_gpu("greedy", 64, (2, COMPILED), (2, CONTINUOUS)),
+        *_steered_on_gpu(),
+    ],
+}

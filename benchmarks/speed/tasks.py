@@ -7,14 +7,18 @@ TOP_P = 0.9
 CONTRASTIVE_K, CONTRASTIVE_ALPHA = 5, 0.6
 BEAMS = 4
 PPLM_TOPIC, PPLM_ITERATIONS = "space", 3
+PROMPT_TOKENS, SOURCE_TOKENS, OUTPUT_TOKENS = (8, 128), (128, 768), (16, 128)
 
 SPECS = {
-    "greedy": "greedy",
-    "top-p": f"sample:top_p={TOP_P}",
-    "contrastive": f"contrastive:k={CONTRASTIVE_K},alpha={CONTRASTIVE_ALPHA}",
-    "beam": f"beam:beams={BEAMS}",
-    "pplm": f"pplm:topic={PPLM_TOPIC},iterations={PPLM_ITERATIONS}",
+    "greedy": ["greedy"],
+    "top-p": [f"sample:top_p={TOP_P}"],
+    "contrastive": [f"contrastive:k={CONTRASTIVE_K},alpha={CONTRASTIVE_ALPHA}"],
+    "beam": [f"beam:beams={BEAMS}"],
+    "pplm": [f"pplm:topic={PPLM_TOPIC},iterations={PPLM_ITERATIONS}"],
+    "word-rules": ["sample", "ban:words=the,and,very,people,said", "require:words=moon,harbour"],
 }
+MIXED = ("top-p", "contrastive", "beam", "word-rules")
+"""What the requests of a `mix` take in turn."""
 
 
 class Job(NamedTuple):
@@ -55,14 +59,21 @@ class Measurement:
     first_token_seconds: float | None
     """The median. A beam search has no first token until it ends."""
     peak_bytes: int
+    """Resident memory, or on a GPU, the device's."""
     setup: str
+    start_seconds: float
+    """From the system's launch until it could answer at full speed, so with any compilation."""
 
     @property
     def speed(self) -> float:
         return self.tokens / self.seconds
 
 
+def method_of(method: str, job: Job) -> str:
+    return MIXED[job.seed % len(MIXED)] if method == "mix" else method
+
+
 def request_options(method: str, job: Job) -> dict[str, Any]:
     """A job as Steerline takes it."""
     length = {"min_tokens": job.tokens, "max_tokens": job.tokens}
-    return {"methods": [SPECS[method]], "seed": job.seed, **length}
+    return {"methods": SPECS[method_of(method, job)], "seed": job.seed, **length}

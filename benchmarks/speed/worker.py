@@ -2,39 +2,45 @@
 
 import json
 import sys
+import time
 from contextlib import closing
 from dataclasses import asdict
 from pkgutil import resolve_name
 from statistics import median
+from typing import Any
 
-from benchmarks.resident import PeakMemory
+from benchmarks.resident import PeakMemory, gpu_bytes
 from benchmarks.speed.systems.base import System
-from benchmarks.speed.tasks import Job, Measurement, Task
+from benchmarks.speed.tasks import Measurement, Task, method_of
 
 
-def measure(system: System, task: Task, setup: str) -> Measurement:
-    system.run(_warm_up(task))
-    with PeakMemory(system.process) as peak:
-        seconds, replies = system.run(task)
-    if sorted((r.job, r.tokens) for r in replies) != sorted((j, j.tokens) for j in task.jobs):
-        counts = [(reply.job.tokens, reply.tokens) for reply in replies]
-        raise SystemExit(f"{len(task.jobs)} {task.method} requests; (wanted, got) tokens: {counts}")
-    waits = [reply.first_token_seconds for reply in replies]
-    wait = None if task.method == "beam" else median(waits)
-    tokens = sum(reply.tokens for reply in replies)
-    return Measurement(len(replies), tokens, seconds, wait, peak.bytes, setup)
+class Meter:
+    def __init__(self, name: str, arguments: dict[str, Any]) -> None:
+        self._launched, self._start_seconds = time.monotonic(), 0.0
+        self._on_gpu = arguments["device"] != "cpu"
+        self.system: System = resolve_name(name)(**arguments)
 
-
-def _warm_up(task: Task) -> Task:
-    jobs = [Job(job.prompt[:100], 4, job.seed) for job in task.jobs[: task.clients]]
-    return task._replace(jobs=jobs, beside=task.beside and _warm_up(task.beside))
+    def measure(self, task: Task, setup: str) -> Measurement:
+        self.system.warm_up(task)
+        self._start_seconds = self._start_seconds or time.monotonic() - self._launched
+        with PeakMemory(self.system.process) as peak:
+            seconds, replies = self.system.run(task)
+        if sorted((r.job, r.tokens) for r in replies) != sorted((j, j.tokens) for j in task.jobs):
+            counts = [(reply.job.tokens, reply.tokens) for reply in replies]
+            raise SystemExit(f"{task.method} requests' (wanted, got) tokens: {counts}")
+        waits = [r.first_token_seconds for r in replies if method_of(task.method, r.job) != "beam"]
+        tokens = sum(reply.tokens for reply in replies)
+        memory = gpu_bytes() if self._on_gpu else peak.bytes
+        wait = median(waits) if waits else None
+        return Measurement(len(replies), tokens, seconds, wait, memory, setup, self._start_seconds)
 
 
 def main() -> None:
     arguments, tasks = json.load(sys.stdin)
-    with closing(resolve_name(sys.argv[1])(**arguments)) as system:
+    meter = Meter(sys.argv[1], arguments)
+    with closing(meter.system) as system:
         for task in map(Task.from_json, tasks):
-            tries = [measure(system, task, setup) for setup in system.setups(task)]
+            tries = [meter.measure(task, setup) for setup in system.setups(task)]
             print(json.dumps(asdict(max(tries, key=lambda one: one.speed))), flush=True)
 
 

@@ -2,15 +2,14 @@
 
 import random
 from collections.abc import Sequence
+from functools import cache
 
 from transformers import AutoTokenizer
 
 from benchmarks.prompts import excerpt
 from benchmarks.speed.rows import Load
-from benchmarks.speed.tasks import Job, Task
+from benchmarks.speed.tasks import OUTPUT_TOKENS, PROMPT_TOKENS, SOURCE_TOKENS, Job, Task
 from benchmarks.stock import has_encoder
-
-PROMPT_TOKENS, SOURCE_TOKENS, OUTPUT_TOKENS = (8, 128), (128, 768), (16, 128)
 
 
 class Workload:
@@ -19,12 +18,13 @@ class Workload:
         self._has_encoder = has_encoder(model)
         self._passages = passages
         self._scale = scale
+        self._jobs = cache(self._make_jobs)
 
     def task(self, load: Load) -> Task:
         jobs = self._jobs(max(round(load.requests * self._scale), 1))
         return Task(load.method, load.clients, jobs, load.beside and self.task(load.beside))
 
-    def _jobs(self, count: int) -> list[Job]:
+    def _make_jobs(self, count: int) -> list[Job]:
         draw = random.Random(count)
         inputs = _spread(*(SOURCE_TOKENS if self._has_encoder else PROMPT_TOKENS), count)
         outputs = _spread(*OUTPUT_TOKENS, count)

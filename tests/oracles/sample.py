@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import torch
 import transformers
 
-from steerline_workers.engine.draws import draw
+from steerline_workers.engine.draws import keys_of, race
 from tests.oracles.greedy import write
 from tests.oracles.task import TIE
 
@@ -27,7 +27,7 @@ def _pick(scores, params, row):
     # The dice take whole blocks of tokens.
     weights = torch.nn.functional.pad(weights, (0, -len(weights) % 1024))
     for attempt in count():
-        token = int(draw(weights[None], [row], attempt))
+        token = int(race(weights[None], torch.tensor(keys_of([row])), attempt))
         if nucleus[token]:
             return token
         weights = weights * (weights > weights[token])

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.workers.harness")
+pytest.register_assert_rewrite("tests.workers.harness", "tests.workers.crowd")
 
 from tests.workers.harness import FAMILIES, Served, start  # noqa: E402
 

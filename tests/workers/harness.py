@@ -1,6 +1,7 @@
 """Drives an engine in this process, and compares what it returns with the oracles."""
 
 import itertools
+import os
 import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from tests.oracles.generate import by_oracle, by_transformers
 from tests.oracles.stock import Stock
 from tests.workers import script
 
+DEVICE = os.environ["TEST_DEVICE"]
 FAMILIES = list(tiny_models.FAMILIES)
 LONG = "The rocket left the planet for a distant star, and the moon rose over the quiet harbour."
 PROMPTS = ["The cat sat on the mat", "a", "今天天气很好，我们去", LONG]
@@ -41,8 +43,8 @@ def examples(count):
 
 def start(*models, **changes):
     usual = {"precision": "float32", "threads": 1, "cache_size": 64 << 20, "stream_interval": 0}
-    usual["plugins"] = [script.__name__]
-    return Engine(EngineConfig(models=list(models), device="cpu", **usual | changes))
+    usual |= {"plugins": [script.__name__], "device": DEVICE, "max_rows": 64, "compile": False}
+    return Engine(EngineConfig(models=list(models), **usual | changes))
 
 
 def ask(prompt, *methods, max_tokens=12, **fields):

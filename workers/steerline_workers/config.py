@@ -1,12 +1,20 @@
 """What an operator sets for an engine."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ByteSize, Field, NonNegativeFloat, PositiveInt
 
-Precision = Literal["auto", "float16", "float32"]
+Precision = Literal["auto", "bfloat16", "float16", "float32"]
 
 DEFAULT_MODEL = "openai-community/gpt2"
+CPU_CACHE_BYTES = 2 << 30
+
+
+class Limits(NamedTuple):
+    max_rows: int
+    prompt_chunk: int
+    max_waiting: int
+    max_cost: int
 
 
 class EngineConfig(BaseModel):
@@ -15,21 +23,29 @@ class EngineConfig(BaseModel):
     plugins: list[str] = []
     """Python files or module names that define more methods."""
     precision: Precision = "auto"
-    """Of the weights. `auto` is float16 on a CPU, unless that changes the model's choices."""
+    """`auto` is bfloat16 on a GPU. On a CPU it is float16 weights, unless that changes choices."""
     device: str = "auto"
-    """A torch device. `auto` is CUDA when it is there."""
+    """`cpu`, `cuda` or `cuda:N`. `auto` is CUDA when it is there."""
     threads: PositiveInt | None = None
     """The most threads for tensor work. Unset, one for each core."""
-    cache_size: ByteSize = ByteSize(2 << 30)
-    """The key/value cache's budget, shared equally among the models."""
-    # On a CPU, more rows add no speed, and under overload make every request miss its deadline.
-    max_rows: PositiveInt = 64
+    cache_size: ByteSize | None = None
+    """The key/value cache's budget for all models. Unset, 2 GiB, or most of a GPU's free memory."""
+    max_rows: PositiveInt | None = None
     """The most samples, beams and candidates that one model runs at once."""
     max_waiting: PositiveInt = 512
     """The most requests of one priority that wait for one model."""
     max_cost: PositiveInt = 65536
     """The most that a request may cost: rows × max_tokens × model passes for each token."""
-    prompt_chunk: PositiveInt = 128
+    prompt_chunk: PositiveInt | None = None
     """The most prompt tokens that one step reads."""
     stream_interval: NonNegativeFloat = 0.02
     """The least time in seconds between two messages of one stream."""
+    compile: bool = True
+    """On a GPU, whether to fuse each layer's small operations, at the cost of a slower start."""
+
+    def limits(self, *, on_gpu: bool) -> Limits:
+        # On a CPU, more rows add no speed, and under overload make every request miss its deadline.
+        rows, chunk = (512, 512) if on_gpu else (64, 128)
+        return Limits(
+            self.max_rows or rows, self.prompt_chunk or chunk, self.max_waiting, self.max_cost
+        )

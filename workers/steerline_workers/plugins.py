@@ -19,12 +19,27 @@ from steerline.catalogue import plugin_messages, traits_of, with_imports
 from steerline.errors import SteerlineError, invalid
 from steerline.v1 import methods_pb2
 from steerline_workers.engine.draws import draw
+from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.ranking import top_k
 from steerline_workers.engine.rows import Row
-from steerline_workers.methods.base import Control, Group, Method, Search, Stage
+from steerline_workers.engine.transfers import upload
+from steerline_workers.methods.base import Control, EditingControl, Group, Method, Search, Stage
 from steerline_workers.methods.registry import BUILT_IN
 
-__all__ = ["Control", "Group", "Row", "Search", "Stage", "draw", "invalid", "message", "top_k"]
+__all__ = [
+    "Control",
+    "EditingControl",
+    "Edits",
+    "Group",
+    "Row",
+    "Search",
+    "Stage",
+    "draw",
+    "invalid",
+    "message",
+    "top_k",
+    "upload",
+]
 
 _OURS = with_imports([methods_pb2.DESCRIPTOR])
 _PREAMBLE = (

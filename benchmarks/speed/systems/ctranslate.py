@@ -21,7 +21,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 class CTranslate(System):
-    def __init__(self, model: str, threads: int, converted: str) -> None:
+    def __init__(self, model: str, threads: int, device: str, converted: str) -> None:
         # transformers' tokenizer would bring torch, with its memory and a second thread pool.
         local = Path(model, "tokenizer.json")
         self._tokenizer = Tokenizer.from_file(

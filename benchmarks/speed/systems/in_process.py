@@ -13,10 +13,10 @@ from steerline_workers.engine.engine import Engine
 
 
 class InProcess(System):
-    def __init__(self, model: str, threads: int) -> None:
+    def __init__(self, model: str, threads: int, device: str) -> None:
         # As the engine's own process does.
         torch.set_flush_denormal(True)
-        self._engine = Engine(EngineConfig(models=[model], threads=threads, device="cpu"))
+        self._engine = Engine(EngineConfig(models=[model], threads=threads, device=device))
         gc.collect()
         gc.freeze()
 

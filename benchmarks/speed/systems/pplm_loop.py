@@ -24,11 +24,11 @@ Past = list[tuple[Tensor, Tensor]]
 
 
 class PplmLoop(StockSystem):
-    def __init__(self, model: str, threads: int) -> None:
-        super().__init__(model, threads)
+    def __init__(self, model: str, threads: int, device: str) -> None:
+        super().__init__(model, threads, device)
         words = [f" {word}" for word in TOPICS[PPLM_TOPIC]]
         spellings = self.tokenizer(words, add_special_tokens=False).input_ids
-        self._bag = torch.tensor([tokens[0] for tokens in spellings if len(tokens) == 1])
+        self._bag = torch.tensor([each[0] for each in spellings if len(each) == 1], device=device)
 
     def run(self, task: Task) -> Run:
         return in_batches(self._generate, task.jobs, 1)
@@ -38,7 +38,7 @@ class PplmLoop(StockSystem):
         prompt = self.tokenizer.encode(job.prompt)
         text = list(prompt)
         _, plain_past = self._read(text[:-1], [])
-        past, norms = plain_past, torch.zeros(len(plain_past))
+        past, norms = plain_past, torch.zeros(len(plain_past), device=self.model.device)
         for _ in range(job.tokens):
             plain, plain_past = self._read(text[-1:], plain_past)
             past, norms = self._perturb(text[-1:], past, plain, norms)
@@ -61,12 +61,14 @@ class PplmLoop(StockSystem):
             gradients = torch.autograd.grad(loss, layers)
             norms = norms.maximum(torch.stack([gradient.norm() for gradient in gradients]))
             with torch.no_grad():
-                for layer, gradient, norm in zip(layers, gradients, norms, strict=True):
-                    layer -= gradient * (STEP_SIZE / (norm + 1e-15) ** GAMMA)
+                sizes = STEP_SIZE / (norms + 1e-15) ** GAMMA
+                for layer, gradient, size in zip(layers, gradients, sizes, strict=True):
+                    layer -= gradient * size
         return [layer.detach().unbind() for layer in layers], norms
 
     def _read(self, tokens: list[int], past: Past) -> tuple[Tensor, Past]:
         """The log-probabilities of the next token, and the longer past."""
         cache = DynamicCache(past or None)
-        logits = self.model(torch.tensor([tokens]), cache=cache, logits_to_keep=1).logits
+        ids = torch.tensor([tokens], device=self.model.device)
+        logits = self.model(ids, cache=cache, logits_to_keep=1).logits.float()
         return logits[0, -1].log_softmax(0), [(layer.keys, layer.values) for layer in cache.layers]

@@ -1,4 +1,4 @@
-"""transformers' `generate` in float32, on left-padded batches. It also runs under version 4.46."""
+"""transformers' `generate` on left-padded batches. It also runs under version 4.46."""
 
 import time
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ from benchmarks.speed.tasks import (
 )
 from benchmarks.stock import load_stock
 
-_OPTIONS: dict[str, dict[str, Any]] = {
+OPTIONS: dict[str, dict[str, Any]] = {
     "greedy": {},
     "top-p": {"do_sample": True, "top_p": TOP_P, "top_k": 0},
     "contrastive": {"top_k": CONTRASTIVE_K, "penalty_alpha": CONTRASTIVE_ALPHA},
@@ -32,11 +32,11 @@ _PLAIN = {"do_sample": False, "num_beams": 1, "no_repeat_ngram_size": 0, "repeti
 
 
 class StockSystem(System):
-    def __init__(self, model: str, threads: int) -> None:
+    def __init__(self, model: str, threads: int, device: str) -> None:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(True)
         torch.manual_seed(0)
-        self.model = load_stock(model)
+        self.model = load_stock(model, "float32" if device == "cpu" else "bfloat16").to(device)
         self.tokenizer = AutoTokenizer.from_pretrained(model)
 
 
@@ -48,13 +48,16 @@ class _Stopwatch(StoppingCriteria):
         self.first_token_seconds: float | None = None
 
     def __call__(self, input_ids: torch.Tensor, scores: object, **_: object) -> torch.Tensor:
-        self.first_token_seconds = self.first_token_seconds or time.perf_counter() - self._start
+        if not self.first_token_seconds:
+            # Waits for a GPU.
+            input_ids[0, -1].item()
+            self.first_token_seconds = time.perf_counter() - self._start
         return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
 
 
 class StockGenerate(StockSystem):
-    def __init__(self, model: str, threads: int) -> None:
-        super().__init__(model, threads)
+    def __init__(self, model: str, threads: int, device: str) -> None:
+        super().__init__(model, threads, device)
         self._has_encoder = self.model.config.is_encoder_decoder
         self.tokenizer.padding_side = "right" if self._has_encoder else "left"
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
@@ -64,13 +67,16 @@ class StockGenerate(StockSystem):
         jobs = sorted(task.jobs, key=lambda job: (job.tokens, len(job.prompt)))
         return in_batches(partial(self._generate, task.method), jobs, task.clients)
 
+    def more_options(self, jobs: Sequence[Job]) -> dict[str, Any]:
+        return {}
+
     @torch.inference_mode()
     def _generate(self, method: str, jobs: Sequence[Job]) -> list[Reply]:
         stopwatch, longest = _Stopwatch(), max(job.tokens for job in jobs)
         inputs = self.tokenizer([job.prompt for job in jobs], padding=True, return_tensors="pt")
         sequences = self.model.generate(
-            **inputs,
-            **_PLAIN | _OPTIONS[method],
+            **inputs.to(self.model.device),
+            **_PLAIN | OPTIONS[method] | self.more_options(jobs),
             min_new_tokens=longest,
             max_new_tokens=longest,
             pad_token_id=self.tokenizer.pad_token_id,

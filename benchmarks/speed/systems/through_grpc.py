@@ -14,10 +14,9 @@ from steerline import AsyncClient
 
 
 class ThroughGrpc(System):
-    def __init__(self, model: str, threads: int) -> None:
+    def __init__(self, model: str, threads: int, device: str) -> None:
         self._stack = ExitStack()
-        # The peers run on the CPU, so a GPU must not help. The rest is the default.
-        server = serve(model, "--device", "cpu", "--threads", str(threads))
+        server = serve(model, "--device", device, "--threads", str(threads))
         self._address, self.process = self._stack.enter_context(server)
         # One loop for all runs, as gRPC reports on cancelled calls after they end.
         self._loop = self._stack.enter_context(asyncio.Runner())

@@ -31,7 +31,7 @@ Models = Annotated[
 Plugins = Annotated[
     list[str] | None, Option("--plugin", help="A Python file or module with more methods. Repeats.")
 ]
-Precision = Annotated[str | None, Option(help="How weights are stored: auto, float16 or float32.")]
+Precision = Annotated[str | None, Option(help="auto, bfloat16, float16 or float32.")]
 
 
 @app.command()
@@ -43,7 +43,7 @@ def serve(
     models: Models = None,
     plugins: Plugins = None,
     precision: Precision = None,
-    device: Annotated[str | None, Option(help="A torch device, or auto.")] = None,
+    device: Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")] = None,
     threads: Annotated[int | None, Option(help="Threads for tensor work.")] = None,
     cache_size: Annotated[str | None, Option(help="The cache's budget, such as 2GiB.")] = None,
     max_rows: Annotated[
@@ -58,6 +58,9 @@ def serve(
     prompt_chunk: Annotated[int | None, Option(help="The most prompt tokens in a step.")] = None,
     stream_interval: Annotated[
         float | None, Option(help="The least seconds between two messages of a stream.")
+    ] = None,
+    compile: Annotated[
+        bool | None, Option(help="On a GPU, fuse each layer's operations. It slows the start.")
     ] = None,
     drain_seconds: Annotated[
         float | None, Option(help="How long running requests get to finish at shutdown.")

@@ -1,84 +1,15 @@
 """A request gets its oracle's text, whoever else joins, runs and leaves."""
 
 from hypothesis import given
-from hypothesis import strategies as st
 
-from steerline.v1.generation_pb2 import PRIORITY_BATCH, PRIORITY_LIVE
-from steerline.v1.methods_pb2 import (
-    Ban,
-    Beam,
-    Contrastive,
-    DiverseBeam,
-    Greedy,
-    NoRepeatNgram,
-    Pplm,
-    RepetitionPenalty,
-    Require,
-    Sample,
-    Stop,
-)
-from tests.tiny_models import ENGLISH
-from tests.workers.harness import PROMPTS, ask, examples
-
-# About 200 tokens, so that short texts attend apart from it.
-VERY_LONG = ENGLISH[:310]
-SEARCHES = [
-    (Greedy(), 1),
-    (Sample(top_p=0.7), 3),
-    (Sample(temperature=0.8, top_k=5), 1),
-    (Beam(beams=3), 2),
-    (DiverseBeam(groups=2, sibling_penalty=0.5), 3),
-    (Contrastive(k=3), 1),
-    (Contrastive(k=2, alpha=0.3), 1),
-]
-CONTROLS = [
-    RepetitionPenalty(penalty=2, include_prompt=True),
-    NoRepeatNgram(size=1),
-    Stop(strings=["e", "星"]),
-    Ban(words=["the", "猫"]),
-    Require(words=["moon"]),
-]
-STEERING = [
-    Pplm(words=["cat", "zed"], step_size=1, gamma=1, iterations=2),
-    Pplm(words=["月球"], step_size=0.5, iterations=2, window=3),
-    Pplm(words=["dog"], step_size=1, iterations=1),
-]
-
-
-@st.composite
-def members(draw):
-    """A request, the step at which it joins, and the one at which it is cancelled, if any."""
-    search, n = draw(st.sampled_from(SEARCHES))
-    request = ask(
-        draw(st.sampled_from([*PROMPTS, VERY_LONG])),
-        search,
-        *draw(st.lists(st.sampled_from(CONTROLS), max_size=2, unique_by=type)),
-        *filter(None, [draw(st.sampled_from([None] * 5 + STEERING))]),
-        n=n,
-        seed=draw(st.integers(0, 99)),
-        min_tokens=draw(st.sampled_from([0, 7])),
-        max_tokens=draw(st.integers(7, 10)),
-        priority=draw(st.sampled_from([PRIORITY_LIVE, PRIORITY_BATCH])),
-    )
-    joins, stays = draw(st.integers(0, 20)), draw(st.sampled_from([None] * 8 + [0, 2, 5, 15]))
-    return request, joins, None if stays is None else joins + stays
+from tests.workers.crowd import SEARCHES, VERY_LONG, check_crowd, crowds
+from tests.workers.harness import ask, examples
 
 
 @examples(12)
-@given(st.lists(members(), min_size=5, max_size=9))
+@given(crowds)
 def test_each_request_equals_its_oracle_in_a_random_crowd(served, crowd):
-    calls = {-1: served.submit(ask(VERY_LONG, Greedy(), min_tokens=12), stream=True)}
-    for step in range(36):
-        for index, (request, joins, leaves) in enumerate(crowd):
-            if step == joins:
-                calls[index] = served.submit(request, stream=True)
-            if step == leaves:
-                served.cancel(calls.pop(index))
-        served.step()
-    served.drain()
-    served.compare(list(calls.values()))
-    for call in calls.values():
-        assert call.streamed == [output.text for output in call.reply.outputs]
+    check_crowd(served, crowd)
 
 
 def test_very_unlike_lengths_run_side_by_side(served):

@@ -25,7 +25,7 @@ CONTROLS = [
 @pytest.mark.parametrize("search", SEARCHES, ids=lambda search: type(search).__name__)
 def test_each_requests_own_control_acts_as_in_the_oracle(served, search):
     choices = [[], *([control] for control in CONTROLS)]
-    requests = [ask(LONG, search, *controls, min_tokens=10, max_tokens=10) for controls in choices]
+    requests = [ask(LONG, search, *controls, min_tokens=14, max_tokens=14) for controls in choices]
     assert len({tokens_of(reply)[0] for reply in served.check(requests)}) > 1
 
 

@@ -1,17 +1,22 @@
-"""From logits to next tokens: each request's controls, then each search on all of its rows."""
+"""From logits to next tokens: the controls, then each search on all of its requests' rows.
+
+Starting a choice only queues work on the device. Finishing it takes the results from a download.
+"""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor
 
 from steerline.errors import invalid
-from steerline_workers.engine.generation import Generation
-from steerline_workers.engine.rows import Candidate
-from steerline_workers.methods.base import Group, LookAheadSearch, Stage
+from steerline_workers.engine.controlling import controlled
+from steerline_workers.engine.generation import Generation, Phase
+from steerline_workers.engine.rows import Candidate, Row
+from steerline_workers.engine.transfers import Download, upload
+from steerline_workers.methods.base import Group, Guess, LookAheadSearch, spans_of
 
 T = TypeVar("T")
 
@@ -23,83 +28,128 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterable[list[T
     return groups.values()
 
 
-def spans(generations: Sequence[Generation]) -> list[slice]:
-    """Where each request's rows lie among all of theirs."""
-    ends = accumulate((len(generation.rows) for generation in generations), initial=0)
-    return [slice(*pair) for pair in pairwise(ends)]
-
-
-def choose_tokens(generations: Sequence[Generation], logits: Tensor, steered: Tensor) -> None:
-    """Advances requests that use one search. `steered` is `logits` where nothing steered them."""
-    places = spans(generations)
-    try:
-        candidates = _propose(generations, logits, steered, strict=True)
-    except Exception as error:
-        if len(generations) == 1:
-            generations[0].fail(error)
-            return
-        # Alone, only the request at fault fails.
-        for generation, span in zip(generations, places, strict=True):
-            choose_tokens([generation], logits[span], steered[span])
-        return
-    for generation, span in zip(generations, places, strict=True):
-        try:
-            options = candidates[span]
-            if not all(options):
-                relaxed = _propose([generation], logits[span], steered[span], strict=False)
-                options = [own or other for own, other in zip(options, relaxed, strict=True)]
-            if not all(options):
-                raise invalid("methods: together they allow no token to come next")
-            generation.advance(options)
-        except Exception as error:
-            generation.fail(error)
-
-
-def keep_best_trials(generations: Sequence[Generation]) -> list[int]:
-    """For requests that use one look-ahead search: which trial each one keeps."""
-    group = _group(generations)
+def best_trials(generations: Sequence[Generation]) -> Tensor:
+    """For requests that use one look-ahead search: which of its rows each should keep."""
+    model = generations[0].model
+    winners = torch.zeros(len(generations), dtype=torch.long, device=model.device)
+    # A request that has just read its prompt has one row, which is no trial.
+    trying = [index for index, generation in enumerate(generations) if generation.rows[0].tokens]
+    if not trying:
+        return winners
+    group = _group([(generations[index], generations[index].rows) for index in trying])
     search: LookAheadSearch[Any] = group.methods[0]
+    values = search.rate(group, model.cosines_with_past([row.slots for row in group.rows]))
+    best = group.by_request(values, -math.inf).flatten(1).argmax(1)
+    if len(trying) == len(generations):
+        return best
+    return winners.index_copy_(0, upload(trying, model.device), best)
+
+
+class Offer:
+    """The logits of requests that use one search. `steered` is `logits` if nothing steered them.
+
+    There is a line for each row, or with `winners`, one for each request's winning trial.
+    """
+
+    def __init__(
+        self,
+        generations: Sequence[Generation],
+        logits: Tensor,
+        steered: Tensor,
+        winners: Tensor | None = None,
+    ) -> None:
+        self.generations, self.winners = generations, winners
+        self.logits, self.steered = logits, steered
+        self.rows = [g.rows if winners is None else g.rows[:1] for g in generations]
+        self.spans = spans_of(map(len, self.rows))
+
+    def alone(self, index: int) -> "Offer":
+        span, own = self.spans[index], slice(index, index + 1)
+        winners = None if self.winners is None else self.winners[own]
+        return Offer(self.generations[own], self.logits[span], self.steered[span], winners)
+
+
+class Choice:
+    def __init__(self, offer: Offer, *, foresees: bool = False, strict: bool = True) -> None:
+        self.offer = offer
+        self._search = search = offer.generations[0].search
+        log_probs = offer.logits.log_softmax(1)
+        scores = offer.steered
+        if search.scores_are_log_probs:
+            scores = log_probs if scores is offer.logits else scores.log_softmax(1)
+        scores = controlled(offer.generations, scores, offer.winners, strict=strict)
+        self._group = _group(zip(offer.generations, offer.rows, strict=True))
+        self._values, self._tokens = search.propose(self._group, scores)
+        self.results = [self._tokens, self._values, log_probs.gather(1, self._tokens)]
+        self.guess = self._guess() if foresees else None
+        """The rows that finishing is likely to give."""
+
+    def _guess(self) -> Guess | None:
+        winners, tokens = self.offer.winners, self._tokens
+        if winners is None:
+            return self._search.foresee(self._group, self._values, tokens)
+        counts = [generation.search.width for generation in self.offer.generations]
+        return Guess.by_request(counts, winners[:, None].expand_as(tokens), tokens)
+
+    def finish(self, download: Download) -> None:
+        """Advances the requests. Those that look ahead must have kept their trials by now."""
+        offer, candidates = self.offer, self._candidates(download)
+        for generation, span in zip(offer.generations, offer.spans, strict=True):
+            if generation.phase is Phase.DONE:
+                continue
+            try:
+                options = candidates[span]
+                if not all(options):
+                    alone = Offer([generation], offer.logits[span], offer.steered[span])
+                    options = _with_relaxed(options, alone)
+                generation.advance(options)
+            except Exception as error:
+                generation.fail(error)
+
+    def _candidates(self, download: Download) -> list[list[Candidate]]:
+        columns = zip(*(download[result] for result in self.results), strict=True)
+        return [
+            [Candidate(*each) for each in zip(*row, strict=True) if each[1] > -math.inf]
+            for row in columns
+        ]
+
+
+def start_choices(offer: Offer, *, foresees: bool = False) -> Iterator[Choice]:
     try:
-        cosines = generations[0].model.cosines_with_past([row.slots for row in group.rows])
-        values = search.rate(group, cosines).flatten().tolist()
+        choice = Choice(offer, foresees=foresees)
     except Exception as error:
-        if len(generations) > 1:
-            return [keep_best_trials([generation])[0] for generation in generations]
-        generations[0].fail(error)
-        return [0]
-    best = [values[span].index(max(values[span])) for span in spans(generations)]
-    for generation, index in zip(generations, best, strict=True):
-        try:
-            generation.keep_trial(index)
-        except Exception as error:
-            generation.fail(error)
-    return best
+        if len(offer.generations) == 1:
+            offer.generations[0].fail(error)
+            return
+    else:
+        yield choice
+        return
+    # Alone, only the request at fault fails.
+    for index in range(len(offer.generations)):
+        yield from start_choices(offer.alone(index), foresees=foresees)
 
 
-def _propose(
-    generations: Sequence[Generation], logits: Tensor, steered: Tensor, *, strict: bool
-) -> list[list[Candidate]]:
-    search = generations[0].search
-    log_probs = logits.log_softmax(1)
-    scores = steered
-    if search.scores_are_log_probs:
-        scores = log_probs if steered is logits else steered.log_softmax(1)
-    if any(generation.scoring for generation in generations):
-        scores = scores.clone()
-        for generation, span in zip(generations, spans(generations), strict=True):
-            for control in generation.scoring:
-                if strict or control.stage not in (Stage.CUT, Stage.FILTER):
-                    control.adjust(generation.rows, scores[span])
-    values, tokens = search.propose(_group(generations), scores)
-    columns = zip(
-        tokens.tolist(), values.tolist(), log_probs.gather(1, tokens).tolist(), strict=True
-    )
-    return [
-        [Candidate(*each) for each in zip(*row, strict=True) if each[1] > -math.inf]
-        for row in columns
-    ]
+def choose_tokens(offers: Iterable[Offer], device: torch.device) -> None:
+    choices = [choice for offer in offers for choice in start_choices(offer)]
+    download = Download([result for choice in choices for result in choice.results], device)
+    for choice in choices:
+        choice.finish(download)
 
 
-def _group(generations: Sequence[Generation]) -> Group[Any]:
-    rows = [row for generation in generations for row in generation.rows]
-    return Group(rows, [generation.search for generation in generations for _ in generation.rows])
+def _with_relaxed(options: Sequence[list[Candidate]], offer: Offer) -> list[list[Candidate]]:
+    """Where cuts and filters leave a row no token that the word rules allow, they give way."""
+    choice = Choice(offer, strict=False)
+    relaxed = choice._candidates(Download(choice.results, offer.logits.device))
+    filled = [own or other for own, other in zip(options, relaxed, strict=True)]
+    if not all(filled):
+        raise invalid("methods: together they allow no token to come next")
+    return filled
+
+
+def _group(members: Iterable[tuple[Generation, Sequence[Row]]]) -> Group[Any]:
+    rows: list[Row] = []
+    methods = []
+    for generation, own in members:
+        rows += own
+        methods += [generation.search] * len(own)
+    return Group(rows, methods)

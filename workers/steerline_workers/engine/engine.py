@@ -6,18 +6,27 @@ from typing import Protocol
 
 import torch
 
+from steerline.catalogue import pack
 from steerline.errors import invalid
+from steerline.v1 import methods_pb2
 from steerline.v1.engine_pb2 import EngineEvent, EngineReport
 from steerline.v1.generation_pb2 import GenerateRequest, ModelInfo, ModelLoad
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.generation import Generation, Phase, failure_of
-from steerline_workers.engine.intake import Intake
+from steerline_workers.engine.intake import Intake, check_cost
 from steerline_workers.engine.model.allocator import give_back_free_memory, keep_scratch_memory
-from steerline_workers.engine.model.loading import load_model
+from steerline_workers.engine.model.loading import load_models
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.scheduler import Scheduler
 from steerline_workers.engine.slices import SlicedWork
 from steerline_workers.engine.stepping import Stepper
+
+_WARM_UP = [
+    [methods_pb2.Greedy(), methods_pb2.RepetitionPenalty()],
+    [methods_pb2.Beam()],
+    [methods_pb2.Contrastive()],
+    [methods_pb2.Sample(temperature=2, top_k=10, top_p=0.9)],
+]
 
 
 class _Worker(Protocol):
@@ -41,23 +50,26 @@ class Engine:
     def __init__(self, config: EngineConfig) -> None:
         if config.threads:
             torch.set_num_threads(config.threads)
-        self._intake = Intake(config)
+        # Before the models, so that a faulty plug-in is refused at once.
+        self._intake = Intake(config.plugins, config.stream_interval)
         self.catalogue = self._intake.catalogue
-        names, device = list(dict.fromkeys(config.models)), _device(config.device)
-        share = config.cache_size // len(names)
-        self._models = {name: load_model(name, config.precision, device, share) for name in names}
+        self._models = {model.name: model for model in load_models(config)}
+        self._device = next(iter(self._models.values())).device
+        self._limits = limits = config.limits(on_gpu=self._device.type == "cuda")
         give_back_free_memory()
         keep_scratch_memory()
         self._schedulers: dict[str, Scheduler] = {}
         self._lanes: list[_Lane] = []
         for name, model in self._models.items():
-            scheduler = self._schedulers[name] = Scheduler(model.cache, config)
-            sliced = SlicedWork(model, scheduler, config.prompt_chunk)
-            stepper = Stepper(model, scheduler, sliced, config.prompt_chunk)
+            scheduler = self._schedulers[name] = Scheduler(model.cache, limits)
+            sliced = SlicedWork(model, scheduler, limits.prompt_chunk)
+            stepper = Stepper(model, scheduler, sliced, limits.prompt_chunk)
             self._lanes += [_Lane(stepper), _Lane(sliced)]
         self._clock = 0.0
         self._generations: dict[str, Generation] = {}
         self._report = EngineReport()
+        if self._device.type == "cuda":
+            self._warm_up()
 
     @property
     def models(self) -> list[ModelInfo]:
@@ -77,6 +89,7 @@ class Engine:
             if name not in self._models:
                 raise invalid(f"model: must be one of {', '.join(self._models)}, got {name!r}")
             generation = self._intake.accept(request_id, request, self._models[name], stream)
+            check_cost(generation, self._limits)
             self._schedulers[name].add(generation)
         except Exception as error:
             failure = failure_of(error, request_id)
@@ -110,22 +123,27 @@ class Engine:
                 event = generation.news(now)
             if event:
                 self._report.events.append(event)
+                if event.HasField("failure") and self._device.type == "cuda":
+                    # A fault inside a kernel ends all later ones. This raises, for a restart.
+                    torch.cuda.synchronize()
             if generation.phase is Phase.DONE:
                 self.cancel(generation.id)
         report, self._report = self._report, EngineReport()
         return report
 
+    def _warm_up(self) -> None:
+        """A kernel is compiled or loaded when it is first used, which would stall every stream."""
+        for name in self._models:
+            for index, methods in enumerate(_WARM_UP):
+                packed = [pack(method) for method in methods]
+                request = GenerateRequest(model=name, prompt="1 2", methods=packed, min_tokens=3)
+                request.max_tokens = request.min_tokens
+                self.submit(f"warm-up {index} of {name}", request)
+        while self.busy:
+            self.step()
+
     def _report_load(self, name: str) -> None:
         self._report.loads[name].CopyFrom(self._schedulers[name].load)
-
-
-def _device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError) as error:
-        raise invalid(f"device: cannot use {name!r}: {str(error).splitlines()[0]}") from None
 
 
 def _describe(model: Model, load: ModelLoad) -> ModelInfo:

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 import numpy as np
+import torch
 from google.protobuf.duration_pb2 import Duration
 from grpc import StatusCode
 
@@ -21,8 +22,8 @@ from steerline.v1.generation_pb2 import (
     Priority,
     StreamGenerateResponse,
 )
-from steerline_workers.engine.model.attention import Feed
 from steerline_workers.engine.model.cache import NO_SLOTS, Slots
+from steerline_workers.engine.model.feeds import Branches, Feed
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.rows import Candidate, Request, Row
 from steerline_workers.methods.base import GradientControl, LookAheadSearch, Search
@@ -66,11 +67,13 @@ class Generation:
         self._source_length = len(request.prompt) if model.has_encoder else 0
         # A request reserves all that it could need, so that it never stalls once it has begun.
         kept = 1 if self.looks_ahead else search.width
-        written = kept * (request.max_tokens - 1) + (search.width if self.looks_ahead else 0)
+        trials = search.width * (1 + model.runs_ahead) if self.looks_ahead else 0
+        written = kept * (request.max_tokens - 1) + trials
         self.slots_needed = self._source_length + len(self._opening) + written
 
         self._read = 0
         self._spare_slots: list[int] = []
+        self._parents: list[Row] = []
         self._settled: tuple[Row, ...] = ()
         self._finished: list[Row] = []
         self._outcome: GenerateResponse | Failure | None = None
@@ -79,6 +82,15 @@ class Generation:
         self._sent = [0] * request.n
         self._next_message = 0.0
         self._arrived = self._admitted = time.monotonic()
+
+    @property
+    def tokens_left(self) -> int:
+        return self.request.max_tokens - len(self.rows[0].tokens)
+
+    @property
+    def reads_after_next_token(self) -> bool:
+        """A text's last token is not read, unless it has to be tried."""
+        return self.tokens_left > (not self.looks_ahead)
 
     def admit(self, slots: Slots) -> None:
         self.slots, self._admitted = slots, time.monotonic()
@@ -99,15 +111,41 @@ class Generation:
     def read_rows(self) -> list[Feed]:
         """Gives each row's newest token a slot."""
         for row in self.rows:
-            row.slots = np.concatenate((row.slots, (self._spare_slots.pop(),)), dtype=np.int32)
+            row.slots = _appended(row.slots, self._spare_slots.pop())
         return [self.last_feed(row) for row in self.rows]
+
+    def branch(self, guesses: range) -> Branches:
+        """Sets slots aside for rows that are about to come from the present ones."""
+        self._parents = list(self.rows)
+        slots = [self._spare_slots.pop() for _ in guesses]
+        pasts = [row.slots for row in self.rows]
+        return Branches(pasts, slots, guesses, self.source, self.looks_ahead)
+
+    def take_branches(
+        self, branches: Branches, parents: Sequence[int], tokens: Sequence[int]
+    ) -> list[int] | None:
+        """Which branch each row is, which then counts as read; or None, if any is none of them."""
+        # A new row shares its parent's array of slots, and samples share their prompt's.
+        unused = {
+            (self._parents[parent].index, id(branches.pasts[parent]), token): index
+            for index, (parent, token) in enumerate(zip(parents, tokens, strict=True))
+        }
+        taken = [unused.pop((r.index, id(r.slots), r.tokens[-1]), -1) for r in self.rows]
+        if -1 in taken:
+            self._spare_slots += branches.slots
+            return None
+        for row, index in zip(self.rows, taken, strict=True):
+            row.slots = _appended(row.slots, branches.slots[index])
+        if len(taken) < len(branches.slots):
+            self._spare_slots += [slot for i, slot in enumerate(branches.slots) if i not in taken]
+        return taken
 
     def last_feed(self, row: Row) -> Feed:
         return Feed(row.tokens[-1:] or self._opening[-1:], row.slots, self.source, self.looks_ahead)
 
     def keep_trial(self, index: int) -> None:
-        best = self.rows.pop(index)
-        self._spare_slots += [int(row.slots[-1]) for row in reversed(self.rows)]
+        best = self.rows[index]
+        self._spare_slots += [row.slots.item(-1) for row in self.rows[::-1] if row is not best]
         self._settle([best])
 
     def advance(self, candidates: Sequence[Sequence[Candidate]]) -> None:
@@ -186,9 +224,19 @@ class Generation:
 def failure_of(error: Exception, request_id: str) -> Failure:
     if isinstance(error, SteerlineError):
         return Failure(code=error.code.name, message=error.message)
+    if isinstance(error, torch.OutOfMemoryError):
+        logger.warning("Request %s found no free memory on the device", request_id)
+        message = "the GPU ran out of memory; retry, or lower the server's cache_size"
+        return Failure(code=StatusCode.RESOURCE_EXHAUSTED.name, message=message)
     logger.error("Request %s failed", request_id, exc_info=error)
     message = f"request {request_id} failed with {type(error).__name__}; the server's log has more"
     return Failure(code=StatusCode.INTERNAL.name, message=message)
+
+
+def _appended(slots: Slots, slot: int) -> Slots:
+    longer = np.empty(len(slots) + 1, np.int32)
+    longer[:-1], longer[-1] = slots, slot
+    return longer
 
 
 def _duration(seconds: float) -> Duration:

@@ -9,7 +9,7 @@ from steerline.catalogue import Catalogue, traits_of
 from steerline.errors import invalid
 from steerline.v1.generation_pb2 import GenerateRequest
 from steerline.wording import shown
-from steerline_workers.config import EngineConfig
+from steerline_workers.config import Limits
 from steerline_workers.engine.generation import Generation
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.rows import Request
@@ -19,9 +19,9 @@ from steerline_workers.plugins import load_methods
 
 
 class Intake:
-    def __init__(self, config: EngineConfig) -> None:
-        self._config = config
-        methods, plugin_files = load_methods(config.plugins)
+    def __init__(self, plugins: Sequence[str], stream_interval: float) -> None:
+        self._stream_interval = stream_interval
+        methods, plugin_files = load_methods(plugins)
         self.catalogue = Catalogue(plugin_files)
         self._methods = {traits_of(method.params_type).name: method for method in methods}
 
@@ -53,28 +53,27 @@ class Intake:
         _read_prompt(message, request, model)
         for method in (search, *request.controls):
             method.prepare()
-        interval = self._config.stream_interval if stream else None
-        generation = Generation(request_id, model, request, search, message.priority, interval)
-        self._check_cost(generation)
-        return generation
+        interval = self._stream_interval if stream else None
+        return Generation(request_id, model, request, search, message.priority, interval)
 
-    def _check_cost(self, generation: Generation) -> None:
-        config, width = self._config, generation.search.width
-        max_tokens, capacity = generation.request.max_tokens, generation.model.cache.capacity
-        passes = 1 + (generation.steering.passes if generation.steering else 0)
-        if width > config.max_rows:
-            raise invalid(f"a request may use {config.max_rows} rows (n, beams or k), got {width}")
-        if (cost := width * max_tokens * passes) > config.max_cost:
-            raise invalid(
-                f"a request may cost {config.max_cost}, got {cost}: {width} rows (n, beams or k) "
-                f"× {max_tokens} max_tokens × {passes} model passes for each token"
-            )
-        if generation.slots_needed > capacity:
-            raise invalid(
-                f"max_tokens: with the prompt and {width} rows (n, beams or k), it needs "
-                f"{generation.slots_needed} tokens of cache, and this model's cache holds "
-                f"{capacity}; ask for less, or raise the server's cache_size"
-            )
+
+def check_cost(generation: Generation, limits: Limits) -> None:
+    width = generation.search.width
+    max_tokens, capacity = generation.request.max_tokens, generation.model.cache.capacity
+    passes = 1 + (generation.steering.passes if generation.steering else 0)
+    if width > limits.max_rows:
+        raise invalid(f"a request may use {limits.max_rows} rows (n, beams or k), got {width}")
+    if (cost := width * max_tokens * passes) > limits.max_cost:
+        raise invalid(
+            f"a request may cost {limits.max_cost}, got {cost}: {width} rows (n, beams or k) "
+            f"× {max_tokens} max_tokens × {passes} model passes for each token"
+        )
+    if generation.slots_needed > capacity:
+        raise invalid(
+            f"max_tokens: with the prompt and {width} rows (n, beams or k), it needs "
+            f"{generation.slots_needed} tokens of cache, and this model's cache holds "
+            f"{capacity}; ask for less, or raise the server's cache_size"
+        )
 
 
 def _refuse_two_gradient_controls(controls: Sequence[Method[Any]]) -> None:

@@ -12,6 +12,8 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
     They lie within the k best blocks. A block's maximum is vectorised, and a top-k is not.
     """
+    if k == 1 and scores.is_cuda:
+        return scores.max(1, keepdim=True)
     blocks = scores.unflatten(1, (-1, BLOCK))
     if 4 * k > blocks.shape[1]:
         return scores.topk(min(k, scores.shape[1]))

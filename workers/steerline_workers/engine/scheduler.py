@@ -6,7 +6,7 @@ from grpc import StatusCode
 
 from steerline.errors import SteerlineError
 from steerline.v1.generation_pb2 import ModelLoad
-from steerline_workers.config import EngineConfig
+from steerline_workers.config import Limits
 from steerline_workers.engine.generation import Generation, Phase
 from steerline_workers.engine.model.cache import Cache
 
@@ -15,9 +15,9 @@ _BULK_SHARE = 0.75
 
 
 class Scheduler:
-    def __init__(self, cache: Cache, config: EngineConfig) -> None:
+    def __init__(self, cache: Cache, limits: Limits) -> None:
         self._cache = cache
-        self._config = config
+        self._limits = limits
         self._live: dict[str, Generation] = {}
         self._bulk: dict[str, Generation] = {}
         self.running: list[Generation] = []
@@ -33,7 +33,7 @@ class Scheduler:
 
     def add(self, generation: Generation) -> None:
         queue = self._live if generation.is_live else self._bulk
-        if len(queue) >= self._config.max_waiting:
+        if len(queue) >= self._limits.max_waiting:
             message = f"{len(queue)} requests already wait for {generation.model.name}; retry later"
             raise SteerlineError(StatusCode.RESOURCE_EXHAUSTED, message)
         queue[generation.id] = generation
@@ -62,4 +62,4 @@ class Scheduler:
     def _fit(self, generations: Sequence[Generation], share: float) -> bool:
         rows = sum(generation.search.width for generation in generations)
         slots = sum(generation.slots_needed for generation in generations)
-        return rows <= share * self._config.max_rows and slots <= share * self._cache.capacity
+        return rows <= share * self._limits.max_rows and slots <= share * self._cache.capacity

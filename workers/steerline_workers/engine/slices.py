@@ -8,14 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.choosing import choose_tokens, grouped, spans
+from steerline_workers.engine.choosing import Offer, choose_tokens, grouped
 from steerline_workers.engine.generation import Generation, Phase
-from steerline_workers.engine.model.attention import Feed
+from steerline_workers.engine.model.feeds import Feed
 from steerline_workers.engine.model.gradients import Past, prepare_gradients
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.rows import Row
 from steerline_workers.engine.scheduler import Scheduler
-from steerline_workers.methods.base import GradientControl, Group
+from steerline_workers.engine.transfers import Fence, upload
+from steerline_workers.methods.base import GradientControl, Group, spans_of
 
 # These bound the memory of one batch of gradients: its rows, and rows × length × passes.
 _MOST_STEERED_ROWS = 32
@@ -43,6 +44,7 @@ class SlicedWork:
         self._tasks: deque[_Task] = deque()
         self._logits: dict[Generation, Tensor] = {}
         """Of the requests that wait to be steered, or are being."""
+        self._fence = Fence(model.device)
 
     @property
     def has_work(self) -> bool:
@@ -60,7 +62,15 @@ class SlicedWork:
         self._logits = {
             g: logits for g, logits in self._logits.items() if g.phase is Phase.STEERING
         }
+        if not self._logits:
+            return
         busy = {task.kind for task in self._tasks}
+        # Where passes run ahead, the last batch may take two steps to come back.
+        busy |= {
+            _steering_kind(g)
+            for g in self._scheduler.running
+            if g.steering and g.phase is Phase.WRITING and g.rows[0].tokens
+        }
         for group in grouped(self._logits, _steering_kind):
             if (kind := _steering_kind(group[0])) not in busy:
                 self._tasks.append(_Task(kind, group, self._steer))
@@ -87,6 +97,13 @@ class SlicedWork:
                 self._tasks.extend(
                     _Task(task.kind, [generation], task.run) for generation in wanted
                 )
+        self._keep_pace()
+
+    def _keep_pace(self) -> None:
+        """A slice is timed by the host, and must not leave a long queue on the device."""
+        previous, self._fence = self._fence, Fence(self._model.device)
+        shared = any(g.phase in (Phase.READING, Phase.WRITING) for g in self._scheduler.running)
+        (self._fence if shared else previous).wait()
 
     def _start_encoding(self) -> None:
         if any(task.kind == _ENCODING for task in self._tasks):
@@ -114,6 +131,8 @@ class SlicedWork:
             generation for generation in generations if generation.phase is Phase.STEERING
         ]
         logits = torch.cat([self._logits[generation] for generation in generations])
+        spans = spans_of(len(generation.rows) for generation in generations)
+        places = dict(zip(generations, spans, strict=True))
         yield from prepare_gradients(self._model)
 
         steered, size = logits.clone(), self._model.vocabulary.size
@@ -124,16 +143,17 @@ class SlicedWork:
             past = Past(
                 self._model, [g.last_feed(row) for g, row in zip(owners, rows, strict=True)]
             )
-            steered[batch, :size] = yield from group.methods[0].steer(
-                group, past, logits[batch, :size]
-            )
+            lines = upload(batch, logits.device)
+            own = yield from group.methods[0].steer(group, past, logits[lines, :size])
+            steered[:, :size].index_copy_(0, lines, own)
 
-        places = dict(zip(generations, spans(generations), strict=True))
         waiting = [generation for generation in generations if generation.phase is Phase.STEERING]
         with torch.inference_mode():
-            for alike in grouped(waiting, lambda generation: type(generation.search)):
-                own = [torch.cat([each[places[g]] for g in alike]) for each in (logits, steered)]
-                choose_tokens(alike, *own)
+            offers = [
+                Offer(alike, *(torch.cat([t[places[g]] for g in alike]) for t in (logits, steered)))
+                for alike in grouped(waiting, lambda generation: type(generation.search))
+            ]
+            choose_tokens(offers, logits.device)
 
 
 def _steering_kind(generation: Generation) -> Hashable:

@@ -1,15 +1,29 @@
-"""The ordinary step: one forward pass over every row of a model, then each request's choice."""
+"""The ordinary step: one forward pass over every row of a model, then each request's choice.
 
-from collections.abc import Sequence
+On a device with a queue, the next pass is started before this step's tokens reach the host. The
+host then extends rows, sends news and runs controls while the device computes.
+"""
+
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
-from steerline_workers.engine.choosing import choose_tokens, grouped, keep_best_trials, spans
+from steerline_workers.engine.choosing import Offer, best_trials, grouped, start_choices
+from steerline_workers.engine.foresight import Foresight
 from steerline_workers.engine.generation import Generation, Phase
-from steerline_workers.engine.model.attention import Feed
+from steerline_workers.engine.model.feeds import Feed, Guesses
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.scheduler import Scheduler
 from steerline_workers.engine.slices import SlicedWork
+from steerline_workers.engine.transfers import Download, upload
+
+
+class _Pass(NamedTuple):
+    states: Tensor
+    places: dict[Generation, Sequence[int]]
+    """For each request, which hidden state belongs to each of its rows."""
 
 
 class Stepper:
@@ -20,6 +34,8 @@ class Stepper:
         self._scheduler = scheduler
         self._sliced = sliced
         self._prompt_chunk = prompt_chunk
+        self._ahead: _Pass | None = None
+        self._involved: list[Generation] = []
 
     @property
     def has_work(self) -> bool:
@@ -27,52 +43,117 @@ class Stepper:
 
     @torch.inference_mode()
     def work(self) -> None:
-        feeds, places = self._gather_feeds()
+        ahead, self._ahead = self._ahead, None
+        self._involved = [g for g in ahead.places if g.phase is not Phase.DONE] if ahead else []
         try:
-            self._step(feeds, places)
+            if current := ahead if self._involved else self._read():
+                self._step(current)
         except Exception as error:
             # Methods' faults are caught request by request; this one is the model's.
-            for generation in places:
-                generation.fail(error)
+            for generation in self._involved:
+                if generation.phase is not Phase.DONE:
+                    generation.fail(error)
 
-    def _gather_feeds(self) -> tuple[list[Feed], dict[Generation, Sequence[int]]]:
-        """What to read, and for each request, which feed gives each of its rows a hidden state."""
+    def _read(
+        self, undecided: Container[Generation] = (), guesses: Guesses | None = None
+    ) -> _Pass | None:
         feeds: list[Feed] = []
-        places: dict[Generation, Sequence[int]] = {}
+        owners: dict[Generation, Sequence[int]] = {}
         budget = self._prompt_chunk
         for generation in self._scheduler.running:
-            if generation.phase is Phase.WRITING:
-                places[generation] = range(len(feeds), len(feeds) + len(generation.rows))
+            if generation.phase is Phase.WRITING and generation not in undecided:
+                owners[generation] = range(len(feeds), len(feeds) + len(generation.rows))
                 feeds += generation.read_rows()
             elif generation.phase is Phase.READING and budget:
                 feed = generation.read_prompt(budget)
                 budget -= len(feed.tokens)
-                places[generation] = [len(feeds)] * len(generation.rows)
+                owners[generation] = [len(feeds)] * len(generation.rows)
                 feeds.append(feed)
-        return feeds, places
+        if not (feeds or guesses):
+            return None
+        self._involved += owners
+        states, ends = self._model.read(feeds, guesses)
+        return _Pass(states, {g: [ends[index] for index in own] for g, own in owners.items()})
 
-    def _step(self, feeds: list[Feed], places: dict[Generation, Sequence[int]]) -> None:
-        states = self._model.read(feeds)
+    def _step(self, current: _Pass) -> None:
+        offers = self._offers(current)
+        plain = [offer for offer in offers if not offer.generations[0].steering]
+        runs_ahead = self._model.runs_ahead
+        choices = [each for offer in plain for each in start_choices(offer, foresees=runs_ahead)]
+        results = [result for choice in choices for result in choice.results]
+        results += [offer.winners for offer in offers if offer.winners is not None]
 
-        # Only the winning trial goes through the output layer.
-        trying = [g for g in places if g.looks_ahead and g.rows and g.rows[0].tokens]
-        for group in grouped(trying, lambda generation: type(generation.search)):
-            for generation, best in zip(group, keep_best_trials(group), strict=True):
-                places[generation] = [places[generation][best]]
+        foresight = Foresight(choices) if runs_ahead else None
+        download = Download(results + (foresight.results if foresight else []), self._model.device)
+        ahead = None
+        if foresight and foresight.pays:
+            ahead = self._read({g for o in offers for g in o.generations}, foresight.branch())
+        download.fence.wait()
 
-        writing = [generation for generation in places if generation.phase is Phase.WRITING]
-        groups = grouped(writing, lambda g: None if g.steering else type(g.search))
-        wanted = [place for group in groups for g in group for place in places[g]]
-        if not wanted:
-            return
-        logits = self._model.output_layer(
-            states if len(wanted) == len(feeds) == 1 else states[wanted]
-        )
-        sizes = [sum(len(generation.rows) for generation in group) for group in groups]
-        for group, own in zip(groups, logits.split(sizes), strict=True):
-            if group[0].steering:
-                for generation, span in zip(group, spans(group), strict=True):
-                    self._sliced.steer(generation, own[span])
-            else:
-                choose_tokens(group, own, own)
+        for offer in offers:
+            self._keep_trials(offer, download)
+            if offer.generations[0].steering:
+                self._hand_over(offer)
+        for choice in choices:
+            choice.finish(download)
+        if foresight and ahead:
+            ahead.places.update(foresight.confirm(download))
+        self._ahead = ahead
         self._sliced.start_steering()
+
+    def _offers(self, current: _Pass) -> list[Offer]:
+        """Each search's logits. Of a request's trials, only the best meets the output layer."""
+        writing = [generation for generation in current.places if generation.phase is Phase.WRITING]
+        groups = grouped(writing, lambda g: (type(g.search), g.steering is None))
+        rated = [each for group in groups for each in _with_winners(group)]
+        if not rated:
+            return []
+        wanted = []
+        for group, winners in rated:
+            own = [current.places[generation] for generation in group]
+            if winners is None:
+                wanted.append(upload([place for each in own for place in each], self._model.device))
+            else:
+                most = max(map(len, own))
+                table = [[*each, *[each[0]] * (most - len(each))] for each in own]
+                wanted.append(upload(table, winners.device).gather(1, winners[:, None])[:, 0])
+        places = wanted[0] if len(wanted) == 1 else torch.cat(wanted)
+        logits = self._model.output_layer(current.states.index_select(0, places))
+        parts = logits.split_with_sizes([len(each) for each in wanted])
+        return [
+            Offer(group, own_logits, own_logits, winners)
+            for (group, winners), own_logits in zip(rated, parts, strict=True)
+        ]
+
+    @staticmethod
+    def _keep_trials(offer: Offer, download: Download) -> None:
+        if offer.winners is None:
+            return
+        for generation, index in zip(offer.generations, download[offer.winners], strict=True):
+            try:
+                if generation.phase is Phase.WRITING:
+                    generation.keep_trial(index)
+            except Exception as error:
+                generation.fail(error)
+
+    def _hand_over(self, offer: Offer) -> None:
+        for generation, span in zip(offer.generations, offer.spans, strict=True):
+            if generation.phase is Phase.WRITING:
+                self._sliced.steer(generation, offer.logits[span])
+
+
+def _with_winners(
+    generations: Sequence[Generation],
+) -> Iterator[tuple[Sequence[Generation], Tensor | None]]:
+    try:
+        winners = best_trials(generations) if generations[0].looks_ahead else None
+    except Exception as error:
+        if len(generations) == 1:
+            generations[0].fail(error)
+            return
+    else:
+        yield generations, winners
+        return
+    # Alone, only the request at fault fails.
+    for generation in generations:
+        yield from _with_winners([generation])

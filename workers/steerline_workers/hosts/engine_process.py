@@ -28,6 +28,8 @@ def serve(host: socket.socket, config: EngineConfig) -> None:
     # The collector would otherwise walk every object of torch and transformers, mid-stream.
     gc.collect()
     gc.freeze()
+    # Rows come and go by the thousand, and are in no cycle.
+    gc.set_threshold(20_000)
     host.sendall(
         frame(EngineGreeting(models=engine.models, plugin_files=engine.catalogue.plugin_files))
     )

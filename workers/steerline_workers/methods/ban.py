@@ -3,17 +3,17 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import accumulate
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from steerline.v1 import methods_pb2
+from steerline_workers.engine.edits import Edits, Tokens
 from steerline_workers.engine.model.vocabulary import Vocabulary, is_unspaced
 from steerline_workers.engine.rows import Row
-from steerline_workers.methods.base import Control, Stage
+from steerline_workers.methods.base import EditingControl, Stage
 from steerline_workers.methods.words import is_letter, tidy
 
 # Byte 0xFF is in no UTF-8 text, so no word can match across it.
@@ -23,17 +23,16 @@ _LONGEST_CHARACTER = 4
 _LONGEST_GAPS = 64
 
 
-class Ban(Control[methods_pb2.Ban]):
+class Ban(EditingControl[methods_pb2.Ban]):
     params_type = methods_pb2.Ban
     stage = Stage.WORD_RULE
 
     def prepare(self) -> None:
         self.words = _banned_words(self.request.vocabulary, tidy(self.params.words, "ban.words"))
 
-    def adjust(self, rows: Sequence[Row], scores: Tensor) -> None:
-        for row, row_scores in zip(rows, scores, strict=True):
-            for tokens in self.words.completions(row.text, row.pending):
-                row_scores.index_fill_(0, tokens.to(scores.device), -torch.inf)
+    def edit(self, row: Row, edits: Edits) -> None:
+        for tokens in self.words.completions(row.text, row.pending):
+            edits.forbid(tokens)
 
     def allows_stop(self, text: str) -> bool:
         return not self.words.ends(text)
@@ -48,7 +47,7 @@ class BannedWords:
         self._forms = {_fold(word.encode()) for word in words}
         self._longest = max(map(len, self._forms)) + _LONGEST_CHARACTER
         inside = {token for form in self._forms for token in self._pieces.holding(form)}
-        self._inside = _tensor(inside)
+        self._inside = _array(inside)
         self._forms_by_start: defaultdict[bytes, set[bytes]] = defaultdict(set)
         for word in words:
             for start, form in _splits(word):
@@ -61,7 +60,7 @@ class BannedWords:
         cuts = range(len(tail))
         return any(tail[cut:] in self._forms and not _joins(tail[:cut], tail[cut:]) for cut in cuts)
 
-    def completions(self, text: str, pending: bytes) -> Iterator[Tensor]:
+    def completions(self, text: str, pending: bytes) -> Iterator[Tokens]:
         yield self._inside
         tail = self._tail(text) + pending
         # A token's leading space counts for nothing after another, or after spaced-out Chinese.
@@ -76,8 +75,8 @@ class BannedWords:
         """Enough of a text's end, folded, to hold the longest word and what comes before it."""
         return _fold(text[-self._longest - _LONGEST_GAPS :].encode())
 
-    def _find_finishers(self, start: bytes, follows_letter: bool, drops_space: bool) -> Tensor:
-        return _tensor({
+    def _find_finishers(self, start: bytes, follows_letter: bool, drops_space: bool) -> Tokens:
+        return _array({
             token
             for form in self._forms_by_start[start]
             if not (follows_letter and _starts_with_letter(form))
@@ -149,5 +148,5 @@ def _joins(left: bytes, right: bytes) -> bool:
     return _ends_in_letter(left) and _starts_with_letter(right)
 
 
-def _tensor(tokens: set[int]) -> Tensor:
-    return torch.tensor(list(tokens), dtype=torch.long)
+def _array(tokens: set[int]) -> Tokens:
+    return np.fromiter(tokens, np.int64)

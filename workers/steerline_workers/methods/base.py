@@ -3,23 +3,35 @@
 A method object belongs to one request. Hooks that take a `Group` are class methods: the engine
 calls them once for all the requests that use the method, so they must not change any state
 before they are sure to succeed.
+
+No hook should read a tensor's values, or make one from a list except by `upload`. On a GPU, either
+waits for the forward pass that the hook is meant to overlap.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from functools import cached_property
+from itertools import accumulate, groupby, pairwise
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
-import torch
+import numpy as np
 from google.protobuf.message import Message
 from torch import Tensor
 
+from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.model.gradients import Past
 from steerline_workers.engine.rows import Candidate, Request, Row
+from steerline_workers.engine.transfers import upload
 
 P = TypeVar("P", bound=Message)
 M = TypeVar("M", bound="Method[Any]")
+
+
+def spans_of(sizes: Iterable[int]) -> list[slice]:
+    """Where parts of these sizes lie in their join."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 @dataclass(frozen=True)
@@ -31,8 +43,43 @@ class Group(Generic[M]):
 
     def column(self, value: Callable[[M], float]) -> Tensor:
         """A parameter for each row, [rows, 1]."""
-        values = [[value(method)] for method in self.methods]
-        return torch.tensor(values, dtype=torch.float32, device=self.rows[0].request.device)
+        return self.per_row([value(method) for method in self.methods])
+
+    def per_row(self, values: Sequence[float]) -> Tensor:
+        """A number for each row, [rows, 1]."""
+        return upload(values, self.rows[0].request.device, np.float32)[:, None]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each request's rows lie."""
+        return spans_of(len(list(own)) for _, own in groupby(self.methods))
+
+    def by_request(self, lines: Tensor, padding: float) -> Tensor:
+        """From [rows, columns] to [requests, most rows, columns]."""
+        sizes = [span.stop - span.start for span in self.spans]
+        most = max(sizes)
+        if most * len(sizes) > len(lines):
+            places = [index * most + row for index, size in enumerate(sizes) for row in range(size)]
+            padded = lines.new_full((most * len(sizes), lines.shape[1]), padding)
+            lines = padded.index_copy_(0, upload(places, lines.device), lines)
+        return lines.unflatten(0, (-1, most))
+
+
+class Guess(NamedTuple):
+    """The rows that a step is likely to give."""
+
+    spans: Sequence[slice]
+    """Where each request's lie in the tensors."""
+    parents: Tensor
+    """Which of its request's rows each one continues."""
+    tokens: Tensor
+
+    @classmethod
+    def by_request(cls, counts: Sequence[int], parents: Tensor, tokens: Tensor) -> Self:
+        """From tensors with a line for each request, whose first `counts` places are meant."""
+        most = tokens.shape[1]
+        spans = [slice(i * most, i * most + min(count, most)) for i, count in enumerate(counts)]
+        return cls(spans, parents.flatten(), tokens.flatten())
 
 
 class Method(Generic[P]):
@@ -73,6 +120,17 @@ class Search(Method[P], ABC):
         """The rows that follow from this request's unfinished ones."""
         return [row.extend(options[0]) for row, options in zip(rows, candidates, strict=True)]
 
+    @classmethod
+    def foresee(cls, group: Group[Self], values: Tensor, tokens: Tensor) -> Guess | None:
+        """From what `propose` gave, the rows that `advance` is likely to return, if that is known.
+
+        A GPU starts to read them at once. A wrong guess costs time, and changes no result.
+        """
+        if cls.advance is not Search.advance:
+            return None
+        parents = [row for span in group.spans for row in range(span.stop - span.start)]
+        return Guess(group.spans, upload(parents, tokens.device), tokens[:, 0])
+
     def results(self, finished: Sequence[Row]) -> list[tuple[Row, float]]:
         """The outputs and their scores, from all the finished rows that `advance` returned."""
         ordered = sorted(finished, key=lambda row: row.index)
@@ -80,7 +138,10 @@ class Search(Method[P], ABC):
 
 
 class LookAheadSearch(Search[P]):
-    """A search whose rows are trials: the model reads them all, and only the best is kept."""
+    """A search whose rows are trials: the model reads them all, and only the best is kept.
+
+    In `propose`, a request has one row, which is any of its trials, and the best trial's scores.
+    """
 
     @classmethod
     @abstractmethod
@@ -108,6 +169,8 @@ class Control(Method[P]):
 
     stage: ClassVar[Stage | None] = None
     """When `adjust` runs, if it is to run at all."""
+    reads_text: ClassVar[bool] = True
+    """Whether what it does to the scores depends on more of a row than its length."""
 
     def rewrite(self, prompt: str) -> str:
         return prompt
@@ -125,6 +188,14 @@ class Control(Method[P]):
     def unsettled(self, text: str) -> int:
         """How many characters at the end a later stop might remove. Streams hold them back."""
         return 0
+
+
+class EditingControl(Control[P], ABC):
+    """Notes its changes to the scores, so that all requests' are made together."""
+
+    @abstractmethod
+    def edit(self, row: Row, edits: Edits) -> None:
+        """Runs in place of `adjust`."""
 
 
 class GradientControl(Control[P], ABC):

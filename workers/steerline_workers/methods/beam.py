@@ -1,5 +1,6 @@
 """Beam search, with the rules of transformers for finishing and for stopping."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Self, TypeVar
 
@@ -9,7 +10,8 @@ from steerline.v1 import methods_pb2
 from steerline.v1.generation_pb2 import FINISH_REASON_STOP
 from steerline_workers.engine.ranking import top_k
 from steerline_workers.engine.rows import Candidate, Row
-from steerline_workers.methods.base import Group, Search
+from steerline_workers.engine.transfers import upload
+from steerline_workers.methods.base import Group, Guess, Search
 
 P = TypeVar("P", methods_pb2.Beam, methods_pb2.DiverseBeam)
 
@@ -100,6 +102,20 @@ class Beam(BeamSearch[methods_pb2.Beam]):
 
     def advance(self, rows: Sequence[Row], candidates: Sequence[Sequence[Candidate]]) -> list[Row]:
         return self._beams.step(self._options(rows, candidates))
+
+    @classmethod
+    def foresee(cls, group: Group[Self], values: Tensor, tokens: Tensor) -> Guess:
+        """Each request's best candidates that are no end mark."""
+        totals = values + group.per_row([row.score for row in group.rows])
+        for end in group.rows[0].request.vocabulary.ends:
+            totals.masked_fill_(tokens == end, -math.inf)
+        widths = [group.methods[span.start].width for span in group.spans]
+        best = group.by_request(totals, -math.inf).flatten(1).topk(max(widths)).indices
+        # Padding is picked only where a request runs out of candidates.
+        last_rows = upload([[span.stop - span.start - 1] for span in group.spans], best.device)
+        parents = (best // tokens.shape[1]).minimum(last_rows)
+        picked = group.by_request(tokens, 0).flatten(1).gather(1, best)
+        return Guess.by_request(widths, parents, picked)
 
     def results(self, finished: Sequence[Row]) -> list[tuple[Row, float]]:
         best = distinct(self._beams.finished)[: self.request.n]

@@ -1,5 +1,6 @@
 """Contrastive search (Su et al. 2022)."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -28,5 +29,5 @@ class Contrastive(LookAheadSearch[methods_pb2.Contrastive]):
     @classmethod
     def rate(cls, group: Group[Self], cosines: Tensor) -> Tensor:
         alpha = group.column(lambda method: method.params.alpha)
-        probability = cosines.new_tensor([[row.score] for row in group.rows]).exp()
+        probability = group.per_row([math.exp(row.score) for row in group.rows])
         return (1 - alpha) * probability - alpha * cosines.amax(1, keepdim=True)

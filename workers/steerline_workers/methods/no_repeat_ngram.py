@@ -1,28 +1,24 @@
 """Forbids a run of tokens that has appeared before."""
 
-from collections.abc import Sequence
-
-import torch
-from torch import Tensor
-
 from steerline.v1 import methods_pb2
+from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.rows import Row
-from steerline_workers.methods.base import Control, Stage
+from steerline_workers.methods.base import EditingControl, Stage
 
 
-class NoRepeatNgram(Control[methods_pb2.NoRepeatNgram]):
+class NoRepeatNgram(EditingControl[methods_pb2.NoRepeatNgram]):
     params_type = methods_pb2.NoRepeatNgram
     stage = Stage.FILTER
 
     def prepare(self) -> None:
-        prompt = self.request.prompt if self.params.include_prompt else []
-        self._prompt = torch.tensor([prompt], dtype=torch.long, device=self.request.device)
+        self._prompt = tuple(self.request.prompt if self.params.include_prompt else ())
 
-    def adjust(self, rows: Sequence[Row], scores: Tensor) -> None:
-        written = self._prompt.new_tensor([row.tokens for row in rows])
-        tokens = torch.cat((self._prompt.expand(len(rows), -1), written), 1)
-        size, length = self.params.size, tokens.shape[1]
-        if length >= size:
-            runs = tokens.unfold(1, size, 1)
-            repeats = (runs[..., :-1] == tokens[:, None, length - size + 1 :]).all(2)
-            scores.scatter_add_(1, runs[..., -1], torch.where(repeats, -torch.inf, 0.0))
+    def edit(self, row: Row, edits: Edits) -> None:
+        tokens, lead = self._prompt + row.tokens, self.params.size - 1
+        if not lead:
+            edits.forbid(tokens)
+        elif len(tokens) > lead:
+            tail, last = tokens[-lead:], tokens[-1]
+            # Few places follow the same last token, and only those need a closer look.
+            ends = [end for end, token in enumerate(tokens[lead - 1 : -1], lead) if token == last]
+            edits.forbid([tokens[end] for end in ends if tokens[end - lead : end] == tail])

@@ -11,14 +11,16 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from steerline.errors import invalid
 from steerline.v1 import methods_pb2
-from steerline_workers.engine.model.gradients import Past, Shift
+from steerline_workers.engine.model.gradients import Past
+from steerline_workers.engine.model.passes import Shift
 from steerline_workers.engine.model.vocabulary import Vocabulary
+from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import GradientControl, Group
 from steerline_workers.methods.words import spell, tidy
 
@@ -88,7 +90,7 @@ class Pplm(GradientControl[methods_pb2.Pplm]):
         for _ in range(group.methods[0].params.iterations):
             steered = past.logits(shift, differentiable=True).log_softmax(1)
             yield
-            on_topic = (steered[owners, bags] + padding).logsumexp(1)
+            on_topic = (steered.index_select(0, owners).gather(1, bags) + padding).logsumexp(1)
             divergence = (steered.exp() * (steered - unsteered)).sum(1, keepdim=True)
             gradient = past.gradient((kl_scale * divergence).sum() - on_topic.sum(), window)
             norms = torch.maximum(norms, gradient.norm())
@@ -105,14 +107,14 @@ class Pplm(GradientControl[methods_pb2.Pplm]):
 
 def _bag_table(group: Group[Any], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """For every bag of every row: the row, the bag's tokens, and -inf where they are padding."""
-    owners, bags = zip(
-        *(
-            ([index], torch.tensor(bag.tokens_after(row.tokens)))
-            for index, (row, method) in enumerate(zip(group.rows, group.methods, strict=True))
-            for bag in method.bags
-        ),
-        strict=True,
-    )
-    table = pad_sequence(list(bags), batch_first=True, padding_value=-1).to(device)
-    padding = torch.where(table < 0, -torch.inf, 0.0)
-    return torch.tensor(owners, device=device), table.clamp_min(0), padding
+    owners = [index for index, method in enumerate(group.methods) for _ in method.bags]
+    bags = [
+        bag.tokens_after(row.tokens)
+        for row, method in zip(group.rows, group.methods, strict=True)
+        for bag in method.bags
+    ]
+    table = np.full((len(bags), max(map(len, bags))), -1)
+    for line, tokens in zip(table, bags, strict=True):
+        line[: len(tokens)] = tokens
+    padding = upload(np.where(table < 0, -np.inf, 0), device, np.float32)
+    return upload(owners, device), upload(table.clip(0), device), padding

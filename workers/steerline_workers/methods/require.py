@@ -6,18 +6,21 @@ words are all that is allowed.
 """
 
 import re
-from collections.abc import Sequence
 from functools import cache
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from steerline.errors import invalid
 from steerline.v1 import methods_pb2
+from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.rows import Row
+from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.ban import Ban
-from steerline_workers.methods.base import Control, Stage
+from steerline_workers.methods.base import EditingControl, Stage
 from steerline_workers.methods.words import Spelling, is_letter, progress, spell, tidy, whole_word
 
 # The bonus reaches `boost` once a word has been waiting for this many tokens.
@@ -26,7 +29,7 @@ _MOST_OWED_BYTES = 3
 _BROKEN = _MOST_OWED_BYTES + 1
 
 
-class Require(Control[methods_pb2.Require]):
+class Require(EditingControl[methods_pb2.Require]):
     params_type = methods_pb2.Require
     stage = Stage.WORD_RULE
 
@@ -46,15 +49,11 @@ class Require(Control[methods_pb2.Require]):
             )
         self._pace = min(_SLOWEST_PACE, self._deadline / len(self._words))
 
-    def adjust(self, rows: Sequence[Row], scores: Tensor) -> None:
-        for row, row_scores in zip(rows, scores, strict=True):
-            self._adjust_row(row, row_scores)
-
     def allows_stop(self, text: str) -> bool:
         return all(pattern.search(text) for pattern in self._words.values())
 
-    def _adjust_row(self, row: Row, scores: Tensor) -> None:
-        step, vocabulary = len(row.tokens), self.request.vocabulary
+    def edit(self, row: Row, edits: Edits) -> None:
+        step, vocabulary, device = len(row.tokens), self.request.vocabulary, self.request.device
         found = {spelling: pattern.search(row.text) for spelling, pattern in self._words.items()}
         missing = [spelling for spelling, match in found.items() if not match]
         # The tokens of the words that one more letter would undo, as "s" undoes "cat".
@@ -66,24 +65,23 @@ class Require(Control[methods_pb2.Require]):
         begun = {spelling: self._begun(row, spelling, at_stake) for spelling in missing}
         furthest = max(begun.values(), default=0)
         wanted = list({spelling[furthest] for spelling in missing if begun[spelling] == furthest})
-        kept = scores[wanted]
 
         spare_steps = self._deadline - step - sum(map(len, missing))
         if missing and (furthest or spare_steps <= 0):
-            scores.fill_(-torch.inf)
-            scores[wanted] = kept
+            edits.forbid_all()
+            edits.change(wanted, torch.add, 0)
             return
         if at_stake:
-            scores.masked_fill_(_continues_word(vocabulary, len(scores), scores.device), -torch.inf)
+            edits.forbid_marked(_continues_word(vocabulary, device))
         if missing:
-            scores[vocabulary.ends] = -torch.inf
+            edits.forbid(vocabulary.ends)
             waited = step / (self._pace * (len(found) - len(missing) + 1))
             # A word must not break into a character, so none is begun that cannot be finished.
             if row.pending or spare_steps <= _MOST_OWED_BYTES:
-                owed = _bytes_owed(vocabulary, _owed(row.pending, 0), len(scores), scores.device)
-                scores.masked_fill_(owed >= min(spare_steps, _BROKEN), -torch.inf)
+                owed, too_many = _owed(row.pending, 0), min(spare_steps, _BROKEN)
+                edits.forbid_marked(_leaves_owing(vocabulary, owed, too_many, device))
             if not row.pending:
-                scores[wanted] = kept + self.params.boost * waited
+                edits.change(wanted, torch.add, self.params.boost * waited)
 
     def _begun(self, row: Row, spelling: Spelling, at_stake: int) -> int:
         """A word is started afresh if going on with it would undo more than it saves."""
@@ -101,11 +99,11 @@ class Require(Control[methods_pb2.Require]):
 
 
 @cache
-def _continues_word(vocabulary: Vocabulary, width: int, device: torch.device) -> Tensor:
+def _continues_word(vocabulary: Vocabulary, device: torch.device) -> Tensor:
     """Marks the tokens that start with a letter, or with part of a character that may be one."""
     starts = (piece.decode(errors="replace")[:1] for piece in vocabulary.pieces)
     marks = [bool(is_letter(start)) or start == "\ufffd" for start in starts]
-    return torch.tensor(marks + [False] * (width - len(marks)), device=device)
+    return upload(marks, device, bool)
 
 
 def _owed(data: bytes, owed: int) -> int:
@@ -119,6 +117,11 @@ def _owed(data: bytes, owed: int) -> int:
 
 
 @cache
-def _bytes_owed(vocabulary: Vocabulary, owed: int, width: int, device: torch.device) -> Tensor:
-    counts = [_owed(piece, owed) for piece in vocabulary.pieces]
-    return torch.tensor(counts + [0] * (width - len(counts)), device=device)
+def _bytes_owed(vocabulary: Vocabulary, owed: int) -> NDArray[np.int64]:
+    return np.array([_owed(piece, owed) for piece in vocabulary.pieces])
+
+
+@cache
+def _leaves_owing(vocabulary: Vocabulary, owed: int, least: int, device: torch.device) -> Tensor:
+    """Marks the tokens after which a character lacks at least so many bytes."""
+    return upload(_bytes_owed(vocabulary, owed) >= least, device, bool)

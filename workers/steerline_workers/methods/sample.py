@@ -1,8 +1,6 @@
 """Sampling with temperature, top-k and top-p."""
 
 import math
-from collections.abc import Sequence
-from itertools import count
 from typing import Self
 
 import torch
@@ -11,7 +9,6 @@ from torch import Tensor
 from steerline.v1 import methods_pb2
 from steerline_workers.engine.draws import draw
 from steerline_workers.engine.ranking import top_k
-from steerline_workers.engine.rows import Row
 from steerline_workers.methods.base import Group, Search
 
 
@@ -33,29 +30,8 @@ class Sample(Search[methods_pb2.Sample]):
             weights *= torch.ge(scores, floor, out=torch.empty_like(scores))
             weights /= weights.sum(1, keepdim=True)
 
-        tokens = draw(weights, group.rows)
+        top_p = None
         if any(params.top_p < 1 for params in settings):
             top_p = group.column(lambda m: m.params.top_p if m.params.top_p < 1 else math.inf)
-            _redraw_outside_nucleus(tokens, weights, top_p, group.rows)
+        tokens = draw(weights, group.rows, top_p)
         return scores.gather(1, tokens), tokens
-
-
-def _redraw_outside_nucleus(
-    tokens: Tensor, weights: Tensor, top_p: Tensor, rows: Sequence[Row]
-) -> None:
-    """Top-p without a sort.
-
-    A token is in the nucleus if the likelier ones hold less than top_p. If they hold more, they
-    include the whole nucleus, so a draw among them is still in proportion.
-    """
-    unsure = torch.arange(len(rows), device=tokens.device)
-    for attempt in count(1):
-        drawn = weights.gather(1, tokens[unsure])
-        # Comparing into floats is vectorised, and into booleans it is not.
-        likelier = torch.gt(weights, drawn, out=torch.empty_like(weights)).mul_(weights)
-        mass = likelier.sum(1)
-        outside = ((mass >= top_p[unsure, 0]) & (mass > 0)).nonzero()[:, 0]
-        if not len(outside):
-            return
-        unsure, weights = unsure[outside], likelier[outside]
-        tokens[unsure] = draw(weights, [rows[index] for index in unsure.tolist()], attempt)

@@ -10,35 +10,14 @@ from safetensors.torch import load_file
 
 from steerline.errors import SteerlineError
 from steerline.v1.methods_pb2 import Beam, Contrastive, Greedy, Pplm, Sample
-from tests.tiny_models import CONTEXT, byte_tokenizer, save
+from tests.tiny_models import GROUPED, SMALL, maker, save
 from tests.workers.harness import LONG, PROMPTS, Served, ask, start, tokens_of
 
-SMALL = {
-    "hidden_size": 32,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "max_position_embeddings": CONTEXT,
-    "intermediate_size": 64,
-    "initializer_range": 0.25,
-}
-GROUPED = SMALL | {"num_key_value_heads": 2}
 GATED_T5 = {
     "d_model": 32, "d_kv": 8, "d_ff": 64, "num_layers": 2, "num_heads": 4,
     "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False, "decoder_start_token_id": 0,
     "initializer_factor": 0.7,
 }  # fmt: skip
-
-
-def maker(kind, settings, spare_ids=0, loader=None):
-    def make():
-        tokenizer = byte_tokenizer(["<pad>", "</s>"], eos_token="</s>")
-        ids = {"bos_token_id": 1, "eos_token_id": 1, "pad_token_id": 0}
-        size = len(tokenizer) + spare_ids
-        config = transformers.AutoConfig.for_model(kind, vocab_size=size, **ids, **settings)
-        auto = "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
-        return getattr(transformers, loader or auto).from_config(config), tokenizer
-
-    return make
 
 
 def refusal(name, **settings):

@@ -1,17 +1,17 @@
-"""Float16 weights, and the plain tensor operations that devices other than the CPU use."""
+"""Float16 weights on a CPU."""
 
 import pytest
 import torch
 
 from steerline.errors import SteerlineError
-from steerline.v1.methods_pb2 import Beam, Contrastive, Greedy, Pplm, Sample
-from steerline_workers.engine.model import lookup
+from steerline.v1.methods_pb2 import Beam, Greedy, Pplm
 from tests.tiny_models import llama, save, scale
-from tests.workers.harness import FAMILIES, LONG, PROMPTS, Served, ask, start, tokens_of
+from tests.workers.harness import DEVICE, FAMILIES, LONG, PROMPTS, Served, ask, start, tokens_of
 
 PPLM = Pplm(words=["cat"], step_size=1, gamma=1)
 needs_float16 = pytest.mark.skipif(
-    torch.backends.quantized.engine not in ("x86", "fbgemm"), reason="needs an x86 CPU"
+    DEVICE != "cpu" or torch.backends.quantized.engine not in ("x86", "fbgemm"),
+    reason="needs an x86 CPU",
 )
 
 
@@ -56,12 +56,12 @@ def test_auto_is_float16_unless_that_damages_the_model(tiny_models, tmp_path):
         start(folder, precision="float16")
 
 
-@pytest.mark.parametrize("family", ["llama", "t5"])
-def test_the_path_for_other_devices_equals_the_oracles(tiny_models, family, monkeypatch):
-    monkeypatch.setattr(lookup, "InPlaceLookup", lookup.Lookup)
-    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: False)
-    served = Served(start(tiny_models[family], prompt_chunk=16))
-    methods = [[Beam(beams=2), PPLM], [Sample(top_p=0.8)], [Contrastive()], [Greedy(), PPLM]]
-    served.check(
-        ask(prompt, *each, max_tokens=6) for prompt, each in zip(PROMPTS, methods, strict=True)
-    )
+def test_a_precision_that_the_device_lacks_is_refused(tiny_models):
+    with pytest.raises(SteerlineError, match="bfloat16 needs a GPU"):
+        start(tiny_models["gpt2"], precision="bfloat16", device="cpu")
+
+
+@pytest.mark.parametrize("device", ["cuda:99", "gpu", "meta"])
+def test_a_device_that_is_not_there_is_refused(tiny_models, device):
+    with pytest.raises(SteerlineError, match=f"device: .*'{device}'"):
+        start(tiny_models["gpt2"], device=device)

@@ -24,19 +24,23 @@ class Geometry:
     key_heads: int
     head_size: int
     state_size: int
+    dtype: torch.dtype
 
     @property
     def bytes_per_slot(self) -> int:
-        return 4 * (2 * self.layers * self.key_heads * self.head_size + self.state_size)
+        numbers = 2 * self.layers * self.key_heads * self.head_size
+        return numbers * self.dtype.itemsize + self.state_size * torch.float32.itemsize
 
 
 class Pool:
     """A vector for each head and slot. Each head's lie together, so a sequence reads in order."""
 
-    def __init__(self, heads: int, slots: int, size: int, device: torch.device) -> None:
+    def __init__(
+        self, heads: int, slots: int, size: int, dtype: torch.dtype, device: torch.device
+    ) -> None:
         self.heads, self.slots, self.size, self.device = heads, slots, size, device
         # Left empty, a page costs no memory until it is first written.
-        self.by_head = torch.empty(heads, slots, size, device=device)
+        self.by_head = torch.empty(heads, slots, size, dtype=dtype, device=device)
         self.by_head[:, PADDING_SLOT] = 0
         # Views cost as much as small products do, so each is made once.
         self._by_slot = self.by_head.transpose(0, 1)
@@ -52,19 +56,20 @@ class Pool:
 
 
 class Cache:
-    def __init__(self, geometry: Geometry, budget: int, device: torch.device) -> None:
+    def __init__(self, geometry: Geometry, capacity: int, device: torch.device) -> None:
         self.geometry = geometry
-        size = max(budget // geometry.bytes_per_slot, 1)
+        size = capacity + 1
         self.keys, self.values = (
             [
-                Pool(geometry.key_heads, size, geometry.head_size, device)
+                Pool(geometry.key_heads, size, geometry.head_size, geometry.dtype, device)
                 for _ in range(geometry.layers)
             ]
             for _ in range(2)
         )
-        self.states = Pool(1, size, geometry.state_size, device)
+        # A model's states point much the same way, so their cosines need all of float32.
+        self.states = Pool(1, size, geometry.state_size, torch.float32, device)
         """The last layer's output at unit length, for the sequences that ask for it."""
-        self.capacity = self.available = size - 1
+        self.capacity = self.available = capacity
         self._is_free = np.arange(size) != PADDING_SLOT
 
     def reserve(self, count: int) -> Slots:

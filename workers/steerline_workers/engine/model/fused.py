@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from steerline_workers.engine.model.attention import Batch
+from steerline_workers.engine.model.attention import Batch, attend
 from steerline_workers.engine.model.linear import PackedLinear
 
 _GELU_SCALE = 2 * math.sqrt(2 / math.pi)
@@ -32,10 +32,13 @@ class RmsNorm(nn.Module):
     def __init__(self, stock: Any) -> None:
         super().__init__()
         size = len(stock.weight)
+        self._weight, self._epsilon = stock.weight, stock.variance_epsilon
         self._gain = stock.weight * math.sqrt(size)
         self._floor = stock.weight.new_tensor(math.sqrt(size * stock.variance_epsilon))
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_cuda:
+            return functional.rms_norm(x, x.shape[-1:], self._weight, self._epsilon)
         length = torch.linalg.vector_norm(x, 2, -1, True)
         return torch.mul(x / length.hypot(self._floor), self._gain)
 
@@ -61,7 +64,7 @@ class RotaryAttention(nn.Module):
         super().__init__()
         self.project = _stacked(stock.q_proj, stock.k_proj, stock.v_proj, half=half)
         self.output = _stacked(stock.o_proj, half=half)
-        self._layer, self._scale, self._size = stock.layer_idx, stock.scaling, stock.head_dim
+        self.layer_idx, self._scale, self._size = stock.layer_idx, stock.scaling, stock.head_dim
         heads, key_heads = (len(each.weight) // self._size for each in (stock.q_proj, stock.k_proj))
         self._turned_and_values = heads + key_heads, key_heads
         self._queries_and_keys = heads, key_heads
@@ -79,7 +82,7 @@ class RotaryAttention(nn.Module):
         turned, values = heads.split_with_sizes(self._turned_and_values, 1)
         turned = torch.addcmul(turned * cos, turned.roll(self._size // 2, 2), signed_sin)
         queries, keys = turned.split_with_sizes(self._queries_and_keys, 1)
-        attended = batch.attend(self._layer, queries, keys, values, self._scale)
+        attended = attend(self, batch, queries, keys, values, self._scale)
         return self.output(attended.reshape(1, count, -1)), None
 
 

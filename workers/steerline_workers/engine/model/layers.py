@@ -39,6 +39,8 @@ def speed_up(model: nn.Module, *, half: bool) -> None:
     # Packing is single-threaded, and most of a start-up.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         list(pool.map(swap, list(_swappable(model))))
+    if not next(model.parameters()).is_cpu:
+        return
     # What is left would otherwise keep the whole checkpoint mapped.
     for tensor in (*model.parameters(), *model.buffers()):
         tensor.data = tensor.data.clone()

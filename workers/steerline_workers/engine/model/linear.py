@@ -1,6 +1,6 @@
 """Linear layers on packed weights: the only file that uses torch's private CPU operators.
 
-Stock matrix products repack their weights on every call, which dominates a small batch.
+On a CPU, stock matrix products repack their weights on every call, which dominates a small batch.
 """
 
 from collections.abc import Callable
@@ -37,11 +37,18 @@ def _pack(weight: Tensor, bias: Tensor | None, half: bool) -> _Product:
         packed = torch.ops.mkldnn._reorder_linear_weight(weight, 32)
         multiply = torch.ops.mkldnn._linear_pointwise.default._op
         return _Product(lambda x: multiply(x, packed, bias, "none", [], ""), packed.to_dense)
+    if bias is not None and bias.dtype != weight.dtype:
+        return _Product(lambda x: torch.mm(x, weight.T, bias.dtype).add_(bias), lambda: weight)
+    # The compiler takes a parameter's shape as fixed.
+    weight = nn.Parameter(weight, requires_grad=False)
     return _Product(lambda x: functional.linear(x, weight, bias), lambda: weight)
 
 
 class PackedLinear(nn.Module):
-    """`x @ weight.T + bias` for a frozen weight, differentiable in `x`."""
+    """`x @ weight.T + bias` for a frozen weight, differentiable in `x`.
+
+    On a GPU, a float32 bias gives float32 results whatever the weight's type.
+    """
 
     # T5 looks at this to choose a dtype.
     weight = None
@@ -56,7 +63,7 @@ class PackedLinear(nn.Module):
         """Packed on first use, as it doubles the layer's memory and only gradients need it."""
         weight = self._unpack()
         if not weight.is_cpu:
-            return lambda x: x @ weight
+            return lambda x: x.to(weight.dtype) @ weight
         # In parts, as an output layer's transposed copy would be a large share of all memory.
         columns = weight.split(max(_MOST_TRANSPOSED // len(weight) // 64, 1) * 64, 1)
         parts = [_pack(part.T, None, self._half).apply for part in columns]

@@ -1,6 +1,9 @@
 """Loads a model for the engine, or refuses it."""
 
 import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +14,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from steerline.errors import SteerlineError
-from steerline_workers.config import Precision
+from steerline.errors import SteerlineError, invalid
+from steerline_workers.config import EngineConfig, Precision
+from steerline_workers.engine.cpu.model import CpuModel
 from steerline_workers.engine.model.attention import IMPLEMENTATION
+from steerline_workers.engine.model.budget import cache_tokens
 from steerline_workers.engine.model.cache import Cache
 from steerline_workers.engine.model.families import ENCODER_DECODERS, DecoderOnly
 from steerline_workers.engine.model.layers import speed_up
@@ -29,34 +34,89 @@ logger = logging.getLogger(__name__)
 _MOST_CHANGED_TOKENS = 0.003
 # Far above rounding, and far below what a wrong position or mask does to a trained model.
 _MOST_LOGIT_ERROR = {"float32": 0.02, "float16": 0.5}
+# In bfloat16 the stock model is itself noisy, by a share of its logits' spread.
+_MOST_RELATIVE_ERROR = 0.25
+_LEAST_CACHE_TOKENS = 64
 
 
-def load_model(name: str, precision: Precision, device: torch.device, cache_bytes: int) -> Model:
+def load_models(config: EngineConfig) -> list[Model]:
     transformers.logging.set_verbosity_error()
+    device, models = _device(config.device), []
+    for name in dict.fromkeys(config.models):
+        with _refusing(name):
+            models.append(_load(name, config.precision, device))
+    limits = config.limits(on_gpu=device.type == "cuda")
+    for model, tokens in zip(models, cache_tokens(models, config.cache_size, limits), strict=True):
+        with _refusing(model.name):
+            if tokens < _LEAST_CACHE_TOKENS:
+                raise ValueError(f"its share of cache_size holds only {tokens} tokens")
+            model.open(tokens, limits, compiles=config.compile)
+    return models
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
+        raise invalid(f"device: must be auto, cpu, cuda or cuda:N, got {name!r}")
+    if name == "cpu":
+        return torch.device(name)
+    index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
+    if index >= count:
+        raise invalid(f"device: cannot use {name!r}: torch sees {count} GPUs")
+    # Kernels and graphs go to the current device.
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def _refusing(name: str) -> Iterator[None]:
     try:
-        if precision == "float16" and not has_float16_weights(device):
-            raise ValueError("float16 weights need an x86 CPU; use float32")
-        half = precision != "float32" and has_float16_weights(device)
-        model, trial = _build(name, half, device, cache_bytes)
-        error, changed = trial.compare(model)
-        faithful = changed <= _MOST_CHANGED_TOKENS and error <= _MOST_LOGIT_ERROR["float16"]
-        if half and precision == "auto" and not faithful:
-            del model, trial
-            return load_model(name, "float32", device, cache_bytes)
-        if not error <= _MOST_LOGIT_ERROR[model.precision]:
-            raise ValueError(f"in {model.precision}, the engine's logits are off by {error:.2g}")
+        yield
     except SteerlineError:
         raise
     except Exception as error:
         logger.debug("Loading %s failed", name, exc_info=True)
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        if isinstance(error, torch.OutOfMemoryError):
+            reason = "its weights and its share of cache_size do not fit in the GPU's free memory"
         message = f"cannot serve the model {name!r}: {reason}"
         raise SteerlineError(StatusCode.FAILED_PRECONDITION, message) from error
+
+
+def _load(name: str, wanted: Precision, device: torch.device) -> Model:
+    precision = _precision(wanted, device)
+    model, trial = _build(name, precision, device)
+    error, relative, changed = trial.compare(model)
+    if precision == "bfloat16":
+        if not relative <= _MOST_RELATIVE_ERROR:
+            raise ValueError(f"in bfloat16, the engine's logits are off by {relative:.0%}")
+        return model
+    is_close = error <= _MOST_LOGIT_ERROR[precision]
+    is_faithful = is_close and changed <= _MOST_CHANGED_TOKENS
+    if (wanted, precision) == ("auto", "float16") and not is_faithful:
+        del model, trial
+        return _load(name, "float32", device)
+    if not is_close:
+        raise ValueError(f"in {precision}, the engine's logits are off by {error:.2g}")
     return model
 
 
-def _build(name: str, half: bool, device: torch.device, cache_bytes: int) -> tuple[Model, Trial]:
-    stock = _load_stock(name).to(device)
+def _precision(wanted: Precision, device: torch.device) -> str:
+    has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    smaller = "bfloat16" if has_bfloat16 else "float16" if has_float16_weights(device) else None
+    if wanted == "auto":
+        return smaller or "float32"
+    if wanted not in ("float32", smaller):
+        needed = "an x86 CPU" if wanted == "float16" else "a GPU from Ampere on"
+        raise ValueError(f"{wanted} needs {needed}; use auto or float32")
+    return wanted
+
+
+def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Trial]:
+    half = precision == "float16"
+    stock = _load_stock(name, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+    stock.to(device)
     family_type = ENCODER_DECODERS.get(stock.config.model_type, DecoderOnly)
     weight, bias = family_type.output_layer(stock)
     tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
@@ -67,21 +127,24 @@ def _build(name: str, half: bool, device: torch.device, cache_bytes: int) -> tup
         if hasattr(module, "config"):
             module.config._attn_implementation = IMPLEMENTATION
     family = family_type(stock)
-    cache = Cache(trial.geometry(family.heads), cache_bytes, device)
-    if cache.capacity < trial.slots_needed:
-        raise ValueError(f"its share of cache_size holds only {cache.capacity} tokens")
+    cache = Cache(trial.geometry(family.heads), trial.slots_needed, device)
     output_layer = _output_layer(weight, bias, vocabulary.size, trial.mean_state, half)
     if half and family_type is DecoderOnly:
         stock.get_input_embeddings().half()
     speed_up(family.body, half=half)
-    precision = "float16" if half else "float32"
-    architecture = stock.config.model_type
-    return Model(
-        name, architecture, precision, device, vocabulary, family, output_layer, cache
-    ), trial
+    parts = device, vocabulary, family, output_layer, cache
+    return model_type(device)(name, stock.config.model_type, precision, *parts), trial
 
 
-def _load_stock(name: str) -> Any:
+def model_type(device: torch.device) -> type[Model]:
+    if device.type == "cpu":
+        return CpuModel
+    from steerline_workers.engine.cuda.model import CudaModel
+
+    return CudaModel
+
+
+def _load_stock(name: str, dtype: torch.dtype) -> Any:
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise ValueError("there is no such folder")
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -90,7 +153,7 @@ def _load_stock(name: str) -> Any:
     loader: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     stock, report = loader.from_pretrained(
         name,
-        dtype=torch.float32,
+        dtype=dtype,
         attn_implementation="eager",
         use_safetensors=True,
         trust_remote_code=False,
@@ -128,7 +191,7 @@ def _output_layer(
     weight: Tensor, bias: Tensor | None, size: int, mean_state: Tensor, half: bool
 ) -> PackedLinear:
     weight = weight[:size]
-    bias = weight.new_zeros(size) if bias is None else bias[:size]
+    bias = (weight.new_zeros(size) if bias is None else bias[:size]).float()
     if half:
         # A few hidden units are huge and nearly constant. Putting back what rounding takes from
         # an average state halves GPT-2's error, at no cost for each token.

@@ -1,23 +1,35 @@
 """A loaded model: reads tokens into its cache, and turns hidden states into logits."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from steerline_workers.engine.model.attention import DecoderBatch, EncoderBatch, Feed
+from steerline_workers.config import Limits
+from steerline_workers.engine.model.attention import EncoderBatch
 from steerline_workers.engine.model.cache import Cache, Slots
 from steerline_workers.engine.model.families import EncoderDecoder, Family
+from steerline_workers.engine.model.feeds import Feed, Guesses
 from steerline_workers.engine.model.linear import PackedLinear
-from steerline_workers.engine.model.lookup import look_up
+from steerline_workers.engine.model.lookup import Lookup, slot_table
+from steerline_workers.engine.model.passes import LastTokens, Passes, ShiftedReader
 from steerline_workers.engine.model.vocabulary import Vocabulary
+from steerline_workers.engine.transfers import upload
 
 
 @dataclass(eq=False)
-class Model:
+class Model(ABC):
+    """Each kind of device has its own."""
+
+    lookup_type: ClassVar[type[Lookup]]
+    runs_ahead: ClassVar[bool] = False
+    """Whether the device has a queue, so that it pays to read guesses."""
+
     name: str
     architecture: str
     precision: str
@@ -25,26 +37,32 @@ class Model:
     vocabulary: Vocabulary
     family: Family
     output_layer: PackedLinear
-    """Gives logits for whole blocks of ids, with -inf for those past the vocabulary."""
+    """Gives float32 logits for whole blocks of ids, with -inf for those past the vocabulary."""
     cache: Cache
+
+    def __post_init__(self) -> None:  # noqa: B027
+        """For a device's own state."""
 
     @property
     def has_encoder(self) -> bool:
         return isinstance(self.family, EncoderDecoder)
 
-    def read(self, feeds: Sequence[Feed]) -> Tensor:
-        """One forward pass. Returns the hidden state of each feed's last token."""
-        # Like lengths go together, as attention pads each run of them to its longest.
-        order = sorted(range(len(feeds)), key=lambda index: _shape(feeds[index]))
-        ordered = [feeds[index] for index in order]
-        batch = DecoderBatch(ordered, self.cache, self.family.decoder_bias)
-        states = self.family.decode(*self.inputs(ordered), batch)
-        if any(feed.keeps_states for feed in feeds):
-            self.cache.states.write(batch.written, normalize(states)[:, None])
-        if len(states) == 1:
-            return states
-        ends = dict(zip(order, accumulate(len(feed.tokens) for feed in ordered), strict=True))
-        return states[[ends[index] - 1 for index in range(len(feeds))]]
+    def open(self, cache_tokens: int, limits: Limits, *, compiles: bool) -> None:
+        """Gets ready to serve."""
+        self.cache = Cache(self.cache.geometry, cache_tokens, self.device)
+
+    @abstractmethod
+    def read(
+        self, feeds: Sequence[Feed], guesses: Guesses | None = None
+    ) -> tuple[Tensor, list[int]]:
+        """One forward pass: its hidden states, and where each feed's last token lies among them.
+
+        The guessed rows' states come first. The next pass may overwrite them all.
+        """
+
+    def shifted_reader(self, feeds: Sequence[Feed]) -> ShiftedReader:
+        """Reads the feeds' last tokens again, as often as a gradient control likes."""
+        return Passes(self, LastTokens.of(feeds, self.device))
 
     def inputs(self, feeds: Sequence[Feed]) -> tuple[Tensor, Tensor]:
         """The feeds' tokens and their positions."""
@@ -53,7 +71,7 @@ class Model:
         for feed in feeds:
             tokens += feed.tokens
             positions += range(len(feed.slots) - len(feed.tokens), len(feed.slots))
-        return torch.tensor(tokens, device=self.device), torch.tensor(positions, device=self.device)
+        return upload(tokens, self.device), upload(positions, self.device)
 
     def encode(self, sources: Sequence[Feed]) -> Generator[None, None, list[Tensor]]:
         """The encoder's output for each source, a layer at a time."""
@@ -66,20 +84,18 @@ class Model:
     def store_source(self, states: Tensor, slots: Slots) -> None:
         """Caches the keys and values through which the decoder sees an encoder's output."""
         assert isinstance(self.family, EncoderDecoder)
-        places = torch.from_numpy(slots).to(self.device, torch.long)
+        places = upload(slots, self.device)
         pools = zip(self.cache.keys, self.cache.values, strict=True)
         for projections, pair in zip(self.family.source_projections, pools, strict=True):
             for project, pool in zip(projections.children(), pair, strict=True):
                 pool.write(places, project(states).unflatten(1, (pool.heads, -1)))
 
+    def keep_states(self, states: Tensor, slots: Tensor) -> None:
+        self.cache.states.write(slots, normalize(states.float())[:, None])
+
     def cosines_with_past(self, sequences: Sequence[Slots]) -> Tensor:
         """Each sequence's last hidden state against its earlier ones; -inf at the padding."""
         pool = self.cache.states
-        last = pool.as_rows[[int(slots[-1]) for slots in sequences]]
-        return look_up([slots[:-1] for slots in sequences], 1, pool).scores(pool, last[:, None])[
-            :, 0
-        ]
-
-
-def _shape(feed: Feed) -> tuple[int, int, int]:
-    return len(feed.tokens), len(feed.source), len(feed.slots)
+        last = pool.read(upload([slots.item(-1) for slots in sequences], self.device))
+        table = upload(slot_table([slots[:-1] for slots in sequences]), self.device, np.int32)
+        return self.lookup_type(table, 1, pool).scores(pool, last)[:, 0]

@@ -1,12 +1,13 @@
 """Tries a model on a short text, stock and in the engine, to see whether the two agree."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.model.attention import DecoderBatch, Feed
 from steerline_workers.engine.model.cache import NO_SLOTS, Geometry
+from steerline_workers.engine.model.feeds import Feed
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.model.vocabulary import Vocabulary
 
@@ -19,6 +20,16 @@ _TEXT = (
     "渡轮到岸以后，大家排队买了热茶。"
 )
 _MOST_TOKENS = 96
+
+
+class Difference(NamedTuple):
+    """Between the engine's logits and the stock model's."""
+
+    largest: float
+    relative: float
+    """The typical error, as a share of how much a step's logits differ from each other."""
+    changed: float
+    """The share of steps whose top token it changes."""
 
 
 class Trial:
@@ -46,45 +57,45 @@ class Trial:
             output = stock(**tensors, use_cache=True)
         if output.cache is None:
             raise ValueError("it is not a text generator: it keeps no past")
-        self._logits: Tensor = output.logits[0, :, : vocabulary.size]
+        self._logits: Tensor = output.logits[0, :, : vocabulary.size].float()
         # A first token's state is unlike the rest.
         self.mean_state = states[0][1:].mean(0)
         self._cached = getattr(output.cache, "self_attention_cache", output.cache).layers
 
     def geometry(self, heads: int) -> Geometry:
-        _, key_heads, _, head_size = self._cached[0].keys.shape
-        return Geometry(len(self._cached), heads, key_heads, head_size, len(self.mean_state))
+        layers, keys = len(self._cached), self._cached[0].keys
+        _, key_heads, _, head_size = keys.shape
+        return Geometry(layers, heads, key_heads, head_size, len(self.mean_state), keys.dtype)
 
-    def compare(self, model: Model) -> tuple[float, float]:
-        """The engine's largest error in a logit, and the share of steps whose top token it changes.
-
-        A top token changes where the error in its lead exceeds the lead. Counting such steps
-        would take thousands of tokens; the mean error and the density of small leads take few.
-        """
-        logits = self._engine_logits(model)[:, : self._logits.shape[1]]
+    def compare(self, model: Model) -> Difference:
+        logits = forced_logits(model, self._tokens, self._source)
+        errors = logits - self._logits
+        # A top token changes where the error in its lead exceeds the lead. Counting such steps
+        # would take thousands of tokens; the mean error and the density of small leads take few.
         best, ids = self._logits.topk(2)
         leads, engine_leads = -best.diff(), -logits.gather(1, ids).diff()
         density = 0.2 / leads.quantile(0.2)
         changed = (engine_leads - leads).abs().mean() / 2 * density
-        return float((logits - self._logits).abs().max()), float(changed)
-
-    def _engine_logits(self, model: Model) -> Tensor:
-        """Reads half as a prompt, then the rest as single tokens out of order, as a crowd would."""
-        tokens, source = self._tokens, NO_SLOTS
-        reserved = model.cache.reserve(self.slots_needed)
-        if self._source:
-            source = reserved[len(tokens) :]
-            store_source_at_once(model, Feed(self._source, source))
-        half = len(tokens) // 2
-        feeds = [Feed([tokens[i]], reserved[: i + 1], source) for i in range(half, len(tokens))]
-        feeds.append(Feed(tokens[:half], reserved[:half], source))
-        batch = DecoderBatch(feeds, model.cache, model.family.decoder_bias)
-        states = model.family.decode(*model.inputs(feeds), batch).roll(half, 0)
-        model.cache.release(reserved)
-        return model.output_layer(states)
+        relative = (errors.var(1).mean() / self._logits.var(1).mean()).sqrt()
+        return Difference(float(errors.abs().max()), float(relative), float(changed))
 
 
-def store_source_at_once(model: Model, source: Feed) -> None:
+@torch.inference_mode()
+def forced_logits(model: Model, tokens: Sequence[int], source: Sequence[int]) -> Tensor:
+    """The logits after each token: for the first few as a prompt, for the rest as new tokens."""
+    reserved = model.cache.reserve(len(tokens) + len(source))
+    seen = reserved[len(tokens) :] if source else NO_SLOTS
+    if source:
+        _store_source_at_once(model, Feed(source, seen))
+    opening = len(tokens) // 4
+    states = model.read([Feed(tokens, reserved[: len(tokens)], seen)])[0][:opening].clone()
+    feeds = [Feed([tokens[i]], reserved[: i + 1], seen) for i in range(opening, len(tokens))]
+    later, ends = model.read(feeds)
+    model.cache.release(reserved)
+    return model.output_layer(torch.cat((states, later[ends])))[:, : model.vocabulary.size]
+
+
+def _store_source_at_once(model: Model, source: Feed) -> None:
     layers = model.encode([source])
     try:
         while True:

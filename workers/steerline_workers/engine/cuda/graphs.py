@@ -1,0 +1,72 @@
+"""Records GPU work once as a CUDA graph, so that one call starts all its kernels."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+T = TypeVar("T")
+
+
+class Recorder:
+    """Its graphs share their scratch memory, so a replay may overwrite what another left there."""
+
+    def __init__(self) -> None:
+        self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+
+    def rehearse(self, work: Callable[[], object]) -> None:
+        """On first use, kernels compile and libraries take workspaces. No graph can hold that."""
+        with self._own_stream():
+            work()
+
+    def record(self, work: Callable[[], T]) -> tuple[Callable[[], None], T]:
+        """How to replay the work, and its result, which each replay writes again."""
+        graph = torch.cuda.CUDAGraph()
+        # Not `torch.cuda.graph`, which first waits for the device and empties the allocator.
+        with self._own_stream():
+            graph.capture_begin(self._pool)
+            try:
+                result = work()
+            finally:
+                graph.capture_end()
+        return graph.replay, result
+
+    @contextmanager
+    def _own_stream(self) -> Iterator[None]:
+        self._stream.wait_stream(torch.cuda.current_stream())
+        try:
+            with torch.cuda.stream(self._stream):
+                yield
+        finally:
+            torch.cuda.current_stream().wait_stream(self._stream)
+
+
+def waits_for_device(work: Callable[[], object]) -> bool:
+    """Whether the work reads a tensor's values, as some models' layers do. No graph can hold it."""
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            work()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    return any("called a synchronizing" in str(each.message) for each in raised)
+
+
+@contextmanager
+def compiled_layers(decoder: nn.Module) -> Iterator[None]:
+    """Fuses each layer's small operations. The layers share one compilation, for any batch size."""
+    stacks = [module for module in decoder.modules() if isinstance(module, nn.ModuleList)]
+    layers = max(stacks, key=len)
+    for layer in layers:
+        layer.forward = torch.compile(layer.forward, dynamic=True)
+    try:
+        # Only the number of tokens varies. A norm's epsilon, for one, does not.
+        with torch._dynamo.config.patch(specialize_float=True):
+            yield
+    finally:
+        for layer in layers:
+            del layer.forward

@@ -1,0 +1,41 @@
+"""What a forward pass is asked to read."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+from steerline_workers.engine.model.cache import NO_SLOTS, Slots
+
+
+class Feed(NamedTuple):
+    """Tokens to read at the end of a sequence, whose earlier tokens an earlier pass has read."""
+
+    tokens: Sequence[int]
+    slots: Slots
+    """The whole sequence's, ending with those for `tokens`."""
+    source: Slots = NO_SLOTS
+    """What an encoder-decoder model's cross-attention sees."""
+    keeps_states: bool = False
+
+
+class Branches(NamedTuple):
+    """One request's next rows. Each adds a token to one of `pasts`, which are equally long."""
+
+    pasts: Sequence[Slots]
+    slots: Sequence[int]
+    """For each row's new token."""
+    guesses: range
+    """Where the rows lie in `Guesses.parents` and `Guesses.tokens`."""
+    source: Slots
+    are_trials: bool
+    """Trials have the same parent, and keep their hidden states."""
+
+
+class Guesses(NamedTuple):
+    """Rows to read that only the device knows yet."""
+
+    branches: Sequence[Branches]
+    parents: Tensor
+    """Which of its request's pasts each row continues."""
+    tokens: Tensor
