@@ -154,7 +154,10 @@ async def main() -> bool:
     print(f"{GPT2} on {machine()}\n")
     rows, checks = [], []
     for budget in (DEFAULT_BUDGET, SMALL_BUDGET):
-        with serve(GPT2, "--device", "cpu", "--cache-size", str(budget)) as server, PeakMemory(server.gateway) as peak:
+        with (
+            serve(GPT2, "--device", "cpu", "--cache-size", str(budget)) as server,
+            PeakMemory(server.gateway) as peak,
+        ):
             if budget == DEFAULT_BUDGET:
                 report, flat = await look_for_leaks(server, traffic, options.requests)
                 print(report, end="\n\n", flush=True)

@@ -32,7 +32,11 @@ _PLAIN = {"do_sample": False, "num_beams": 1, "no_repeat_ngram_size": 0, "repeti
 
 
 class StockSystem(System):
+    has_fixed_shapes = False
+
     def __init__(self, model: str, threads: int, device: str) -> None:
+        # cuDNN's attention plans anew for each shape, which would slow a peer whose shapes vary.
+        torch.backends.cuda.enable_cudnn_sdp(self.has_fixed_shapes)
         torch.set_num_threads(threads)
         torch.set_flush_denormal(True)
         torch.manual_seed(0)
@@ -55,6 +59,11 @@ class _Stopwatch(StoppingCriteria):
         return input_ids.new_zeros(len(input_ids), dtype=torch.bool)
 
 
+def in_order(jobs: Sequence[Job]) -> list[Job]:
+    """A batch runs until its longest output ends, which costs more than padding a prompt."""
+    return sorted(jobs, key=lambda job: (job.tokens, len(job.prompt)))
+
+
 class StockGenerate(StockSystem):
     def __init__(self, model: str, threads: int, device: str) -> None:
         super().__init__(model, threads, device)
@@ -63,8 +72,9 @@ class StockGenerate(StockSystem):
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
 
     def run(self, task: Task) -> Run:
-        # A batch runs until its longest output ends, which costs more than padding a prompt.
-        jobs = sorted(task.jobs, key=lambda job: (job.tokens, len(job.prompt)))
+        return self.run_in_order(task, in_order(task.jobs))
+
+    def run_in_order(self, task: Task, jobs: Sequence[Job]) -> Run:
         return in_batches(partial(self._generate, task.method), jobs, task.clients)
 
     def more_options(self, jobs: Sequence[Job]) -> dict[str, Any]:

@@ -25,7 +25,8 @@ class Ahead(CpuModel):
         guessed = []
         for each in guesses.branches if guesses else ():
             for index, slot in zip(each.guesses, each.slots, strict=True):
-                slots = np.append(each.pasts[guesses.parents[index]], np.int32(slot))
+                past = np.concatenate(each.pasts).reshape(-1, each.length)[guesses.parents[index]]
+                slots = np.append(past, np.int32(slot))
                 token = min(int(guesses.tokens[index]), self.vocabulary.size - 1)
                 guessed.append(Feed([token], slots, each.source, each.are_trials))
         self.passes.append((len(guessed), len(feeds)))

@@ -115,7 +115,7 @@ def test_cancel_at_any_step_frees_the_slots_at_once_and_harms_no_one(tiny, famil
 
 @pytest.mark.parametrize(
     ("search", "n", "most"),
-    [(Sample(), 8, 8 * 12), (Beam(beams=8), 1, 8 * 12), (Contrastive(k=8), 1, 8 + 12)],
+    [(Sample(), 8, 8 * 12), (Beam(beams=8), 1, 8 * 12), (Contrastive(k=8), 1, 2 * 8 + 12)],
     ids=["samples", "beams", "candidates"],
 )
 def test_rows_share_one_copy_of_the_prompt(served, search, n, most):

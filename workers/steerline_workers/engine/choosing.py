@@ -6,6 +6,7 @@ Starting a choice only queues work on the device. Finishing it takes the results
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, TypeVar
 
 import torch
@@ -14,9 +15,9 @@ from torch import Tensor
 from steerline.errors import invalid
 from steerline_workers.engine.controlling import controlled
 from steerline_workers.engine.generation import Generation, Phase
-from steerline_workers.engine.rows import Candidate, Row
-from steerline_workers.engine.transfers import Download, upload
-from steerline_workers.methods.base import Group, Guess, LookAheadSearch, spans_of
+from steerline_workers.engine.rows import Candidate
+from steerline_workers.engine.transfers import Download
+from steerline_workers.methods.base import Group, Guess, spans_of
 
 T = TypeVar("T")
 
@@ -28,27 +29,10 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterable[list[T
     return groups.values()
 
 
-def best_trials(generations: Sequence[Generation]) -> Tensor:
-    """For requests that use one look-ahead search: which of its rows each should keep."""
-    model = generations[0].model
-    winners = torch.zeros(len(generations), dtype=torch.long, device=model.device)
-    # A request that has just read its prompt has one row, which is no trial.
-    trying = [index for index, generation in enumerate(generations) if generation.rows[0].tokens]
-    if not trying:
-        return winners
-    group = _group([(generations[index], generations[index].rows) for index in trying])
-    search: LookAheadSearch[Any] = group.methods[0]
-    values = search.rate(group, model.cosines_with_past([row.slots for row in group.rows]))
-    best = group.by_request(values, -math.inf).flatten(1).argmax(1)
-    if len(trying) == len(generations):
-        return best
-    return winners.index_copy_(0, upload(trying, model.device), best)
-
-
 class Offer:
     """The logits of requests that use one search. `steered` is `logits` if nothing steered them.
 
-    There is a line for each row, or with `winners`, one for each request's winning trial.
+    There is a line for each row. With `winners`, it is that of the row's best trial.
     """
 
     def __init__(
@@ -60,8 +44,7 @@ class Offer:
     ) -> None:
         self.generations, self.winners = generations, winners
         self.logits, self.steered = logits, steered
-        self.rows = [g.rows if winners is None else g.rows[:1] for g in generations]
-        self.spans = spans_of(map(len, self.rows))
+        self.spans = spans_of([len(generation.rows) for generation in generations])
 
     def alone(self, index: int) -> "Offer":
         span, own = self.spans[index], slice(index, index + 1)
@@ -77,8 +60,12 @@ class Choice:
         scores = offer.steered
         if search.scores_are_log_probs:
             scores = log_probs if scores is offer.logits else scores.log_softmax(1)
-        scores = controlled(offer.generations, scores, offer.winners, strict=strict)
-        self._group = _group(zip(offer.generations, offer.rows, strict=True))
+        rows = [generation.tried_rows(1) for generation in offer.generations]
+        scores = controlled(offer.generations, rows, scores, offer.winners, strict=strict)
+        self._group = Group(
+            [row for own in rows for row in own],
+            [g.search for g, own in zip(offer.generations, rows, strict=True) for _ in own],
+        )
         self._values, self._tokens = search.propose(self._group, scores)
         self.results = [self._tokens, self._values, log_probs.gather(1, self._tokens)]
         self.guess = self._guess() if foresees else None
@@ -88,7 +75,7 @@ class Choice:
         winners, tokens = self.offer.winners, self._tokens
         if winners is None:
             return self._search.foresee(self._group, self._values, tokens)
-        counts = [generation.search.width for generation in self.offer.generations]
+        counts = [generation.width for generation in self.offer.generations]
         return Guess.by_request(counts, winners[:, None].expand_as(tokens), tokens)
 
     def finish(self, download: Download) -> None:
@@ -107,10 +94,14 @@ class Choice:
                 generation.fail(error)
 
     def _candidates(self, download: Download) -> list[list[Candidate]]:
-        columns = zip(*(download[result] for result in self.results), strict=True)
+        columns = (download[result] for result in self.results)
+        # A step may have thousands, and this makes them without running any Python for each.
+        made = list(map(tuple.__new__, repeat(Candidate), zip(*columns, strict=True)))
+        depth = self._tokens.shape[1]
+        by_row: list[Any] = [made[start : start + depth] for start in range(0, len(made), depth)]
         return [
-            [Candidate(*each) for each in zip(*row, strict=True) if each[1] > -math.inf]
-            for row in columns
+            row if row[-1].score > -math.inf else [each for each in row if each.score > -math.inf]
+            for row in by_row
         ]
 
 
@@ -144,12 +135,3 @@ def _with_relaxed(options: Sequence[list[Candidate]], offer: Offer) -> list[list
     if not all(filled):
         raise invalid("methods: together they allow no token to come next")
     return filled
-
-
-def _group(members: Iterable[tuple[Generation, Sequence[Row]]]) -> Group[Any]:
-    rows: list[Row] = []
-    methods = []
-    for generation, own in members:
-        rows += own
-        methods += [generation.search] * len(own)
-    return Group(rows, methods)

@@ -14,21 +14,24 @@ from steerline_workers.methods.base import Control, EditingControl, Stage, spans
 
 
 def controlled(
-    generations: Sequence[Generation], scores: Tensor, winners: Tensor | None, *, strict: bool
+    generations: Sequence[Generation],
+    rows: Sequence[Sequence[Row]],
+    scores: Tensor,
+    winners: Tensor | None,
+    *,
+    strict: bool,
 ) -> Tensor:
     """The scores after the controls. Unless `strict`, cuts and filters are left out.
 
-    With `winners`, each request has one line of scores: that of its winning trial.
+    With `winners`, each request's scores are its best trial's, and its row is any trial.
     """
     controls = [_controls(generation, strict) for generation in generations]
     if not any(controls):
         return scores
-    rows = [generation.rows for generation in generations]
-    if winners is None:
+    if winners is None or not any(control.reads_text for each in controls for control in each):
         return _run(controls, rows, scores.clone())
-    if not any(control.reads_text for each in controls for control in each):
-        return _run(controls, [trials[:1] for trials in rows], scores.clone())
     # Only the device knows the winners yet, so each trial gets a copy, as if it had won.
+    rows = [generation.tried_rows() for generation in generations]
     owners = [index for index, trials in enumerate(rows) for _ in trials]
     copies = _run(controls, rows, scores.index_select(0, upload(owners, scores.device)))
     starts = [span.start for span in spans_of(map(len, rows))]
@@ -36,7 +39,7 @@ def controlled(
 
 
 def _controls(generation: Generation, strict: bool) -> Sequence[Control[Any]]:
-    if not generation.tokens_left:
+    if generation.trials and not generation.tokens_left:
         return ()
     if strict:
         return generation.scoring

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import torch
+from google.protobuf.message import Message
 
 from steerline.catalogue import pack
 from steerline.errors import invalid
@@ -21,7 +22,7 @@ from steerline_workers.engine.scheduler import Scheduler
 from steerline_workers.engine.slices import SlicedWork
 from steerline_workers.engine.stepping import Stepper
 
-_WARM_UP = [
+_WARM_UP: list[list[Message]] = [
     [methods_pb2.Greedy(), methods_pb2.RepetitionPenalty()],
     [methods_pb2.Beam()],
     [methods_pb2.Contrastive()],

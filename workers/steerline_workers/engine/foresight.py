@@ -51,7 +51,7 @@ class Foresight:
         for generation, branches in self._branches.items():
             if generation.phase is Phase.WRITING:
                 span = slice(branches.guesses.start, branches.guesses.stop)
-                if own := generation.take_branches(branches, parents[span], tokens[span]):
+                if own := generation.take_branches(branches.slots, parents[span], tokens[span]):
                     confirmed[generation] = [start + index for index in own]
             start += len(branches.slots)
         return confirmed

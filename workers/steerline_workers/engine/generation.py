@@ -54,27 +54,30 @@ class Generation:
     ) -> None:
         self.id, self.model, self.request, self.search = request_id, model, request, search
         self.is_live = priority != PRIORITY_BATCH
+        self.width = search.width
         self.looks_ahead = isinstance(search, LookAheadSearch)
         self.steering = next((c for c in request.controls if isinstance(c, GradientControl)), None)
         self.scoring = [control for control in request.controls if control.stage]
         self.phase = Phase.WAITING
         self.rows: list[Row] = []
-        """The unfinished ones; for a search that looks ahead, its trials."""
+        """The unfinished ones."""
+        self.trials: Sequence[Candidate] = ()
+        """For a search that looks ahead, the tokens that may follow its one row."""
+        self.trial_slots: Sequence[int] = ()
         self.slots = self.source = NO_SLOTS
 
         start = model.vocabulary.decoder_start
         self._opening = [start] if model.has_encoder and start is not None else request.prompt
         self._source_length = len(request.prompt) if model.has_encoder else 0
         # A request reserves all that it could need, so that it never stalls once it has begun.
-        kept = 1 if self.looks_ahead else search.width
-        trials = search.width * (1 + model.runs_ahead) if self.looks_ahead else 0
+        kept = 1 if self.looks_ahead else self.width
+        trials = self.width * (1 + model.runs_ahead) if self.looks_ahead else 0
         written = kept * (request.max_tokens - 1) + trials
         self.slots_needed = self._source_length + len(self._opening) + written
 
         self._read = 0
         self._spare_slots: list[int] = []
         self._parents: list[Row] = []
-        self._settled: tuple[Row, ...] = ()
         self._finished: list[Row] = []
         self._outcome: GenerateResponse | Failure | None = None
         self._stream_interval = stream_interval
@@ -85,7 +88,7 @@ class Generation:
 
     @property
     def tokens_left(self) -> int:
-        return self.request.max_tokens - len(self.rows[0].tokens)
+        return self.request.max_tokens - len(self.rows[0].tokens) - bool(self.trials)
 
     @property
     def reads_after_next_token(self) -> bool:
@@ -109,54 +112,64 @@ class Generation:
         return Feed(tokens, slots, self.source, self.looks_ahead)
 
     def read_rows(self) -> list[Feed]:
-        """Gives each row's newest token a slot."""
+        """Gives a slot to each trial, or else to each row's newest token."""
+        if self.trials:
+            self.trial_slots = self._take_slots(len(self.trials))
+            pairs = zip(self.trials, self._trial_pasts(), strict=True)
+            return [Feed((trial.token,), slots, self.source, True) for trial, slots in pairs]
         for row in self.rows:
             row.slots = _appended(row.slots, self._spare_slots.pop())
         return [self.last_feed(row) for row in self.rows]
 
     def branch(self, guesses: range) -> Branches:
-        """Sets slots aside for rows that are about to come from the present ones."""
-        self._parents = list(self.rows)
-        slots = [self._spare_slots.pop() for _ in guesses]
-        pasts = [row.slots for row in self.rows]
-        return Branches(pasts, slots, guesses, self.source, self.looks_ahead)
+        """Sets slots aside for the rows or trials that are about to come from the present ones."""
+        self._parents = self.rows
+        pasts = [self._trial_pasts().ravel()] if self.trials else [row.slots for row in self.rows]
+        length = len(self.rows[0].slots) + bool(self.trials)
+        slots = self._take_slots(len(guesses))
+        return Branches(pasts, length, slots, guesses, self.source, self.looks_ahead)
 
     def take_branches(
-        self, branches: Branches, parents: Sequence[int], tokens: Sequence[int]
-    ) -> list[int] | None:
-        """Which branch each row is, which then counts as read; or None, if any is none of them."""
-        # A new row shares its parent's array of slots, and samples share their prompt's.
-        unused = {
-            (self._parents[parent].index, id(branches.pasts[parent]), token): index
-            for index, (parent, token) in enumerate(zip(parents, tokens, strict=True))
-        }
-        taken = [unused.pop((r.index, id(r.slots), r.tokens[-1]), -1) for r in self.rows]
-        if -1 in taken:
-            self._spare_slots += branches.slots
-            return None
-        for row, index in zip(self.rows, taken, strict=True):
-            row.slots = _appended(row.slots, branches.slots[index])
-        if len(taken) < len(branches.slots):
-            self._spare_slots += [slot for i, slot in enumerate(branches.slots) if i not in taken]
+        self, slots: Sequence[int], parents: Sequence[int], tokens: Sequence[int]
+    ) -> Sequence[int] | None:
+        """Which branch each row or trial is, so that it counts as read; None if one is missing."""
+        taken = self._find_trials(tokens) if self.trials else self._find_rows(parents, tokens)
+        if taken is None:
+            self._spare_slots += slots
+        elif self.trials:
+            self.trial_slots = slots[: len(taken)]
+        else:
+            for row, index in zip(self.rows, taken, strict=True):
+                row.slots = _appended(row.slots, slots[index])
+        if taken and len(taken) < len(slots):
+            self._spare_slots += [slot for index, slot in enumerate(slots) if index not in taken]
         return taken
 
     def last_feed(self, row: Row) -> Feed:
         return Feed(row.tokens[-1:] or self._opening[-1:], row.slots, self.source, self.looks_ahead)
 
+    def tried_rows(self, most: int | None = None) -> list[Row]:
+        """The rows as each trial would leave them, or as they are if there is none."""
+        if not self.trials:
+            return self.rows
+        return [self.rows[0].extend(trial) for trial in self.trials[:most]]
+
     def keep_trial(self, index: int) -> None:
-        best = self.rows[index]
-        self._spare_slots += [row.slots.item(-1) for row in self.rows[::-1] if row is not best]
-        self._settle([best])
+        row, slots = self.rows[0].extend(self.trials[index]), self.trial_slots
+        row.slots = _appended(row.slots, slots[index])
+        self._spare_slots += (*slots[:index], *slots[index + 1 :])[::-1]
+        self.trials = self.trial_slots = ()
+        self._settle([row])
 
     def advance(self, candidates: Sequence[Sequence[Candidate]]) -> None:
-        rows = self.search.advance(self.rows, candidates)
-        if len(rows) > self.search.width:
-            raise ValueError(f"the search made {len(rows)} rows, more than its width")
         self.phase = Phase.WRITING
         if self.looks_ahead:
-            self.rows = rows
-        else:
-            self._settle(rows)
+            self.trials = candidates[0][: self.width]
+            return
+        rows = self.search.advance(self.rows, candidates)
+        if len(rows) > self.width:
+            raise ValueError(f"the search made {len(rows)} rows, more than its width")
+        self._settle(rows)
 
     def fail(self, error: Exception) -> None:
         self.phase, self._outcome = Phase.DONE, failure_of(error, self.id)
@@ -183,18 +196,45 @@ class Generation:
         update = StreamGenerateResponse(pieces=pieces, result=self._outcome)
         return EngineEvent(request_id=self.id, update=update)
 
+    def _take_slots(self, count: int) -> list[int]:
+        slots = self._spare_slots[: -count - 1 : -1]
+        del self._spare_slots[-count:]
+        return slots
+
+    def _trial_pasts(self) -> Slots:
+        """[trials, slots]."""
+        shared = self.rows[0].slots
+        pasts = np.empty((len(self.trials), len(shared) + 1), np.int32)
+        pasts[:, :-1], pasts[:, -1] = shared, self.trial_slots
+        return pasts
+
+    def _find_trials(self, tokens: Sequence[int]) -> range | None:
+        wanted = [trial.token for trial in self.trials]
+        return range(len(wanted)) if tokens[: len(wanted)] == wanted else None
+
+    def _find_rows(self, parents: Sequence[int], tokens: Sequence[int]) -> list[int] | None:
+        if len(self._parents) == len(self.rows) == len(tokens) == 1:
+            return [0] if self.rows[0].tokens[-1] == tokens[0] else None
+        # A new row shares its parent's array of slots, and samples share their prompt's.
+        unused = {
+            (self._parents[parent].index, id(self._parents[parent].slots), token): index
+            for index, (parent, token) in enumerate(zip(parents, tokens, strict=True))
+        }
+        found = [unused.pop((row.index, id(row.slots), row.tokens[-1]), -1) for row in self.rows]
+        return None if -1 in found else found
+
     def _settled_texts(self) -> dict[int, str]:
         clean_up, controls = self.request.vocabulary.clean_up, self.request.controls
         texts = {row.index: clean_up(row.text, finished=True) for row in self._finished}
-        for row in self._settled:
+        for row in self.rows:
             held = max((control.unsettled(row.text) for control in controls), default=0)
             texts[row.index] = clean_up(row.text[: len(row.text) - held], finished=False)
         return texts
 
     def _settle(self, rows: Sequence[Row]) -> None:
-        self._finished += [row for row in rows if row.finish]
         self.rows = [row for row in rows if not row.finish]
-        self._settled = tuple(self.rows)
+        if len(self.rows) < len(rows):
+            self._finished += [row for row in rows if row.finish]
         if not self.rows:
             self._outcome, self.phase = self._result(), Phase.DONE
 

@@ -13,7 +13,7 @@ from steerline_workers.config import Limits
 from steerline_workers.engine.generation import Generation
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.rows import Request
-from steerline_workers.methods.base import GradientControl, Method
+from steerline_workers.methods.base import Control, GradientControl, Method
 from steerline_workers.methods.ends import Ends
 from steerline_workers.plugins import load_methods
 
@@ -49,6 +49,9 @@ class Intake:
         if request.min_tokens or vocabulary.forced_first or vocabulary.forced_last:
             controls.append(Ends(Empty(), request))
         request.controls = sorted(controls, key=lambda control: control.stage or 0)
+        request.stoppers = [
+            each for each in request.controls if type(each).stops is not Control.stops
+        ]
 
         _read_prompt(message, request, model)
         for method in (search, *request.controls):
@@ -58,7 +61,7 @@ class Intake:
 
 
 def check_cost(generation: Generation, limits: Limits) -> None:
-    width = generation.search.width
+    width = generation.width
     max_tokens, capacity = generation.request.max_tokens, generation.model.cache.capacity
     passes = 1 + (generation.steering.passes if generation.steering else 0)
     if width > limits.max_rows:

@@ -34,6 +34,8 @@ class Request:
     last_character: str = ""
     """That of the text being continued, if there is one."""
     controls: list[Control[Any]] = field(default_factory=list)
+    stoppers: list[Control[Any]] = field(default_factory=list)
+    """The controls that may end a text."""
 
 
 class Candidate(NamedTuple):
@@ -84,7 +86,7 @@ class Row:
         if finish:
             added += pending.decode(errors="replace")
         text = self.text + added
-        if (cut := self._stop(text)) is not None:
+        if request.stoppers and (cut := self._stop(text)) is not None:
             text, finish = text[:cut], FINISH_REASON_STOP
         log_prob = self.log_prob + candidate.log_prob
         score = candidate.score if score is None else score
@@ -102,8 +104,8 @@ class Row:
         )
 
     def _stop(self, text: str) -> int | None:
-        controls = self.request.controls
-        cuts = sorted(cut for control in controls for cut in control.stops(text, len(self.text)))
+        controls, stoppers = self.request.controls, self.request.stoppers
+        cuts = sorted(cut for control in stoppers for cut in control.stops(text, len(self.text)))
         for cut in cuts:
             if all(control.allows_stop(text[:cut]) for control in controls):
                 return cut

@@ -60,6 +60,6 @@ class Scheduler:
             self.running.insert(len(self.running) - (len(bulk) if first.is_live else 0), first)
 
     def _fit(self, generations: Sequence[Generation], share: float) -> bool:
-        rows = sum(generation.search.width for generation in generations)
+        rows = sum(generation.width for generation in generations)
         slots = sum(generation.slots_needed for generation in generations)
         return rows <= share * self._limits.max_rows and slots <= share * self._cache.capacity

@@ -4,13 +4,13 @@ On a device with a queue, the next pass is started before this step's tokens rea
 host then extends rows, sends news and runs controls while the device computes.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.choosing import Offer, best_trials, grouped, start_choices
+from steerline_workers.engine.choosing import Offer, grouped, start_choices
 from steerline_workers.engine.foresight import Foresight
 from steerline_workers.engine.generation import Generation, Phase
 from steerline_workers.engine.model.feeds import Feed, Guesses
@@ -18,12 +18,13 @@ from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.scheduler import Scheduler
 from steerline_workers.engine.slices import SlicedWork
 from steerline_workers.engine.transfers import Download, upload
+from steerline_workers.engine.trials import padded, with_winners
 
 
 class _Pass(NamedTuple):
     states: Tensor
     places: dict[Generation, Sequence[int]]
-    """For each request, which hidden state belongs to each of its rows."""
+    """For each request, which hidden state belongs to each of its rows or trials."""
 
 
 class Stepper:
@@ -62,8 +63,9 @@ class Stepper:
         budget = self._prompt_chunk
         for generation in self._scheduler.running:
             if generation.phase is Phase.WRITING and generation not in undecided:
-                owners[generation] = range(len(feeds), len(feeds) + len(generation.rows))
+                start = len(feeds)
                 feeds += generation.read_rows()
+                owners[generation] = range(start, len(feeds))
             elif generation.phase is Phase.READING and budget:
                 feed = generation.read_prompt(budget)
                 budget -= len(feed.tokens)
@@ -105,7 +107,7 @@ class Stepper:
         """Each search's logits. Of a request's trials, only the best meets the output layer."""
         writing = [generation for generation in current.places if generation.phase is Phase.WRITING]
         groups = grouped(writing, lambda g: (type(g.search), g.steering is None))
-        rated = [each for group in groups for each in _with_winners(group)]
+        rated = [each for group in groups for each in with_winners(group)]
         if not rated:
             return []
         wanted = []
@@ -114,9 +116,8 @@ class Stepper:
             if winners is None:
                 wanted.append(upload([place for each in own for place in each], self._model.device))
             else:
-                most = max(map(len, own))
-                table = [[*each, *[each[0]] * (most - len(each))] for each in own]
-                wanted.append(upload(table, winners.device).gather(1, winners[:, None])[:, 0])
+                table = upload(padded(own, 0), winners.device)
+                wanted.append(table.gather(1, winners[:, None])[:, 0])
         places = wanted[0] if len(wanted) == 1 else torch.cat(wanted)
         logits = self._model.output_layer(current.states.index_select(0, places))
         parts = logits.split_with_sizes([len(each) for each in wanted])
@@ -131,7 +132,7 @@ class Stepper:
             return
         for generation, index in zip(offer.generations, download[offer.winners], strict=True):
             try:
-                if generation.phase is Phase.WRITING:
+                if generation.phase is Phase.WRITING and generation.trials:
                     generation.keep_trial(index)
             except Exception as error:
                 generation.fail(error)
@@ -140,20 +141,3 @@ class Stepper:
         for generation, span in zip(offer.generations, offer.spans, strict=True):
             if generation.phase is Phase.WRITING:
                 self._sliced.steer(generation, offer.logits[span])
-
-
-def _with_winners(
-    generations: Sequence[Generation],
-) -> Iterator[tuple[Sequence[Generation], Tensor | None]]:
-    try:
-        winners = best_trials(generations) if generations[0].looks_ahead else None
-    except Exception as error:
-        if len(generations) == 1:
-            generations[0].fail(error)
-            return
-    else:
-        yield generations, winners
-        return
-    # Alone, only the request at fault fails.
-    for generation in generations:
-        yield from _with_winners([generation])

@@ -43,11 +43,12 @@ class Download:
             self._joined = joined.to("cpu", non_blocking=True).numpy()
         self.fence = Fence(device)
 
-    def __getitem__(self, tensor: Tensor) -> Any:
-        """Its values, as nested lists."""
+    def __getitem__(self, tensor: Tensor) -> list[Any]:
+        """Its values, flattened."""
         if tensor.is_cpu:
-            return tensor.tolist()
+            return tensor.flatten().tolist()
         self.fence.wait()
         start = self._starts[id(tensor)]
-        values = self._joined[start : start + tensor.numel()].reshape(tensor.shape)
-        return (values if tensor.is_floating_point() else values.astype(int)).tolist()
+        values = self._joined[start : start + tensor.numel()]
+        listed: list[Any] = (values if tensor.is_floating_point() else values.astype(int)).tolist()
+        return listed

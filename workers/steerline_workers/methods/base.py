@@ -17,6 +17,7 @@ from itertools import accumulate, groupby, pairwise
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+import torch
 from google.protobuf.message import Message
 from torch import Tensor
 
@@ -62,7 +63,7 @@ class Group(Generic[M]):
             places = [index * most + row for index, size in enumerate(sizes) for row in range(size)]
             padded = lines.new_full((most * len(sizes), lines.shape[1]), padding)
             lines = padded.index_copy_(0, upload(places, lines.device), lines)
-        return lines.unflatten(0, (-1, most))
+        return torch.unflatten(lines, 0, (-1, most))
 
 
 class Guess(NamedTuple):
@@ -138,17 +139,18 @@ class Search(Method[P], ABC):
 
 
 class LookAheadSearch(Search[P]):
-    """A search whose rows are trials: the model reads them all, and only the best is kept.
+    """A search for one text, whose first `width` candidates the model reads as trials.
 
-    In `propose`, a request has one row, which is any of its trials, and the best trial's scores.
+    Only the best trial is kept. In `propose`, any one trial stands for it in the group's rows.
     """
 
     @classmethod
     @abstractmethod
-    def rate(cls, group: Group[Self], cosines: Tensor) -> Tensor:
-        """A value for each trial, [rows, 1].
+    def rate(cls, group: Group[Self], scores: Tensor, cosines: Tensor) -> Tensor:
+        """A value for each row's trials, [rows, trials], from the scores that `propose` gave them.
 
-        `cosines` compares its newest hidden state with each earlier one, and is padded with -inf.
+        `cosines` compares each trial's hidden state with the row's earlier ones, along its last
+        dimension, and is padded with -inf.
         """
 
 

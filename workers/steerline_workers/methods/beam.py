@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
+from operator import itemgetter
 from typing import ClassVar, Self, TypeVar
 
 from torch import Tensor
@@ -33,14 +35,14 @@ class Beams:
     def final_score(self, row: Row) -> float:
         return float(row.score / len(row.tokens) ** self._length_penalty)
 
-    def step(self, options: Options, penalty: Penalty = lambda token, rank: 0) -> list[Row]:
+    def step(self, options: Options, penalty: Penalty | None = None) -> list[Row]:
         """The next unfinished rows, or none once they are unlikely to beat the finished ones."""
         ranked = [
-            (row.score + candidate.score - penalty(candidate.token, rank), row, candidate)
+            (row.score + each.score - (penalty(each.token, rank) if penalty else 0), row, each)
             for row, candidates in options
-            for rank, candidate in enumerate(candidates)
+            for rank, each in enumerate(candidates)
         ]
-        ranked.sort(key=lambda entry: -entry[0])
+        ranked.sort(key=itemgetter(0), reverse=True)
         live: list[Row] = []
         ended: list[Row] = []
         for place, (_, row, candidate) in enumerate(ranked):
@@ -79,7 +81,7 @@ class BeamSearch(Search[P]):
     def propose(cls, group: Group[Self], scores: Tensor) -> tuple[Tensor, Tensor]:
         return top_k(scores, max(method._depth for method in group.methods))
 
-    @property
+    @cached_property
     def _depth(self) -> int:
         """Enough candidates to fill the beams from one row, past ends and penalised tokens."""
         return 2 * self.params.beams + len(self.request.vocabulary.ends)

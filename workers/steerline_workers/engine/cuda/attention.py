@@ -8,6 +8,7 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language import tensor
 
 from steerline_workers.engine.cuda.plan import Column
 from steerline_workers.engine.model.cache import Cache
@@ -61,8 +62,11 @@ class PlannedBatch:
 
 
 @triton.jit
-def _absorb(state, query, keys, values, seen, distances, bias, scale):
-    """Takes some more keys into a running softmax."""
+def _absorb(
+    state: "tuple[tensor, ...]", query: tensor, keys: tensor, values: tensor, seen: tensor,
+    distances: tensor, bias: tensor, scale: float,
+) -> "tuple[tensor, ...]":  # fmt: skip
+    """Takes more keys into a running softmax: its best score, total weight and weighted values."""
     best, total, mixed = state
     scores = tl.dot(query, tl.trans(keys), input_precision="ieee") * scale
     if bias is not None:
@@ -76,12 +80,14 @@ def _absorb(state, query, keys, values, seen, distances, bias, scale):
 
 @triton.jit(do_not_specialize=["bias_head"])
 def _attend(
-    queries, keys, values, query_token, query_head, key_token, key_head, value_token, value_head,
-    result, cached_keys, cached_values, cached_head, plan, bias, bias_head, scale,
+    queries: tensor, keys: tensor, values: tensor, query_token: int, query_head: int,
+    key_token: int, key_head: int, value_token: int, value_head: int, result: tensor,
+    cached_keys: tensor, cached_values: tensor, cached_head: tl.int64, plan: tensor,
+    bias: tensor, bias_head: int, scale: float,
     START: tl.constexpr, IS_OWN: tl.constexpr, HEADS: tl.constexpr, GROUP: tl.constexpr,
     SIZE: tl.constexpr, LANES: tl.constexpr, TOKENS: tl.constexpr, DIMS: tl.constexpr,
     PLACES: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     """One tile of tokens, with all the heads that share one key head."""
     first, shared_head = tl.program_id(0), tl.program_id(1).to(tl.int64)
     line = plan + first * _COLUMNS

@@ -5,6 +5,7 @@ import math
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language import tensor
 
 from steerline_workers.engine import draws, ranking
 
@@ -27,7 +28,7 @@ def draw_in_one_kernel(weights: Tensor, keys: Tensor, top_p: Tensor | None) -> T
 
 
 @triton.jit
-def _exponential(key, counters):
+def _exponential(key: tensor, counters: tensor) -> tensor:
     bits = key + counters.to(tl.int64) * _INCREMENT
     bits = (bits ^ (bits.to(tl.uint64) >> _SHIFT_1).to(tl.int64)) * _FACTOR_1
     bits = (bits ^ (bits.to(tl.uint64) >> _SHIFT_2).to(tl.int64)) * _FACTOR_2
@@ -36,7 +37,7 @@ def _exponential(key, counters):
 
 
 @triton.jit(do_not_specialize=["blocks"])
-def _draw(weights, keys, top_p, tokens, blocks):
+def _draw(weights: tensor, keys: tensor, top_p: tensor, tokens: tensor, blocks: int) -> None:
     row = tl.program_id(0).to(tl.int64)
     weights += row * blocks * _BLOCK
     key, inside = tl.load(keys + row), tl.arange(0, _BLOCK)

@@ -1,5 +1,6 @@
 """Records GPU work once as a CUDA graph, so that one call starts all its kernels."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ class Recorder:
 
     def __init__(self) -> None:
         self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+        # Torch ends a pool with its last graph, and a graph that fails to record is dropped.
+        self._anchor = self.record(lambda: torch.zeros(1, device="cuda"))
 
     def rehearse(self, work: Callable[[], object]) -> None:
         """On first use, kernels compile and libraries take workspaces. No graph can hold that."""
@@ -28,9 +31,12 @@ class Recorder:
         # Not `torch.cuda.graph`, which first waits for the device and empties the allocator.
         with self._own_stream():
             graph.capture_begin(self._pool)
+            # Collecting an old graph would spoil this one.
+            gc.disable()
             try:
                 result = work()
             finally:
+                gc.enable()
                 graph.capture_end()
         return graph.replay, result
 
@@ -59,8 +65,7 @@ def waits_for_device(work: Callable[[], object]) -> bool:
 @contextmanager
 def compiled_layers(decoder: nn.Module) -> Iterator[None]:
     """Fuses each layer's small operations. The layers share one compilation, for any batch size."""
-    stacks = [module for module in decoder.modules() if isinstance(module, nn.ModuleList)]
-    layers = max(stacks, key=len)
+    layers = next(module for module in decoder.modules() if isinstance(module, nn.ModuleList))
     for layer in layers:
         layer.forward = torch.compile(layer.forward, dynamic=True)
     try:

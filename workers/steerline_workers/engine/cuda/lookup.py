@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language import tensor
 
 from steerline_workers.engine.model.cache import PADDING_SLOT, Pool
 from steerline_workers.engine.model.lookup import Lookup
@@ -29,23 +30,24 @@ class KernelLookup(Lookup):
 
     def _dots(self, pool: Pool, queries: Tensor, scale: float, offsets: Tensor | None) -> Tensor:
         count, heads, width = self.shape
-        result, dims = queries.new_empty(self.shape), triton.next_power_of_2(pool.size)
-        places = _NUMBERS_AT_ONCE // (dims := min(dims, _MOST_DIMS))
+        dims = min(triton.next_power_of_2(pool.size), _MOST_DIMS)
+        result, places = queries.new_empty(self.shape), _NUMBERS_AT_ONCE // dims
+        strides = (0, 0, 0) if offsets is None else offsets.stride()
         _dots[count, heads, triton.cdiv(width, places)](
             queries.contiguous(), result, pool.by_head, pool.by_head.stride(0), self._table, width,
-            scale, offsets, *((0, 0, 0) if offsets is None else offsets.stride()),
-            GROUP=heads // pool.heads, SIZE=pool.size, DIMS=dims, PLACES=places,
+            heads // pool.heads, scale, offsets, *strides,
+            SIZE=pool.size, DIMS=dims, PLACES=places,
         )  # fmt: skip
         return result
 
 
 # Left to itself, Triton compiles again, mid-request, for a number that 16 happens to divide.
-@triton.jit(do_not_specialize=["width", "offsets_row", "offsets_head", "offsets_place"])
+@triton.jit(do_not_specialize=["width", "group", "offsets_row", "offsets_head", "offsets_place"])
 def _dots(
-    queries, result, pool, pool_head, table, width,
-    scale, offsets, offsets_row, offsets_head, offsets_place,
-    GROUP: tl.constexpr, SIZE: tl.constexpr, DIMS: tl.constexpr, PLACES: tl.constexpr,
-):  # fmt: skip
+    queries: tensor, result: tensor, pool: tensor, pool_head: tl.int64, table: tensor, width: int,
+    group: int, scale: float, offsets: tensor, offsets_row: int, offsets_head: int,
+    offsets_place: int, SIZE: tl.constexpr, DIMS: tl.constexpr, PLACES: tl.constexpr,
+) -> None:  # fmt: skip
     row, head = tl.program_id(0), tl.program_id(1).to(tl.int64)
     line = row * tl.num_programs(1) + head
     places = tl.program_id(2) * PLACES + tl.arange(0, PLACES)
@@ -54,7 +56,7 @@ def _dots(
     for begin in range(0, SIZE, DIMS):
         dims = begin + tl.arange(0, DIMS)[None, :]
         query = tl.load(queries + line * SIZE + dims, dims < SIZE, 0.0).to(tl.float32)
-        at = head // GROUP * pool_head + slots * SIZE + dims
+        at = head // group * pool_head + slots * SIZE + dims
         products += query * tl.load(pool + at, (slots != _PADDING) & (dims < SIZE), 0.0)
     dots = tl.sum(products, 1) * scale
     if offsets is not None:
@@ -65,9 +67,9 @@ def _dots(
 
 @triton.jit(do_not_specialize=["width"])
 def _mix(
-    weights, result, pool, pool_head, table, width,
+    weights: tensor, result: tensor, pool: tensor, pool_head: tl.int64, table: tensor, width: int,
     GROUP: tl.constexpr, SIZE: tl.constexpr, DIMS: tl.constexpr, PLACES: tl.constexpr,
-):  # fmt: skip
+) -> None:  # fmt: skip
     row, head = tl.program_id(0), tl.program_id(1).to(tl.int64)
     line, dims = row * tl.num_programs(1) + head, tl.arange(0, DIMS)
     products = tl.zeros((PLACES, DIMS), tl.float32)

@@ -42,7 +42,7 @@ class Plan:
         for each in branches:
             self._tokens += [0] * len(each.slots)
             self._slots += each.slots
-            self._add_run(len(each.slots), each.pasts, each.source)
+            self._add_run(len(each.slots), each.pasts, each.length, each.source)
             self._runs += each.guesses.start, False, each.are_trials
         self.guessed = len(self._tokens)
         self.ends = []
@@ -51,7 +51,7 @@ class Plan:
             count = len(feed.tokens)
             self._tokens += feed.tokens
             self._slots += feed.slots[-count:].tolist()
-            self._add_run(count, (feed.slots[:-count],), feed.source)
+            self._add_run(count, (feed.slots[:-count],), len(feed.slots) - count, feed.source)
             self._runs += 0, True, True
             self.ends.append(len(self._tokens) - 1)
         self.count = len(self._tokens)
@@ -73,9 +73,8 @@ class Plan:
         )  # fmt: skip
         return np.concatenate((table.ravel(), *self._lists))
 
-    def _add_run(self, count: int, pasts: Sequence[Slots], source: Slots) -> None:
-        length = len(pasts[0])
-        source_start = self._listed + length * len(pasts)
+    def _add_run(self, count: int, pasts: Sequence[Slots], length: int, source: Slots) -> None:
+        source_start = self._listed + len(pasts[0]) * len(pasts)
         self._runs += count, self._listed, length, source_start, len(source)
         self._lists += pasts
         if len(source):

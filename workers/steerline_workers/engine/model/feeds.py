@@ -20,9 +20,12 @@ class Feed(NamedTuple):
 
 
 class Branches(NamedTuple):
-    """One request's next rows. Each adds a token to one of `pasts`, which are equally long."""
+    """One request's next rows. Each adds a token to one of several pasts."""
 
     pasts: Sequence[Slots]
+    """Joined, these hold the slots of one past after another."""
+    length: int
+    """That of each past."""
     slots: Sequence[int]
     """For each row's new token."""
     guesses: range

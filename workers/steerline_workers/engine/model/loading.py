@@ -66,6 +66,8 @@ def _device(name: str) -> torch.device:
         raise invalid(f"device: cannot use {name!r}: torch sees {count} GPUs")
     # Kernels and graphs go to the current device.
     torch.cuda.set_device(index)
+    # It plans anew for each length that an encoder meets, which takes far longer than attending.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device("cuda", index)
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding, normalize
 
 from steerline_workers.config import Limits
 from steerline_workers.engine.model.attention import EncoderBatch
@@ -93,9 +93,9 @@ class Model(ABC):
     def keep_states(self, states: Tensor, slots: Tensor) -> None:
         self.cache.states.write(slots, normalize(states.float())[:, None])
 
-    def cosines_with_past(self, sequences: Sequence[Slots]) -> Tensor:
-        """Each sequence's last hidden state against its earlier ones; -inf at the padding."""
-        pool = self.cache.states
-        last = pool.read(upload([slots.item(-1) for slots in sequences], self.device))
-        table = upload(slot_table([slots[:-1] for slots in sequences]), self.device, np.int32)
-        return self.lookup_type(table, 1, pool).scores(pool, last)[:, 0]
+    def cosines(self, trials: Sequence[Sequence[int]], pasts: Sequence[Slots]) -> Tensor:
+        """[pasts, trials, places]: each trial's state against its past's; -inf at the padding."""
+        pool, slots = self.cache.states, upload(trials, self.device)
+        table = upload(slot_table(pasts), self.device, np.int32)
+        lookup = self.lookup_type(table, slots.shape[1], pool)
+        return lookup.scores(pool, embedding(slots, pool.as_rows))
