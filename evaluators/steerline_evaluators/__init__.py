@@ -1,0 +1,1 @@
+"""Pure computation that judges texts: tokenizers, scorers, metrics and statistics."""
