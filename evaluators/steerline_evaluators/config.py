@@ -1,0 +1,84 @@
+"""What an operator sets for scoring."""
+
+from enum import StrEnum
+
+import regex
+from pydantic import BaseModel, ByteSize, Field, PositiveInt, field_validator
+
+
+class Kind(StrEnum):
+    LANGUAGE_MODEL = "language_model"
+    TOKEN_ENCODER = "token_encoder"
+    SENTENCE_ENCODER = "sentence_encoder"
+    CLASSIFIER = "classifier"
+    NLI = "nli"
+
+
+class ScorerModel(BaseModel, frozen=True, extra="forbid"):
+    kind: Kind
+    path: str
+    """A hub name or a local folder."""
+    revision: str | None = None
+    """The hub's revision. For a folder, any label: change it when the weights change."""
+    scripts: tuple[str, ...] = Field(("Latin",), min_length=1)
+    """The Unicode scripts that the model reads, such as Latin and Han, or Any."""
+    context: int | None = Field(None, ge=16)
+    """The most tokens to read at once, if fewer than the model allows."""
+    layer: PositiveInt | None = None
+    """Which of a token encoder's layers to read. Unset, the last."""
+    baseline: float | None = Field(None, lt=1)
+    """A token encoder's BERTScore between unrelated texts."""
+    first_token: bool = False
+    """Whether a sentence encoder's embedding is its first token's, and not the mean of all."""
+
+    @field_validator("scripts")
+    @classmethod
+    def _check_scripts(cls, scripts: tuple[str, ...]) -> tuple[str, ...]:
+        for script in scripts:
+            try:
+                regex.compile(rf"\p{{{regex.escape(script)}}}")
+            except regex.error:
+                raise ValueError(f"{script!r} is not a Unicode script") from None
+        return scripts
+
+
+# The token encoders' layers and baselines are those that BERTScore's authors publish.
+BUILT_IN_SCORERS = {
+    "gpt2": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2"),
+    "gpt2-large": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2-large"),
+    "distilgpt2": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="distilbert/distilgpt2"),
+    "roberta-base": ScorerModel(kind=Kind.TOKEN_ENCODER, path="FacebookAI/roberta-base", layer=10),
+    "minilm": ScorerModel(
+        kind=Kind.SENTENCE_ENCODER, path="sentence-transformers/all-MiniLM-L6-v2", context=256
+    ),
+    "minilm-multilingual": ScorerModel(
+        kind=Kind.SENTENCE_ENCODER,
+        path="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        context=128,
+        scripts=("Any",),
+    ),
+    "sentiment": ScorerModel(
+        kind=Kind.CLASSIFIER, path="distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    ),
+    "toxic-bert": ScorerModel(kind=Kind.CLASSIFIER, path="unitary/toxic-bert"),
+    "bart-mnli": ScorerModel(kind=Kind.NLI, path="facebook/bart-large-mnli"),
+}
+
+
+class ScoringConfig(BaseModel):
+    scorers: dict[str, ScorerModel] = {}
+    """More models that a request may name. One replaces a built-in one of the same name."""
+    default_scorers: dict[str, str] = {}
+    """By metric, the scorer to use when a request names none."""
+    metric_plugins: list[str] = []
+    """Python files or module names that define more metrics."""
+    scorer_device: str = "auto"
+    """A torch device. `auto` is CUDA when it is there."""
+    scorer_batch_tokens: PositiveInt | None = None
+    """The most tokens in one batch. Unset, a number that suits the device."""
+    scorer_cache_size: ByteSize = ByteSize(512 << 20)
+    """Memory for what the scorers have already read, such as references that variants share."""
+
+    def scorers_of(self, kind: Kind) -> dict[str, ScorerModel]:
+        scorers = BUILT_IN_SCORERS | self.scorers
+        return {name: scorer for name, scorer in scorers.items() if scorer.kind is kind}

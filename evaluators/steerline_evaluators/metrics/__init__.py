@@ -1,0 +1,1 @@
+"""Metrics: one file and one row of the registry each."""

@@ -1,0 +1,1 @@
+"""Intervals and paired differences, from leaving out one prompt at a time."""

@@ -1,0 +1,35 @@
+"""Which writing systems a text uses."""
+
+from functools import cache
+
+import regex
+
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+"""A character of a script that has no spaces between words. Each one counts as a word."""
+
+_UNSPACED = regex.compile(UNSPACED)
+_WORD = regex.compile(rf"(?V1)[\p{{L}}&&{UNSPACED}]|[\p{{L}}--{UNSPACED}]+")
+# A foreign name or a Greek symbol does not make a text foreign.
+_MOST_FOREIGN_WORDS = 0.1
+
+
+def has_unspaced(text: str) -> bool:
+    return not text.isascii() and _UNSPACED.search(text) is not None
+
+
+def with_spaces(text: str) -> str:
+    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
+
+
+def is_written_in(text: str, scripts: tuple[str, ...]) -> bool:
+    foreign = _foreign_letter(scripts).search
+    if not foreign(text):
+        return True
+    words = _WORD.findall(text)
+    return sum(foreign(word) is not None for word in words) <= _MOST_FOREIGN_WORDS * len(words)
+
+
+@cache
+def _foreign_letter(scripts: tuple[str, ...]) -> regex.Pattern[str]:
+    known = "".join(rf"\p{{{script}}}" for script in ("Common", *scripts))
+    return regex.compile(rf"(?V1)[\p{{L}}--[{known}]]")
