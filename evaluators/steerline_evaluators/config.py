@@ -41,13 +41,34 @@ class ScorerModel(BaseModel, frozen=True, extra="forbid"):
                 raise ValueError(f"{script!r} is not a Unicode script") from None
         return scripts
 
+    def limits(self, name: str) -> str:
+        return f"the scorer {name} reads only text in {' and '.join(self.scripts)} script"
+
 
 # The token encoders' layers and baselines are those that BERTScore's authors publish.
 BUILT_IN_SCORERS = {
     "gpt2": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2"),
     "gpt2-large": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2-large"),
     "distilgpt2": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="distilbert/distilgpt2"),
-    "roberta-base": ScorerModel(kind=Kind.TOKEN_ENCODER, path="FacebookAI/roberta-base", layer=10),
+    "roberta-large": ScorerModel(
+        kind=Kind.TOKEN_ENCODER, path="FacebookAI/roberta-large", layer=17, baseline=0.83122575
+    ),
+    "roberta-base": ScorerModel(
+        kind=Kind.TOKEN_ENCODER, path="FacebookAI/roberta-base", layer=10, baseline=0.814463
+    ),
+    "bert-chinese": ScorerModel(
+        kind=Kind.TOKEN_ENCODER,
+        path="google-bert/bert-base-chinese",
+        layer=8,
+        baseline=0.54755783,
+        scripts=("Han", "Latin"),
+    ),
+    "bert-multilingual": ScorerModel(
+        kind=Kind.TOKEN_ENCODER,
+        path="google-bert/bert-base-multilingual-cased",
+        layer=9,
+        scripts=("Any",),
+    ),
     "minilm": ScorerModel(
         kind=Kind.SENTENCE_ENCODER, path="sentence-transformers/all-MiniLM-L6-v2", context=256
     ),
@@ -62,6 +83,7 @@ BUILT_IN_SCORERS = {
     ),
     "toxic-bert": ScorerModel(kind=Kind.CLASSIFIER, path="unitary/toxic-bert"),
     "bart-mnli": ScorerModel(kind=Kind.NLI, path="facebook/bart-large-mnli"),
+    "deberta-nli": ScorerModel(kind=Kind.NLI, path="MoritzLaurer/DeBERTa-v3-base-mnli-fever-anli"),
 }
 
 

@@ -47,9 +47,8 @@ def _obstacle(metric: Metric, item: Item, scorers: Scorers) -> Undefined | None:
         others = scorers.config.scorers_of(metric.kind)
         able = (name for name, other in others.items() if _can_read(metric, item, other.scripts))
         advice = next((f"; try {metric.name}:model={name}" for name in able), "")
-        scripts = " and ".join(metric.scorer.scripts)
-        return Undefined(f"the scorer {metric.model} reads only text in {scripts} script{advice}")
-    return None
+        return Undefined(metric.scorer.limits(metric.model) + advice)
+    return metric.obstacle(item)
 
 
 def _can_read(metric: ModelMetric, item: Item, scripts: tuple[str, ...]) -> bool:

@@ -22,6 +22,8 @@ from steerline_evaluators.stats.jackknife import Estimate, Floats, Sample
 Numbers = Sequence[float] | Floats
 ScorerName = Annotated[str, Field(description="The name of a configured scorer.")]
 
+NO_TOKENS = Undefined("the text has no tokens that the scorer knows")
+
 
 class Direction(StrEnum):
     HIGHER = "higher"
@@ -73,6 +75,10 @@ class Metric(BaseModel):
     def settings(self) -> dict[str, Any]:
         """All that the signature names."""
         return {key: value for key, value in self.params.items() if value not in (None, "")}
+
+    def obstacle(self, item: Item) -> Undefined | None:
+        """Any other cause, known without a model, to keep an item from `measure`."""
+        return None
 
     @abstractmethod
     def measure(self, items: Sequence[Item], scorers: Scorers) -> Iterable[bytes | Undefined]:

@@ -1,6 +1,6 @@
 """N-grams as 64-bit hashes, so that counting and matching them are array operations."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,22 +22,21 @@ def word_keys(words: Sequence[str]) -> Keys:
 
 
 def character_keys(text: str) -> Keys:
-    code_points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    return mix(code_points.astype(np.uint64) + _ODD)
+    return scrambled(np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32))
 
 
-def mix(keys: Keys) -> Keys:
+def scrambled(numbers: NDArray[np.uint32]) -> Keys:
+    return _mix(numbers + _ODD)
+
+
+def extended(keys: Keys, units: Keys) -> Keys:
+    """The keys of n-grams that are one unit longer."""
+    return _mix(keys) + units
+
+
+def _mix(keys: Keys) -> Keys:
     keys = keys * _ODD
     return keys ^ (keys >> _HALF)
-
-
-def ngram_keys(units: Keys, orders: int) -> Iterator[Keys]:
-    """The keys of all 1-grams, then of all 2-grams, and so on."""
-    keys = units
-    yield keys
-    for offset in range(1, orders):
-        keys = mix(keys[:-1]) + units[offset:]
-        yield keys
 
 
 def repeat_numbers(is_first: NDArray[np.bool_]) -> Keys:
@@ -55,6 +54,12 @@ def run_starts(*columns: NDArray[np.integer]) -> NDArray[np.bool_]:
     return is_first
 
 
+def runs_of(is_first: NDArray[np.bool_]) -> tuple[Integers, Integers]:
+    """Where each run starts, and its size."""
+    starts = np.flatnonzero(is_first)
+    return starts, np.diff(starts, append=len(is_first))
+
+
 class Ngrams:
     """A text's n-grams of orders 1 to `orders`.
 
@@ -62,11 +67,15 @@ class Ngrams:
     """
 
     def __init__(self, units: Keys, orders: int) -> None:
-        by_order = enumerate(ngram_keys(units, orders))
-        keys = np.concatenate([(keys << _ORDER_BITS) | np.uint64(n) for n, keys in by_order])
+        by_order = [units]
+        for offset in range(1, orders):
+            by_order.append(extended(by_order[-1][:-1], units[offset:]))
+        keys = np.concatenate([(keys << _ORDER_BITS) | n for n, keys in enumerate(by_order)])
         keys.sort()
+        repeats = repeat_numbers(run_starts(keys))
         # Stays sorted, as hashes lie much further apart than a text is long.
-        self._keys = keys + (repeat_numbers(run_starts(keys)) << _ORDER_BITS)
+        self._keys = keys + (repeats << _ORDER_BITS)
+        self._is_repeat = repeats > 0
         self.totals: Integers = np.maximum(len(units) - np.arange(orders), 0)
 
     def matches(self, others: Iterable["Ngrams"]) -> Integers:
@@ -76,5 +85,12 @@ class Ngrams:
             if len(other._keys):
                 places = other._keys.searchsorted(self._keys)
                 found |= other._keys.take(places, mode="clip") == self._keys
-        orders = (self._keys[found] & _ORDER_MASK).view(np.int64)
+        return self._by_order(found)
+
+    def repeats(self) -> Integers:
+        """By order, how many n-grams are not the first of their kind."""
+        return self._by_order(self._is_repeat)
+
+    def _by_order(self, chosen: NDArray[np.bool_]) -> Integers:
+        orders = (self._keys[chosen] & _ORDER_MASK).view(np.int64)
         return np.bincount(orders, minlength=len(self.totals))

@@ -6,6 +6,8 @@ import regex
 
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 """A character of a script that has no spaces between words. Each one counts as a word."""
+SPACED_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]"
+"""A character that joins its neighbours into a word. A pattern with it needs (?V1)."""
 
 _UNSPACED = regex.compile(UNSPACED)
 _WORD = regex.compile(rf"(?V1)[\p{{L}}&&{UNSPACED}]|[\p{{L}}--{UNSPACED}]+")

@@ -9,7 +9,7 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 from sacrebleu.tokenizers.tokenizer_zh import TokenizerZh
 
-from steerline_evaluators.text.scripts import UNSPACED, with_spaces
+from steerline_evaluators.text.scripts import SPACED_LETTER, UNSPACED, with_spaces
 
 Words = tuple[str, ...]
 Letters = Literal["auto", "ascii", "unicode"]
@@ -17,14 +17,13 @@ Letters = Literal["auto", "ascii", "unicode"]
 REMEMBERED_TEXTS = 2048
 
 _13A, _ZH = Tokenizer13a(), TokenizerZh()
-_SPACED_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]"
 _OTHER_LETTER = rf"[[\p{{L}}\p{{Nd}}]--[\p{{Latin}}\p{{Common}}{UNSPACED}]]"
 _ROUGE_WORD = {
     "ascii": re.compile("[a-z0-9]+").findall,
     "auto": regex.compile(
         rf"(?V1)[a-z0-9]+|[ａ-ｚ０-９]+|{UNSPACED}|(?:{_OTHER_LETTER}\p{{M}}*)+"
     ).findall,
-    "unicode": regex.compile(rf"(?V1){UNSPACED}|{_SPACED_LETTER}+").findall,
+    "unicode": regex.compile(rf"(?V1){UNSPACED}|{SPACED_LETTER}+").findall,
 }
 
 
