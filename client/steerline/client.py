@@ -1,26 +1,29 @@
 """The sync and async clients. Every failed call raises a `SteerlineError`."""
 
 from collections.abc import AsyncGenerator, Generator, Iterator
-from contextlib import contextmanager
-from typing import Self, Unpack
+from contextlib import aclosing, contextmanager
+from functools import cached_property
+from typing import Self, Unpack, cast
 
 import grpc
 
 from steerline.addresses import is_local
+from steerline.calls import Sent, open_call
 from steerline.catalogue import Catalogue
 from steerline.errors import SteerlineError, invalid
-from steerline.requests import Options, build_request, knows_methods
+from steerline.evaluator import AsyncEvaluator, Evaluator
+from steerline.requests import M, Options, build_request, knows_methods
 from steerline.v1.generation_pb2 import (
     GenerateRequest,
     GenerateResponse,
     ListMethodsRequest,
     ListMethodsResponse,
     ListModelsRequest,
+    ListModelsResponse,
     MethodInfo,
     ModelInfo,
     StreamGenerateResponse,
 )
-from steerline.v1.generation_pb2_grpc import GenerationServiceStub
 from steerline.wording import shown
 
 
@@ -53,6 +56,8 @@ class _BaseClient:
             message = error.details() or error.code().name
             if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
                 message = "the request did not finish within its timeout"
+            elif error.code() == grpc.StatusCode.UNIMPLEMENTED:
+                message = f"the gateway at {self.address} does not run this service (see --only)"
             elif message.startswith("failed to connect"):
                 message = f"no gateway answers at {self.address}: {message.rpartition(': ')[2]}"
             raise SteerlineError(error.code(), message) from None
@@ -64,36 +69,50 @@ class Client(_BaseClient):
     def __init__(self, address: str) -> None:
         super().__init__(address)
         self._channel = grpc.insecure_channel(address, self._channel_options)
-        self._stub = GenerationServiceStub(self._channel)
 
     def generate(
         self, prompt: str | None = None, *, timeout: float | None = None, **options: Unpack[Options]
     ) -> GenerateResponse:
         """Returns the finished texts. `timeout` is in seconds."""
         request = self.build_request(prompt, options, timeout)
-        with self._translated_errors():
-            return self._stub.Generate(request, timeout=timeout)
+        return self.call("Generate", request, GenerateResponse, timeout)
 
     def stream(
         self, prompt: str | None = None, *, timeout: float | None = None, **options: Unpack[Options]
     ) -> Generator[StreamGenerateResponse, None, None]:
         """Yields pieces of text, then the result. Closing or dropping it cancels the work."""
-        call = self._stub.StreamGenerate(
-            self.build_request(prompt, options, timeout), timeout=timeout
+        request = self.build_request(prompt, options, timeout)
+        yield from self.replies("StreamGenerate", request, StreamGenerateResponse, timeout)
+
+    def list_methods(self, *, timeout: float | None = None) -> list[MethodInfo]:
+        request = ListMethodsRequest()
+        return self._learn(self.call("ListMethods", request, ListMethodsResponse, timeout))
+
+    def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
+        return list(
+            self.call("ListModels", ListModelsRequest(), ListModelsResponse, timeout).models
         )
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        """Variants, prompt sets, runs, jobs and metrics."""
+        return Evaluator(self)
+
+    def call(self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None) -> M:
+        """Any RPC that has one reply, by its name."""
+        with self._translated_errors():
+            return cast(M, open_call(self._channel, rpc, reply_type)(sent, timeout=timeout))
+
+    def replies(
+        self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None
+    ) -> Generator[M, None, None]:
+        """Any RPC that has a stream of replies, by its name."""
+        call = open_call(self._channel, rpc, reply_type)(sent, timeout=timeout)
         try:
             with self._translated_errors():
                 yield from call
         finally:
             call.cancel()
-
-    def list_methods(self, *, timeout: float | None = None) -> list[MethodInfo]:
-        with self._translated_errors():
-            return self._learn(self._stub.ListMethods(ListMethodsRequest(), timeout=timeout))
-
-    def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
-        with self._translated_errors():
-            return list(self._stub.ListModels(ListModelsRequest(), timeout=timeout).models)
 
     def close(self) -> None:
         self._channel.close()
@@ -119,34 +138,50 @@ class AsyncClient(_BaseClient):
     def __init__(self, address: str) -> None:
         super().__init__(address)
         self._channel = grpc.aio.insecure_channel(address, self._channel_options)
-        self._stub = GenerationServiceStub(self._channel)
 
     async def generate(
         self, prompt: str | None = None, *, timeout: float | None = None, **options: Unpack[Options]
     ) -> GenerateResponse:
         request = await self.build_request(prompt, options, timeout)
-        with self._translated_errors():
-            return await self._stub.Generate(request, timeout=timeout)
+        return await self.call("Generate", request, GenerateResponse, timeout)
 
     async def stream(
         self, prompt: str | None = None, *, timeout: float | None = None, **options: Unpack[Options]
     ) -> AsyncGenerator[StreamGenerateResponse, None]:
         request = await self.build_request(prompt, options, timeout)
-        call = self._stub.StreamGenerate(request, timeout=timeout)
-        try:
-            with self._translated_errors():
-                async for update in call:
-                    yield update
-        finally:
-            call.cancel()
+        updates = self.replies("StreamGenerate", request, StreamGenerateResponse, timeout)
+        async with aclosing(updates):
+            async for update in updates:
+                yield update
 
     async def list_methods(self, *, timeout: float | None = None) -> list[MethodInfo]:
-        with self._translated_errors():
-            return self._learn(await self._stub.ListMethods(ListMethodsRequest(), timeout=timeout))
+        request = ListMethodsRequest()
+        return self._learn(await self.call("ListMethods", request, ListMethodsResponse, timeout))
 
     async def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
+        reply = await self.call("ListModels", ListModelsRequest(), ListModelsResponse, timeout)
+        return list(reply.models)
+
+    @cached_property
+    def evaluator(self) -> AsyncEvaluator:
+        return AsyncEvaluator(self)
+
+    async def call(
+        self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None
+    ) -> M:
         with self._translated_errors():
-            return list((await self._stub.ListModels(ListModelsRequest(), timeout=timeout)).models)
+            return cast(M, await open_call(self._channel, rpc, reply_type)(sent, timeout=timeout))
+
+    async def replies(
+        self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None
+    ) -> AsyncGenerator[M, None]:
+        call = open_call(self._channel, rpc, reply_type)(sent, timeout=timeout)
+        try:
+            with self._translated_errors():
+                async for reply in call:
+                    yield reply
+        finally:
+            call.cancel()
 
     async def close(self) -> None:
         await self._channel.close(None)

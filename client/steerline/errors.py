@@ -1,5 +1,8 @@
 """The one error type, which crosses every hop as a gRPC status."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from grpc import StatusCode
 
 
@@ -18,3 +21,17 @@ class SteerlineError(Exception):
 def invalid(message: str) -> SteerlineError:
     """An INVALID_ARGUMENT error. Its message names the field, the bound and the given value."""
     return SteerlineError(StatusCode.INVALID_ARGUMENT, message)
+
+
+def unable(message: str) -> SteerlineError:
+    """A FAILED_PRECONDITION error: the request is sound, and something else must change first."""
+    return SteerlineError(StatusCode.FAILED_PRECONDITION, message)
+
+
+@contextmanager
+def prefixed(place: str) -> Iterator[None]:
+    """Puts where it happened before the message of an error."""
+    try:
+        yield
+    except SteerlineError as error:
+        raise SteerlineError(error.code, f"{place}: {error.message}") from None

@@ -1,7 +1,7 @@
-"""Builds a GenerateRequest from plain Python values."""
+"""Builds requests from plain Python values."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 from google.protobuf.message import Message
 
@@ -12,6 +12,8 @@ from steerline.v1.generation_pb2 import ChatMessage, GenerateRequest, Priority
 from steerline.v1.methods_pb2 import Method
 from steerline.wording import shown, unknown
 
+M = TypeVar("M", bound=Message)
+
 
 class Options(TypedDict, total=False):
     """The fields of a request beside its prompt. One that is absent or None stays unset."""
@@ -20,6 +22,8 @@ class Options(TypedDict, total=False):
     methods: Sequence[str | Message] | None
     """Specs such as "sample:top_p=0.9", or messages such as `Sample(top_p=0.9)`."""
     model: str | None
+    variant: str | None
+    """A stored variant's name, in place of `model`, `methods`, `max_tokens` and `min_tokens`."""
     max_tokens: int | None
     min_tokens: int | None
     n: int | None
@@ -37,16 +41,23 @@ def build_request(catalogue: Catalogue, prompt: str | None, options: Options) ->
     fields["methods"] = [_method(method, catalogue) for method in _methods(options)]
     if fields.get("priority") in ("live", "batch"):
         fields["priority"] = f"PRIORITY_{fields['priority'].upper()}"
-    request = GenerateRequest()
-    for name, value in fields.items():
-        if name not in request.DESCRIPTOR.fields_by_name:
-            raise TypeError(unknown("argument", name, Options.__annotations__))
+    for name in fields.keys() - GenerateRequest.DESCRIPTOR.fields_by_name.keys():
+        raise TypeError(unknown("argument", name, Options.__annotations__))
+    return build(GenerateRequest, **fields)
+
+
+def build(message_type: type[M], /, **fields: Any) -> M:
+    """A message with these fields, or an error that names the one it cannot hold."""
+    try:
+        return message_type(**fields)
+    except (TypeError, ValueError):
         # One at a time, because protobuf's own errors do not name the field.
-        try:
-            request.MergeFrom(GenerateRequest(**{name: value}))
-        except (TypeError, ValueError) as error:
-            raise invalid(f"{name}: cannot be {shown(value)} ({error})") from None
-    return request
+        for name, value in fields.items():
+            try:
+                message_type(**{name: value})
+            except (TypeError, ValueError) as error:
+                raise invalid(f"{name}: cannot be {shown(value)} ({error})") from None
+        raise
 
 
 def _methods(options: Options) -> Sequence[str | Message]:

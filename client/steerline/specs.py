@@ -10,7 +10,7 @@ from google.protobuf import json_format
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from steerline.catalogue import Catalogue
+from steerline.catalogue import Catalogue, traits_of
 from steerline.errors import invalid
 from steerline.parameters import type_of
 from steerline.wording import shown, unknown
@@ -27,6 +27,7 @@ _UNCLEAR_LIST = re.compile(
     re.VERBOSE,
 )
 _JSON = json.JSONDecoder(strict=False)
+_COMPACT_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 Fields = Mapping[str, FieldDescriptor]
 
@@ -50,6 +51,13 @@ def parse_spec(spec: str, catalogue: Catalogue) -> Message:
     except (ValueError, TypeError, json_format.ParseError) as error:
         raise invalid(f"{name}: {str(error).splitlines()[0]}") from None
     return params
+
+
+def format_spec(params: Message) -> str:
+    """A spec that parses to these parameters."""
+    values = json_format.MessageToDict(params, preserving_proto_field_name=True)
+    pairs = (f"{key}={_COMPACT_JSON.encode(value)}" for key, value in values.items())
+    return f"{traits_of(params).name}:{','.join(pairs)}".removesuffix(":")
 
 
 def _canonical(name: str) -> str:

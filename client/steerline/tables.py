@@ -4,107 +4,140 @@ Nothing is trimmed or converted. A fault in the whole file is raised; a fault in
 that row, so that the caller can go on with the rest.
 """
 
+import codecs
 import csv
 import gzip
 import io
+import itertools
 import json
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from steerline.errors import invalid
+from steerline.rows import REPEATED, Row
 from steerline.wording import shown
+
+MAX_LINE_CHARACTERS = 1 << 24
 
 _DELIMITERS = {".csv": ",;\t|", ".tsv": "\t,;|"}
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _GZIP_MAGIC = b"\x1f\x8b"
 _QUOTING = 'put such text in double quotes, and write a quote inside it as ""'
+# After this many rows without the columns, the file is taken to lack them.
+_PATIENCE_ROWS = 1000
 
 # A record's first line and its cells.
 _Record = tuple[int, Sequence[object]]
 
+# Bytes that are not text become NUL, so that the line that holds them can be named.
+codecs.register_error("steerline.nul", lambda error: ("\0", cast(UnicodeDecodeError, error).end))
+
 
 @dataclass(frozen=True)
-class Row:
-    line: int
-    """Where the row starts in its file, counted from 1."""
-    cells: Mapping[str, object] = field(default_factory=dict)
-    """By column name in lower case."""
-    fault: str | None = None
-    """Why the row could not be read."""
+class Table:
+    """A user's file, and what they said about it."""
 
-    def text(self, column: str) -> str:
-        """The exact text of a cell, or an error that says why there is none."""
-        value = self.cells.get(column)
-        if self.fault:
-            raise invalid(self.fault)
-        if value is None or value == "":
-            raise invalid(f"{column} is {'empty' if column in self.cells else 'missing'}")
-        if not isinstance(value, str):
-            # 007 and 7, or 50% and 0.5, are one number and different texts.
-            raise invalid(
-                f"{column} must be text (quoted in JSON, formatted as text in a spreadsheet); "
-                f"got {shown(value)}"
-            )
-        return value
+    path: Path | str
+    encoding: str | None = None
+    """UTF-8 unless it is given. It is never guessed."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The file's own name for a column, by ours."""
+
+    @property
+    def mapped(self) -> dict[str, str]:
+        """`names`, spelled as a row's cells are."""
+        return {_name(ours): _name(theirs) for ours, theirs in self.names.items()}
+
+    def rows(self, columns: Collection[str]) -> Iterator[Row]:
+        """The rows, one at a time, if the table has the lower-case `columns`. None is blank."""
+        names = self.mapped
+        needed = [*(column for column in columns if column not in names), *names.values()]
+        try:
+            rows = _checked(_read(self, needed), needed)
+            yield from (_renamed(row, names) for row in rows) if names else rows
+        except (OSError, EOFError, zlib.error, CalamineError, ValueError) as error:
+            raise invalid(f"{self.path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_table(path: Path, columns: Collection[str]) -> list[Row]:
+    return list(Table(path).rows(columns))
 
 
 class _NoHeader(ValueError):
     pass
 
 
-def read_table(path: Path, columns: Collection[str]) -> list[Row]:
-    """The rows of a table that has the given lower-case `columns`. Blank rows are left out."""
-    try:
-        rows = _read(path, columns)
-        if not rows:
-            raise ValueError("it has no rows")
-        if all(row.fault for row in rows):
-            raise ValueError(f"line {rows[0].line}: {rows[0].fault}")
-        if not any(row.cells.keys() >= set(columns) for row in rows):
-            raise _no_header(columns, next(row.cells for row in rows if not row.fault))
-    except (OSError, EOFError, zlib.error, CalamineError, ValueError) as error:
-        raise invalid(f"{path}: {getattr(error, 'strerror', None) or error}") from None
-    return rows
+def _checked(rows: Iterator[Row], columns: Collection[str]) -> Iterator[Row]:
+    """Yields nothing until one row has shown that the table has the columns."""
+    first: list[Row] = []
+    for row in itertools.islice(rows, _PATIENCE_ROWS):
+        first.append(row)
+        if row.cells.keys() >= set(columns):
+            return itertools.chain(first, rows)
+    if not first:
+        raise ValueError("it has no rows")
+    if all(row.fault for row in first):
+        raise ValueError(f"line {first[0].line}: {first[0].fault}")
+    raise _no_header(columns, next(row.cells for row in first if not row.fault))
 
 
-def _read(path: Path, columns: Collection[str]) -> list[Row]:
-    data = path.read_bytes()
-    if data.startswith(_GZIP_MAGIC):
-        data = gzip.decompress(data)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix == ".xlsx":
-        return _read_workbook(data, columns)
+def _renamed(row: Row, names: Mapping[str, str]) -> Row:
+    others = {name: value for name, value in row.cells.items() if name not in names}
+    ours = {name: row.cells[theirs] for name, theirs in names.items() if theirs in row.cells}
+    return replace(row, cells=others | ours)
+
+
+def _read(table: Table, columns: Collection[str]) -> Iterator[Row]:
+    with _open(table.path) as file:
+        suffix = Path(str(table.path).lower().removesuffix(".gz")).suffix
+        if suffix == ".xlsx":
+            if table.encoding:
+                raise ValueError("--encoding has no effect on a workbook")
+            return iter(_read_workbook(file.read(), columns))
     if suffix in _DELIMITERS:
-        return _read_delimited(_decode(data), _DELIMITERS[suffix], columns)
+        return _read_delimited(partial(_lines, table), _DELIMITERS[suffix], columns)
     if suffix in _JSON_SUFFIXES:
-        return _read_json_lines(_decode(data))
+        return _read_json_lines(_lines(table))
     raise ValueError("the name must end in .csv, .tsv, .jsonl or .xlsx, with or without .gz")
 
 
-def _decode(data: bytes) -> str:
-    advice = 'is not UTF-8 text; save the file as UTF-8 (in Excel, "CSV UTF-8")'
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} {advice}") from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise ValueError(f"line {line} has a NUL byte, so it {advice}")
-    return text
+def _open(path: Path | str) -> io.BufferedReader | gzip.GzipFile:
+    with Path(path).open("rb") as file:
+        packed = file.read(len(_GZIP_MAGIC)) == _GZIP_MAGIC
+    return gzip.GzipFile(path) if packed else Path(path).open("rb")
 
 
-def _read_json_lines(text: str) -> list[Row]:
-    if text.lstrip().startswith("["):
-        raise ValueError("it holds a JSON array; write one object on each line")
-    # Unlike splitlines, this leaves U+2028 and its kin inside their strings.
-    lines = enumerate(io.StringIO(text, newline=""), 1)
-    return [_json_row(number, line) for number, line in lines if line.strip()]
+def _lines(table: Table) -> Iterator[str]:
+    """Unlike splitlines, this leaves U+2028 and its kin inside their cells."""
+    encoding = table.encoding or "UTF-8"
+    with _open(table.path) as file:
+        try:
+            text = io.TextIOWrapper(file, encoding, "steerline.nul", newline="")
+        except LookupError:
+            raise ValueError(f"no text encoding is named {shown(encoding)}") from None
+        for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS), ""), 1):
+            if "\0" in line:
+                raise ValueError(
+                    f"line {number} is not {encoding} text; name the file's encoding with "
+                    '--encoding, or save it as UTF-8 (in Excel, "CSV UTF-8")'
+                )
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise ValueError(f"line {number} must be under {MAX_LINE_CHARACTERS} characters")
+            yield line.removeprefix("\ufeff") if number == 1 else line
+
+
+def _read_json_lines(lines: Iterator[str]) -> Iterator[Row]:
+    filled = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
+    for index, (number, line) in enumerate(filled):
+        if index == 0 and line.lstrip().startswith("["):
+            raise ValueError("it holds a JSON array; write one object on each line")
+        yield _json_row(number, line)
 
 
 def _json_row(number: int, line: str) -> Row:
@@ -128,12 +161,14 @@ def _without_repeats(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
     return record
 
 
-def _read_delimited(text: str, delimiters: str, columns: Collection[str]) -> list[Row]:
+def _read_delimited(
+    lines: Callable[[], Iterator[str]], delimiters: str, columns: Collection[str]
+) -> Iterator[Row]:
     """Uses the first delimiter under which the header has the columns."""
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    csv.field_size_limit(max(MAX_LINE_CHARACTERS, csv.field_size_limit()))
     failures = []
     for delimiter in delimiters:
-        records = _split(text, delimiter)
+        records = _split(lines(), delimiter)
         try:
             header = _find_header(records, columns)
         except ValueError as failure:
@@ -141,14 +176,13 @@ def _read_delimited(text: str, delimiters: str, columns: Collection[str]) -> lis
             continue
         if len(header) > 1 and all(str(name).startswith(" ") for name in header[1:]):
             # The header shows that in this file a space belongs to each delimiter.
-            records = _split(text, delimiter, spaced=True)
+            records = _split(lines(), delimiter, spaced=True)
             header = _find_header(records, columns)
         return _rows(header, records, columns, delimiter)
     raise failures[0]
 
 
-def _split(text: str, delimiter: str, *, spaced: bool = False) -> Iterator[_Record]:
-    lines = io.StringIO(text, newline="")
+def _split(lines: Iterator[str], delimiter: str, *, spaced: bool = False) -> Iterator[_Record]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
     line = 1
     try:
@@ -171,7 +205,7 @@ def _read_workbook(data: bytes, columns: Collection[str]) -> list[Row]:
             grid = page.to_python(skip_empty_area=False, preserve_errors=True)
             records = enumerate(cast(list[list[object]], grid), 1)
             try:
-                tables[sheet.name] = _rows(_find_header(records, columns), records, columns)
+                tables[sheet.name] = list(_rows(_find_header(records, columns), records, columns))
             except _NoHeader as failure:
                 failures.append(failure)
     if len(tables) > 1:
@@ -199,12 +233,12 @@ def _rows(
     records: Iterable[_Record],
     columns: Collection[str],
     delimiter: str = "",
-) -> list[Row]:
+) -> Iterator[Row]:
     names = [_name(cell) for cell in header]
     for column in columns:
         if names.count(column) > 1:
             raise ValueError(f"the header has the column {column} twice")
-    rows = []
+    repeated = {name: REPEATED for name in names if names.count(name) > 1}
     for line, cells in records:
         # In a file of one column, "" is an empty cell and not a blank line.
         if all(map(_is_blank, cells)) and not (delimiter and cells == [""]):
@@ -212,14 +246,13 @@ def _rows(
         if len(cells) != len(names):
             fault = f"the header has {len(names)} cell(s) and this row has {len(cells)}"
             cause = shown(delimiter) if len(cells) > len(names) else "a line break"
-            rows.append(Row(line, fault=f"{fault}; if a cell holds {cause}, {_QUOTING}"))
+            yield Row(line, fault=f"{fault}; if a cell holds {cause}, {_QUOTING}")
         elif delimiter == "\t" and any(_holds_rows(str(cell), len(names)) for cell in cells):
-            rows.append(Row(line, fault=f"an opening quote takes in the rows below it; {_QUOTING}"))
-        elif [_name(cell) for cell in cells] == names:
-            rows.append(Row(line, fault="this row repeats the header"))
+            yield Row(line, fault=f"an opening quote takes in the rows below it; {_QUOTING}")
+        elif all(_name(cell) == name for cell, name in zip(cells, names, strict=True)):
+            yield Row(line, fault="this row repeats the header")
         else:
-            rows.append(Row(line, dict(zip(names, cells, strict=True))))
-    return rows
+            yield Row(line, dict(zip(names, cells, strict=True)) | repeated, None, delimiter)
 
 
 def _holds_rows(cell: str, width: int) -> bool:
@@ -238,4 +271,5 @@ def _name(cell: object) -> str:
 def _no_header(columns: Collection[str], found: Iterable[object]) -> _NoHeader:
     names = list(found)
     seen = f"found {shown(names)}" if names else "it is empty"
-    return _NoHeader(f"needs a column named {' and '.join(columns)}, but {seen}")
+    advice = "; --column maps other names" if names else ""
+    return _NoHeader(f"needs a column named {' and '.join(columns)}, but {seen}{advice}")

@@ -1,1 +1,1 @@
-"""The gateway."""
+"""The gateway, the evaluator, their jobs and the store."""

@@ -1,18 +1,20 @@
-"""What an operator sets for a gateway and its engine, by argument or STEERLINE_* variable."""
+"""What an operator sets for a gateway and all behind it, by argument or STEERLINE_* variable."""
 
 import json
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from steerline.addresses import host_and_port, is_local, socket_path
 from steerline.errors import invalid
 from steerline.wording import shown
+from steerline_evaluators.config import BUILT_IN_SCORERS, Kind, ScorerModel, ScoringConfig
 from steerline_workers.config import EngineConfig
 
 
-class Settings(BaseSettings, EngineConfig):
+class Settings(BaseSettings, EngineConfig, ScoringConfig):
     model_config = SettingsConfigDict(
         env_prefix="STEERLINE_", env_ignore_empty=True, enable_decoding=False
     )
@@ -21,8 +23,38 @@ class Settings(BaseSettings, EngineConfig):
     """A loopback `HOST:PORT`, where port 0 takes a free one, or `unix:PATH`."""
     drain_seconds: float = Field(5, ge=0, allow_inf_nan=False)
     """How long running requests may take to finish when the gateway stops."""
+    only: Literal["generation", "evaluator"] | None = None
+    """The one service to run. Unset, both."""
+    generator: str | None = None
+    """The gateway that writes text for an evaluator that runs alone."""
+    home: Path = Path("~/.steerline")
+    """The folder of the default database."""
+    # Left out of dumps, which child processes get as an argument that all users can see.
+    database: SecretStr | None = Field(None, exclude=True)
+    """A PostgreSQL or SQLite URL."""
+    job_requests: PositiveInt = 16
+    """The most generation requests that all jobs together have in flight."""
+    job_lease_seconds: float = Field(10, ge=1, le=3600)
+    """How long after its process dies a job may be taken over."""
 
-    @field_validator("models", "plugins", mode="before")
+    def scoring(self) -> ScoringConfig:
+        """The scoring settings, under which a served model can be measured by its own name."""
+        scorers = BUILT_IN_SCORERS | self.scorers
+        known = {*scorers, *(scorer.path for scorer in scorers.values())}
+        served = {
+            name: ScorerModel(kind=Kind.LANGUAGE_MODEL, path=name, scripts=("Any",))
+            for name in self.models
+            if name not in known
+        }
+        fields = {name: getattr(self, name) for name in ScoringConfig.model_fields}
+        return ScoringConfig.model_validate(fields | {"scorers": self.scorers | served})
+
+    @field_validator("scorers", "default_scorers", mode="before")
+    @classmethod
+    def _from_json(cls, value: object) -> object:
+        return json.loads(value) if isinstance(value, str) else value
+
+    @field_validator("models", "plugins", "metric_plugins", mode="before")
     @classmethod
     def _split(cls, names: object) -> object:
         if not isinstance(names, str):

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 
 from steerline import SteerlineError
-from steerline.tables import read_table
+from steerline.tables import Table
 
 PROMPTS = ["007", "NA", "  indented ", "two\nlines", 'a "b", c;\td', "天气😀", "x\u2028y", "# 1"]
 
@@ -38,9 +38,9 @@ def named(*cases):
 
 @pytest.fixture
 def read(tmp_path):
-    def read(name, data):
+    def read(name, data, **options):
         (tmp_path / name).write_bytes(data)
-        return read_table(tmp_path / name, ["prompt"])
+        return list(Table(tmp_path / name, **options).rows(["prompt"]))
 
     return read
 

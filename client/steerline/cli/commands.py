@@ -1,37 +1,39 @@
 """The commands' arguments. Each imports its work when it runs, so that `--help` starts fast."""
 
-import contextlib
-from collections.abc import Coroutine
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from steerline.cli import evaluator_commands
+from steerline.cli.options import (
+    Address,
+    Chat,
+    Columns,
+    Encoding,
+    Json,
+    MaxTokens,
+    Methods,
+    MetricPlugins,
+    MinTokens,
+    Model,
+    Models,
+    Plugins,
+    Precision,
+    System,
+    open_table,
+    run,
+)
+
 app = typer.Typer(
-    help="Controllable text generation.",
+    help="Controllable text generation, and which method is worth shipping.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-
-Address = Annotated[
-    str | None,
-    Option(
-        envvar="STEERLINE_ADDRESS",
-        help="The gateway, as HOST:PORT or unix:PATH. Without it, the command runs its own.",
-    ),
-]
-Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
-Models = Annotated[
-    list[str] | None,
-    Option("--model", help="A hub name or a folder. Repeats; the first is the default."),
-]
-Plugins = Annotated[
-    list[str] | None, Option("--plugin", help="A Python file or module with more methods. Repeats.")
-]
-Precision = Annotated[str | None, Option(help="How weights are stored: auto, float16 or float32.")]
+app.add_typer(evaluator_commands.app)
 
 
 @app.command()
@@ -62,16 +64,41 @@ def serve(
     drain_seconds: Annotated[
         float | None, Option(help="How long running requests get to finish at shutdown.")
     ] = None,
+    only: Annotated[str | None, Option(help="Run one service: generation or evaluator.")] = None,
+    generator: Annotated[
+        str | None, Option(help="With --only evaluator, the gateway that writes its text.")
+    ] = None,
+    home: Annotated[Path | None, Option(help="The default database's folder.")] = None,
+    database: Annotated[str | None, Option(help="A postgresql:// or sqlite:/// URL.")] = None,
+    job_requests: Annotated[
+        int | None, Option(help="The most generation requests that jobs have in flight.")
+    ] = None,
+    job_lease_seconds: Annotated[
+        float | None, Option(help="How long after its process dies a job may be taken over.")
+    ] = None,
+    metric_plugins: MetricPlugins = None,
+    scorers: Annotated[str | None, Option(help="More models for metrics, as JSON.")] = None,
+    default_scorers: Annotated[
+        str | None, Option(help="The scorer that each metric uses by default, as JSON.")
+    ] = None,
+    scorer_device: Annotated[str | None, Option(help="The scorers' torch device, or auto.")] = None,
+    scorer_batch_tokens: Annotated[
+        int | None, Option(help="The most tokens in a scorer's batch.")
+    ] = None,
+    scorer_cache_size: Annotated[
+        str | None, Option(help="Memory for what scorers have read, such as 512MiB.")
+    ] = None,
 ) -> None:
-    """Run a gateway and its engine.
+    """Run a gateway, its engine and its evaluator.
 
     Each option can also be a variable, such as STEERLINE_MAX_ROWS or STEERLINE_MODELS.
     """
     from steerline.cli import gateways
 
     # An empty list is an option that was not given, and must not hide its variable.
-    settings = context.params | {"models": models or None, "plugins": plugins or None}
-    _run(gateways.serve(settings), status_if_stopped=0)
+    lists = {"models": models, "plugins": plugins, "metric_plugins": metric_plugins}
+    settings = context.params | {name: given or None for name, given in lists.items()}
+    run(gateways.serve(settings), status_if_stopped=0)
 
 
 @app.command()
@@ -81,25 +108,23 @@ def generate(
         Path | None,
         Option("--input", help="A CSV, TSV, JSON Lines or xlsx file with a prompt column."),
     ] = None,
-    methods: Annotated[
-        list[str] | None,
-        Option("--method", help="As name:key=value,key=value; see `steerline methods`. Repeats."),
-    ] = None,
-    model: Annotated[
-        str | None, Option(help="A served model; with no address, a hub name or a folder.")
-    ] = None,
-    max_tokens: Annotated[int | None, Option(help="The most new tokens in a text.")] = None,
-    min_tokens: Annotated[
-        int | None, Option(help="The fewest tokens before the model may end.")
+    methods: Methods = None,
+    model: Model = None,
+    max_tokens: MaxTokens = None,
+    min_tokens: MinTokens = None,
+    variant: Annotated[
+        str | None, Option(help="A stored variant, in place of the four options above.")
     ] = None,
     n: Annotated[int | None, Option("--n", "-n", help="How many texts for a prompt.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Fixes the random draws.")] = None,
-    chat: Annotated[bool, Option("--chat", help="Send the prompt as a user's message.")] = False,
-    system: Annotated[str | None, Option(help="A system message. Implies --chat.")] = None,
+    chat: Chat = False,
+    system: System = None,
     timeout: Annotated[
         float | None, Option(min=0, max=10**6, help="Seconds for each request.")
     ] = None,
     concurrency: Annotated[int, Option(min=1, help="Requests in flight for --input.")] = 32,
+    columns: Columns = None,
+    encoding: Encoding = None,
     as_json: Json = False,
     address: Address = None,
     plugins: Plugins = None,
@@ -113,7 +138,8 @@ def generate(
         gateways.Gateway(address, models=own_models, plugins=plugins, precision=precision),
         {
             "methods": methods,
-            "model": model if address else None,
+            "model": model if address or variant else None,
+            "variant": variant,
             "max_tokens": max_tokens,
             "min_tokens": min_tokens,
             "n": n,
@@ -124,9 +150,9 @@ def generate(
         timeout=timeout,
     )
     if prompt is not None and table is None:
-        _run(generation.generate_one(job, prompt, as_json=as_json))
+        run(generation.generate_one(job, prompt, as_json=as_json))
     elif table is not None and prompt is None:
-        _run(generation.generate_table(job, table, concurrency))
+        run(generation.generate_table(job, open_table(table, encoding, columns), concurrency))
     else:
         raise typer.BadParameter("give either a prompt or --input FILE")
 
@@ -141,7 +167,7 @@ def methods(
     """List the methods, with their parameters, ranges and defaults."""
     from steerline.cli import gateways, listings
 
-    _run(listings.print_methods(gateways.Gateway(address, plugins=plugins), name, as_json=as_json))
+    run(listings.print_methods(gateways.Gateway(address, plugins=plugins), name, as_json=as_json))
 
 
 @app.command()
@@ -149,26 +175,4 @@ def models(as_json: Json = False, address: Address = None, models: Models = None
     """List the served models and what they are doing."""
     from steerline.cli import gateways, listings
 
-    _run(listings.print_models(gateways.Gateway(address, models=models), as_json=as_json))
-
-
-def _run(work: Coroutine[Any, Any, None], status_if_stopped: int = 130) -> None:
-    """Runs a command's work. A signal cancels it, so that it ends all that it started."""
-    import asyncio
-    import signal
-
-    from steerline.errors import SteerlineError
-
-    async def until_signalled() -> None:
-        task = asyncio.ensure_future(work)
-        with contextlib.suppress(NotImplementedError):  # On Windows, asyncio.run handles Ctrl-C.
-            for number in (signal.SIGINT, signal.SIGTERM):
-                task.get_loop().add_signal_handler(number, task.cancel)
-        await task
-
-    try:
-        asyncio.run(until_signalled())
-    except asyncio.CancelledError:
-        raise typer.Exit(status_if_stopped) from None
-    except SteerlineError as error:
-        raise typer.TyperException(error.message) from None
+    run(listings.print_models(gateways.Gateway(address, models=models), as_json=as_json))

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import entry_points
 from typing import Any
@@ -14,6 +14,7 @@ from steerline.catalogue import Catalogue
 from steerline.cli.terminal import print_text
 from steerline.client import AsyncClient
 from steerline.errors import SteerlineError, invalid
+from steerline.evaluator import AsyncEvaluator
 from steerline.requests import Options, build_request, knows_methods
 
 
@@ -28,9 +29,16 @@ class Gateway:
     def may_have_plugins(self) -> bool:
         return bool(self.address or "plugins" in self._settings or os.getenv("STEERLINE_PLUGINS"))
 
+    def serving(self, models: Iterable[str]) -> "Gateway":
+        """The same gateway, which loads these models if it is private."""
+        if self.address:
+            return self
+        return Gateway(None, **self._settings | {"models": list(models)})
+
     def check_early(self, prompt: str | None, options: Options) -> None:
         """Refuses what it can of a bad request before a private gateway loads its model."""
-        if self.address:
+        # Which `n` suits a variant depends on its search, which only the gateway looks up.
+        if self.address or options.get("variant"):
             return
         built_in = Catalogue()
         if self.may_have_plugins and not knows_methods(built_in, options):
@@ -41,17 +49,23 @@ class Gateway:
         _from_server("check_request")(build_request(built_in, prompt, options), built_in)
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator[AsyncClient]:
+    async def evaluator(self, *, engine: bool = False) -> AsyncIterator[AsyncEvaluator]:
+        """A private gateway starts no engine unless it is asked to."""
+        async with self.connect(None if engine else "evaluator") as client:
+            yield client.evaluator
+
+    @asynccontextmanager
+    async def connect(self, only: str | None = "generation") -> AsyncIterator[AsyncClient]:
         if self.address and self._settings:
-            option = next(iter(self._settings)).removesuffix("s")
+            option = next(iter(self._settings)).removesuffix("s").replace("_", "-")
             raise invalid(f"--{option} has no effect with an address; give it to `steerline serve`")
         async with AsyncExitStack() as stack:
             address = self.address
             if not address:
                 # Only this user can enter the folder, so no one else can reach the socket.
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steerline-"))
-                private = {"listen": f"unix:{folder}/socket", "drain_seconds": 0}
-                opening = _from_server("open_gateway")(**self._settings, **private)
+                private = {"listen": f"unix:{folder}/socket", "drain_seconds": 0, "only": only}
+                opening = _from_server("open_gateway")(private=True, **self._settings, **private)
                 address = await stack.enter_async_context(opening)
             yield await stack.enter_async_context(AsyncClient(address))
 

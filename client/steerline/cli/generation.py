@@ -4,21 +4,18 @@ import asyncio
 import sys
 from contextlib import aclosing
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from steerline.cli.gateways import Gateway
+from steerline.cli.progress import progress_bar
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.client import AsyncClient
 from steerline.errors import SteerlineError, invalid
+from steerline.records import Record
 from steerline.requests import Options
-from steerline.tables import Row, read_table
+from steerline.rows import Row
+from steerline.tables import Table
 from steerline.v1.generation_pb2 import FinishReason, GenerateResponse, Output
-
-Record = dict[str, Any]
+from steerline.wording import unknown
 
 
 @dataclass(frozen=True)
@@ -39,12 +36,28 @@ class Job:
         messages = [{"role": role, "content": said} for role, said in turns if said is not None]
         return None, self.options | {"messages": messages}
 
+    async def with_variant_model(self) -> "Job":
+        """Finds a variant before any text is asked for, so that a private gateway has its model."""
+        if not (name := self.options.get("variant")):
+            return self
+        for option in ("methods", "model", "max_tokens", "min_tokens"):
+            if self.options.get(option) not in (None, []):
+                raise invalid(f"{option}: must be unset, because the variant fixes it")
+        if self.gateway.address:
+            return self
+        async with self.gateway.evaluator() as evaluator:
+            model = (await evaluator.get_variant(name)).generation.model
+        if not model:
+            raise invalid(f"variant: the outputs of {name} are not generated here")
+        return replace(self, gateway=self.gateway.serving([model]))
+
     async def generate(self, client: AsyncClient, text: str) -> GenerateResponse:
         prompt, options = self.request(text)
         return await client.generate(prompt, timeout=self.timeout, **options)
 
 
 async def generate_one(job: Job, text: str, *, as_json: bool) -> None:
+    job = await job.with_variant_model()
     job.gateway.check_early(*job.request(text))
     async with job.gateway.connect() as client:
         if as_json:
@@ -75,8 +88,11 @@ async def _print_stream(job: Job, client: AsyncClient, text: str) -> GenerateRes
     return result or GenerateResponse()
 
 
-async def generate_table(job: Job, path: Path, concurrency: int) -> None:
-    rows = read_table(path, ["prompt"])
+async def generate_table(job: Job, table: Table, concurrency: int) -> None:
+    for name in table.mapped.keys() - {"prompt"}:
+        raise invalid(f"--column: {unknown('column', name, ['prompt'])}")
+    rows = list(table.rows(["prompt"]))
+    job = await job.with_variant_model()
     if job.gateway.address:
         # A shared gateway has callers who are waiting.
         job = replace(job, options=job.options | {"priority": "batch"})
@@ -89,7 +105,7 @@ async def generate_table(job: Job, path: Path, concurrency: int) -> None:
         failures = await _print_rows(job, client, rows, concurrency)
     if failures:
         first = f"line {failures[0]['line']}: {failures[0]['error']['message']}"
-        raise invalid(f"{path}: {len(failures)} of {len(rows)} rows failed; {first}")
+        raise invalid(f"{table.path}: {len(failures)} of {len(rows)} rows failed; {first}")
 
 
 async def _print_rows(
@@ -113,7 +129,7 @@ async def _print_rows(
                 if "error" in record:
                     failures.append(record)
 
-    with _progress_bar() as progress:
+    with progress_bar() as progress:
         bar = progress.add_task("Generating", total=len(rows))
         workers = [asyncio.create_task(work()) for _ in rows[:concurrency]]
         try:
@@ -122,18 +138,6 @@ async def _print_rows(
             for worker in workers:
                 worker.cancel()
     return failures
-
-
-def _progress_bar() -> Progress:
-    return Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=Console(stderr=True, soft_wrap=True),
-        disable=not sys.stderr.isatty(),
-        # Rich moves standard output to its own console, which is right only on a shared terminal.
-        redirect_stdout=sys.stdout.isatty(),
-        transient=True,
-    )
 
 
 async def _answer(job: Job, client: AsyncClient, row: Row) -> Record:
@@ -152,6 +156,7 @@ def _record(prompt: str, result: GenerateResponse) -> Record:
         "finish_reason": outputs[0]["finish_reason"],
         "outputs": outputs,
         "model": result.model,
+        **({"variant": result.variant} if result.variant else {}),
         "seed": result.seed,
         "prompt_tokens": result.prompt_tokens,
         "generated_tokens": result.generated_tokens,

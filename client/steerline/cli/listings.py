@@ -27,7 +27,7 @@ async def print_methods(gateway: Gateway, name: str | None, *, as_json: bool) ->
             raise invalid(unknown("method", name, by_name))
         methods = [by_name[method_name(name)]]
     if as_json:
-        _print_messages(methods)
+        print_messages(methods)
     else:
         print_text("\n\n".join(map(_method_entry, methods)))
 
@@ -36,12 +36,12 @@ async def print_models(gateway: Gateway, *, as_json: bool) -> None:
     async with gateway.connect() as client:
         models = await client.list_models()
     if as_json:
-        _print_messages(models)
+        print_messages(models)
     else:
         print_text("\n".join(map(_model_entry, models)))
 
 
-def _print_messages(messages: Iterable[Message]) -> None:
+def print_messages(messages: Iterable[Message]) -> None:
     print_json([MessageToDict(message, preserving_proto_field_name=True) for message in messages])
 
 

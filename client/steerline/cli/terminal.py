@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Sequence
 
 # Control characters but tab and newline, and the marks that break or reorder a line.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -24,3 +25,16 @@ def print_json(value: object) -> None:
 def print_note(text: str) -> None:
     """One line on standard error."""
     print(escaped(" ".join(text.splitlines())), file=sys.stderr, flush=True)
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    """Aligns the columns, and never cuts or wraps a cell. A row of one cell stands outside them."""
+    from rich.cells import cell_len
+
+    lines = [[escaped(" ".join(str(cell).splitlines())) for cell in row] for row in rows]
+    columns = zip(*(line for line in lines if len(line) > 1), strict=True)
+    widths = [max(map(cell_len, column)) for column in columns]
+    for line in lines:
+        padded = (c + " " * (w - cell_len(c)) for c, w in zip(line, widths, strict=False))
+        print("  ".join(padded).rstrip())
+    sys.stdout.flush()

@@ -84,6 +84,7 @@ class GenerateRequest(_message.Message):
     N_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
+    VARIANT_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name from ListModels. Unset, the first of them."""
     prompt: _builtins.str
@@ -97,6 +98,8 @@ class GenerateRequest(_message.Message):
     seed: _builtins.int
     """Fixes the random draws. Unset, the server picks one and reports it."""
     priority: Global___Priority.ValueType
+    variant: _builtins.str
+    """A stored variant, in place of `model`, `methods`, `max_tokens` and `min_tokens`."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatMessage]:
         """A conversation, for a model with a chat template."""
@@ -117,10 +120,11 @@ class GenerateRequest(_message.Message):
         n: _builtins.int | None = ...,
         seed: _builtins.int | None = ...,
         priority: Global___Priority.ValueType | None = ...,
+        variant: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -160,6 +164,7 @@ class GenerateResponse(_message.Message):
     QUEUE_TIME_FIELD_NUMBER: _builtins.int
     COMPUTE_TIME_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    VARIANT_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     seed: _builtins.int
     prompt_tokens: _builtins.int
@@ -167,6 +172,8 @@ class GenerateResponse(_message.Message):
     generated_tokens: _builtins.int
     """The sum of the outputs' token counts."""
     request_id: _builtins.str
+    variant: _builtins.str
+    """The variant that the request named, if it named one."""
     @_builtins.property
     def outputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Output]:
         """Samples in the order of their index; beams with the best first."""
@@ -190,10 +197,11 @@ class GenerateResponse(_message.Message):
         queue_time: _duration_pb2.Duration | None = ...,
         compute_time: _duration_pb2.Duration | None = ...,
         request_id: _builtins.str | None = ...,
+        variant: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -444,6 +452,7 @@ class ModelInfo(_message.Message):
     DEVICE_FIELD_NUMBER: _builtins.int
     CACHE_TOKENS_FIELD_NUMBER: _builtins.int
     LOAD_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     architecture: _builtins.str
     """The model type in transformers, such as "gpt2"."""
@@ -457,6 +466,8 @@ class ModelInfo(_message.Message):
     device: _builtins.str
     cache_tokens: _builtins.int
     """How many tokens its share of the cache budget holds."""
+    revision: _builtins.str
+    """The commit of a hub model's weights, where it is known."""
     @_builtins.property
     def load(self) -> Global___ModelLoad: ...
     def __init__(
@@ -471,10 +482,11 @@ class ModelInfo(_message.Message):
         device: _builtins.str | None = ...,
         cache_tokens: _builtins.int | None = ...,
         load: Global___ModelLoad | None = ...,
+        revision: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "cache_tokens", b"cache_tokens", "chat", b"chat", "context_tokens", b"context_tokens", "device", b"device", "encoder_decoder", b"encoder_decoder", "load", b"load", "name", b"name", "precision", b"precision"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "cache_tokens", b"cache_tokens", "chat", b"chat", "context_tokens", b"context_tokens", "device", b"device", "encoder_decoder", b"encoder_decoder", "load", b"load", "name", b"name", "precision", b"precision", "revision", b"revision"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "cache_tokens", b"cache_tokens", "chat", b"chat", "context_tokens", b"context_tokens", "device", b"device", "encoder_decoder", b"encoder_decoder", "load", b"load", "name", b"name", "precision", b"precision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "cache_tokens", b"cache_tokens", "chat", b"chat", "context_tokens", b"context_tokens", "device", b"device", "encoder_decoder", b"encoder_decoder", "load", b"load", "name", b"name", "precision", b"precision", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -17,7 +17,10 @@ from steerline.v1.generation_pb2 import (
     StreamGenerateResponse,
 )
 from steerline.wording import unknown
-from steerline_server.gateway.validation import check_message, check_request
+from steerline_server.gateway.validation import check_methods
+from steerline_server.generators import follow
+from steerline_server.store import variants
+from steerline_server.store.database import Store
 from steerline_workers.hosts.base import Host
 
 # A picked seed survives any JSON reader and any 32-bit integer.
@@ -25,8 +28,9 @@ SEED_BITS = 31
 
 
 class GenerationService:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, store: Store) -> None:
         self._host = host
+        self._store = store
 
     async def Generate(self, request: GenerateRequest) -> GenerateResponse:
         async with aclosing(self._submit(request, stream=False)) as updates:
@@ -38,24 +42,32 @@ class GenerationService:
         return self._submit(request, stream=True)
 
     async def ListMethods(self, request: ListMethodsRequest) -> ListMethodsResponse:
-        check_message(request)
         catalogue = self._host.catalogue
         return ListMethodsResponse(
             methods=describe_methods(catalogue), plugin_files=catalogue.plugin_files
         )
 
     async def ListModels(self, request: ListModelsRequest) -> ListModelsResponse:
-        check_message(request)
         return ListModelsResponse(models=self._host.models)
 
-    def _submit(
+    async def _submit(
         self, request: GenerateRequest, *, stream: bool
     ) -> AsyncGenerator[StreamGenerateResponse, None]:
-        check_request(request, self._host.catalogue)
+        if request.variant:
+            variant = await self._store.read(variants.get, request.variant)
+            if not variant.HasField("generation"):
+                raise invalid(f"variant: the outputs of {variant.name} are not generated here")
+            follow(variant.generation, request)
+        check_methods(request, self._host.catalogue)
         served = [model.name for model in self._host.models]
         request.model = request.model or served[0]
         if request.model not in served:
             raise invalid(f"model: {unknown('model', request.model, served)}")
         if not request.HasField("seed"):
             request.seed = random.getrandbits(SEED_BITS)
-        return self._host.generate(uuid.uuid4().hex, request, stream=stream)
+        updates = self._host.generate(uuid.uuid4().hex, request, stream=stream)
+        async with aclosing(updates):
+            async for update in updates:
+                if request.variant and update.HasField("result"):
+                    update.result.variant = request.variant
+                yield update

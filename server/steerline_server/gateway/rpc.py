@@ -1,29 +1,40 @@
 """Serves a plain object as a gRPC service: messages in and out, `SteerlineError` as a status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from typing import Any
+from typing import Any, cast
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
+from steerline.calls import call_shape
 from steerline.errors import SteerlineError, invalid
+from steerline_server.gateway.validation import check_message
 
 # Clients drop a status of over 8 KiB, and a byte outside ASCII is sent as three.
 MAX_ERROR_BYTES = 2000
 
 
-def add_service(server: grpc.aio.Server, descriptor: ServiceDescriptor, service: object) -> None:
-    """Routes each RPC to the method of that name: a coroutine, or a generator for a stream."""
-    handlers = {rpc.name: _handler(rpc, getattr(service, rpc.name)) for rpc in descriptor.methods}
+def add_service(
+    server: grpc.aio.Server, descriptor: ServiceDescriptor, parts: Sequence[object]
+) -> None:
+    """Routes each RPC to the method of that name on one of `parts`.
+
+    It takes a checked request, or an iterator of unchecked ones for a client's stream. It is a
+    coroutine, or a generator for a server's stream.
+    """
+    handlers = {}
+    for rpc in descriptor.methods:
+        (method,) = (getattr(part, rpc.name) for part in parts if hasattr(part, rpc.name))
+        handlers[rpc.name] = _handler(rpc, method)
     generic = grpc.method_handlers_generic_handler(descriptor.full_name, handlers)
     server.add_generic_rpc_handlers([generic])
 
 
 def _handler(
-    rpc: MethodDescriptor, method: Callable[[Message], Any]
+    rpc: MethodDescriptor, method: Callable[[Any], Any]
 ) -> "grpc.RpcMethodHandler[bytes, bytes]":
     request_type = GetMessageClass(rpc.input_type)
 
@@ -34,13 +45,19 @@ def _handler(
         except DecodeError:
             raise invalid(f"request: cannot be decoded as {rpc.input_type.full_name}") from None
 
-    async def handle(body: bytes, context: "grpc.aio.ServicerContext[bytes, bytes]") -> Any:
+    def read(sent: Any) -> Any:
+        if rpc.client_streaming:
+            return (decode(body) async for body in sent)
+        check_message(request := decode(sent))
+        return request
+
+    async def handle(sent: Any, context: "grpc.aio.ServicerContext[bytes, bytes]") -> Any:
         try:
             if not rpc.server_streaming:
-                return (await method(decode(body))).SerializeToString()
+                return (await method(read(sent))).SerializeToString()
             # Written, not yielded: gRPC abandons a generator that is cancelled under backpressure,
             # and its work would go on until it was collected.
-            async with aclosing(method(decode(body))) as replies:
+            async with aclosing(method(read(sent))) as replies:
                 async for reply in replies:
                     await context.write(reply.SerializeToString())
         except SteerlineError as error:
@@ -49,6 +66,5 @@ def _handler(
             details = encoded[:MAX_ERROR_BYTES].decode(errors="ignore") + ellipsis
             await context.abort(error.code, details)
 
-    if rpc.server_streaming:
-        return grpc.unary_stream_rpc_method_handler(handle)
-    return grpc.unary_unary_rpc_method_handler(handle)
+    wrap = getattr(grpc, f"{call_shape(rpc)}_rpc_method_handler")
+    return cast("grpc.RpcMethodHandler[bytes, bytes]", wrap(handle))

@@ -1,4 +1,4 @@
-"""Starts and stops a gateway with its engine."""
+"""Starts and stops a gateway with its engine and its evaluator."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,16 +6,23 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
 from steerline.catalogue import plugin_pool
+from steerline.client import AsyncClient
+from steerline.errors import invalid
 from steerline.v1 import generation_pb2
 from steerline_server.gateway import listening
 from steerline_server.gateway.generation import GenerationService
 from steerline_server.gateway.rpc import add_service
+from steerline_server.generators import Generator, RemoteGenerator
+from steerline_server.services.evaluator import open_evaluator
 from steerline_server.settings import load_settings
+from steerline_server.store.database import Store
 from steerline_workers.hosts.local import LocalHost
 
 MAX_REQUEST_BYTES = 1 << 20
@@ -23,12 +30,20 @@ GENERATION = generation_pb2.DESCRIPTOR.services_by_name["GenerationService"]
 
 
 @asynccontextmanager
-async def open_gateway(**overrides: Any) -> AsyncIterator[str]:
-    """Yields the address of a gateway whose models are loaded. Arguments are `Settings` fields."""
+async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncIterator[str]:
+    """Yields the address of a gateway whose models are loaded. Arguments are `Settings` fields.
+
+    A `private` one serves a single command: it opens the store only if a call needs it, and runs
+    only the jobs that its own calls ask for.
+    """
     settings = load_settings(**overrides)
+    if private:
+        # The environment may describe a server, and a command knows which services it needs.
+        settings.only, settings.generator = overrides.get("only"), None
+    if settings.generator and settings.only != "evaluator":
+        raise invalid("generator: has no effect without --only evaluator")
     # Checked before the models load and bound after, so that an open port means a ready server.
     listening.require_free(settings.listen)
-    host = LocalHost(settings)
     checks = health.aio.HealthServicer()
     loop = asyncio.get_running_loop()
 
@@ -38,23 +53,52 @@ async def open_gateway(**overrides: Any) -> AsyncIterator[str]:
             asyncio.run_coroutine_threadsafe(checks.set(service, status), loop)
 
     async with AsyncExitStack() as shutdown:
-        shutdown.push_async_callback(host.close)
-        await host.start(on_health)
-        server = grpc.aio.server(
-            options=[
-                # By default a second server binds the same port and takes half of the calls.
-                ("grpc.so_reuseport", 0),
-                ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
-            ]
-        )
-        add_service(server, GENERATION, GenerationService(host))
-        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-        services = [GENERATION.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
-        files = generation_pb2.DESCRIPTOR, health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR
-        pool = plugin_pool(host.catalogue.plugin_files, *files)
-        reflection.enable_server_reflection(services, server, pool)
+        url = settings.database.get_secret_value() if settings.database else None
+        store = Store(url, settings.home.expanduser())
+        shutdown.push_async_callback(store.close)
+        if not private:
+            await store.open()
+        services: dict[ServiceDescriptor, list[object]] = {}
+        generator: Generator | None = None
+        plugin_files = FileDescriptorSet()
+        if settings.only != "evaluator":
+            host = LocalHost(settings)
+            shutdown.push_async_callback(host.close)
+            await host.start(on_health)
+            generator, plugin_files = GenerationService(host, store), host.catalogue.plugin_files
+            services[GENERATION] = [generator]
+        elif settings.generator:
+            client = await shutdown.enter_async_context(AsyncClient(settings.generator))
+            generator = RemoteGenerator(client)
+        if settings.only != "generation":
+            evaluator = open_evaluator(settings, store, generator, private=private)
+            services |= await shutdown.enter_async_context(evaluator)
+        for service in services.keys() - {GENERATION}:
+            await checks.set(service.full_name, HealthCheckResponse.SERVING)
+        server = _build_server(services, checks, plugin_files)
         address = listening.bind(server, settings.listen)
         await server.start()
         shutdown.push_async_callback(server.stop, settings.drain_seconds)
         shutdown.push_async_callback(checks.enter_graceful_shutdown)
         yield address
+
+
+def _build_server(
+    services: dict[ServiceDescriptor, list[object]],
+    checks: health.aio.HealthServicer,
+    plugin_files: FileDescriptorSet,
+) -> grpc.aio.Server:
+    server = grpc.aio.server(
+        options=[
+            # By default a second server binds the same port and takes half of the calls.
+            ("grpc.so_reuseport", 0),
+            ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+        ]
+    )
+    for descriptor, parts in services.items():
+        add_service(server, descriptor, parts)
+    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+    names = [*(s.full_name for s in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
+    files = *(s.file for s in services), health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR
+    reflection.enable_server_reflection(names, server, plugin_pool(plugin_files, *files))
+    return server

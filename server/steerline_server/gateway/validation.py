@@ -17,6 +17,11 @@ from steerline.wording import shown
 def check_request(request: GenerateRequest, catalogue: Catalogue) -> None:
     """Raises INVALID_ARGUMENT, naming the field, its bound and the given value."""
     check_message(request)
+    check_methods(request, catalogue)
+
+
+def check_methods(request: GenerateRequest, catalogue: Catalogue) -> None:
+    """All of `check_request` that the rules in the request's .proto cannot say."""
     for method in request.methods:
         if method.HasField("custom"):
             params = catalogue.unpack(method)

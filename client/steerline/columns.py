@@ -1,0 +1,141 @@
+"""Which columns make a prompt or an output, in a user's table or in plain dictionaries."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+from steerline.errors import invalid, prefixed
+from steerline.requests import M, build
+from steerline.rows import REPEATED, Row
+from steerline.tables import Table
+from steerline.v1.prompts_pb2 import Example, Prompt
+from steerline.wording import unknown
+
+Prompts = Table | Iterable[str | Mapping[str, object] | Prompt]
+Examples = Table | Iterable[str | Mapping[str, object] | Example]
+
+PROMPT_COLUMNS = ("prompt", "id", "references", "source", "required_words", "target_label")
+OUTPUT_COLUMNS = ("text", "error", "latency", "generated_tokens")
+
+_REFERENCE = re.compile(r"references?([ _-]?\d+)?")
+_BETWEEN_WORDS = re.compile(r"[,;|，；、\n]")
+
+
+def read_prompts(given: Prompts) -> Iterator[Prompt]:
+    # Columns that were mapped are not kept again under their old names.
+    used = {*PROMPT_COLUMNS, *(given.mapped.values() if isinstance(given, Table) else ())}
+    return _read(given, Prompt, PROMPT_COLUMNS, partial(_stored_prompt, used))
+
+
+def read_scored(given: Examples) -> Iterator[Example]:
+    return _read(given, Example, (*OUTPUT_COLUMNS, *PROMPT_COLUMNS, "prompt_id"), _scored)
+
+
+def read_imported(given: Examples, variant: str | None) -> Iterator[Example]:
+    columns = (*OUTPUT_COLUMNS, "prompt", "id", "prompt_id", "variant")
+    for example in _read(given, Example, columns, partial(_imported, variant)):
+        if variant and not example.variant:
+            example.variant = variant
+        yield example
+
+
+def _read(
+    given: Table | Iterable[Any],
+    message_type: type[M],
+    columns: tuple[str, ...],
+    convert: Callable[[Row], M],
+) -> Iterator[M]:
+    """`columns` are those that `convert` reads, with the one that it needs first."""
+    if isinstance(given, Table):
+        for name in given.mapped.keys() - columns:
+            raise invalid(f"--column: {unknown('column', name, columns)}")
+        place, items = f"{given.path}: ", given.rows(columns[:1])
+    elif isinstance(given, str | Mapping):
+        raise invalid("give a list of rows, or Table(path) for a file")
+    else:
+        place, items = "", iter(given)
+    for number, item in enumerate(items, 1):
+        if isinstance(item, message_type):
+            yield item
+            continue
+        cells = {columns[0]: item} if isinstance(item, str) else item
+        row = item if isinstance(item, Row) else Row(number, cells)
+        with prefixed(f"{place}line {row.line}"):
+            message = convert(row)
+        yield message
+
+
+def _stored_prompt(used: Collection[str], row: Row) -> Prompt:
+    row.text("prompt")
+    attributes = {
+        name: value if isinstance(value, str) else _spelled(value)
+        for name, value in row.cells.items()
+        if name and name not in used and not _REFERENCE.fullmatch(name)
+        if value is not REPEATED and value not in (None, "")
+    }
+    fields = _prompt_fields(row)
+    return build(Prompt, id=row.key("id"), attributes=attributes, line=row.line, **fields)
+
+
+def _scored(row: Row) -> Example:
+    fields = _prompt_fields(row)
+    # Beside a prompt, an `id` may be the output's own, and would part outputs that share one.
+    key = row.key("prompt_id") or (None if fields["text"] or fields["source"] else row.key("id"))
+    return _example(row, build(Prompt, id=key, **fields))
+
+
+def _imported(variant: str | None, row: Row) -> Example:
+    named = row.key("variant")
+    if not (named or variant):
+        raise invalid("give --variant, or a variant column")
+    if named and variant and named != variant:
+        raise invalid(f"its variant column says {named}, so leave out --variant")
+    key = row.key("prompt_id") or row.key("id")
+    return _example(row, build(Prompt, id=key, text=row.optional_text("prompt")), variant=named)
+
+
+def _prompt_fields(row: Row) -> dict[str, Any]:
+    words = row.texts("required_words")
+    if words == [row.cells.get("required_words")]:
+        words = [word.strip() for word in _BETWEEN_WORDS.split(words[0]) if word.strip()]
+    references = _reference_columns(tuple(row.cells))
+    return {
+        "text": row.optional_text("prompt") or None,
+        "references": [text for name in references for text in row.texts(name)],
+        "source": row.optional_text("source") or None,
+        "required_words": words,
+        "target_label": row.key("target_label"),
+    }
+
+
+def _example(row: Row, prompt: Prompt, variant: str | None = None) -> Example:
+    fields: dict[str, Any] = {"prompt": prompt, "line": row.line, "variant": variant}
+    # `steerline generate` writes an error as an object, and the latency as compute_seconds.
+    error = row.cells.get("error")
+    error = error.get("message") if isinstance(error, dict) else row.optional_text("error")
+    if error and str(error).strip():
+        return build(Example, error=error, **fields)
+    if "text" not in row.cells:
+        raise invalid("text is missing")
+    if (text := row.optional_text("text")) is None:
+        return build(Example, error="text is null", **fields)
+    tokens = row.number("generated_tokens", whole=True)
+    fields["generated_tokens"] = None if tokens is None else int(tokens)
+    fields["latency"] = row.number("latency" if "latency" in row.cells else "compute_seconds")
+    return build(Example, text=text, **fields)
+
+
+@lru_cache(maxsize=64)
+def _reference_columns(names: tuple[str, ...]) -> list[str]:
+    """In the order of their numbers, since the first stands for people in a run."""
+    found = [name for name in names if _REFERENCE.fullmatch(name)]
+    return sorted(found, key=lambda name: (name != "references", len(name), name))
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    is_json = isinstance(value, list | dict | bool)
+    return json.dumps(value, ensure_ascii=False, default=str) if is_json else str(value)

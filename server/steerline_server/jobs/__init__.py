@@ -1,0 +1,1 @@
+"""Long work that has progress, can be cancelled, and survives a restart."""

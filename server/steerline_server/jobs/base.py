@@ -1,0 +1,36 @@
+"""What a kind of job is: steps, each a function from a chunk to a result."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from sqlalchemy import Connection
+
+from steerline.v1.jobs_pb2 import Job
+
+Chunk = TypeVar("Chunk")
+Outcome = TypeVar("Outcome")
+
+
+class Progress(NamedTuple):
+    done: int
+    failed: int = 0
+    """Of those that are done."""
+
+
+class Step(Protocol[Chunk, Outcome]):
+    name: str
+    in_flight: int
+    """The most chunks to work on at once."""
+
+    def chunks(self) -> AsyncIterator[Chunk]:
+        """The work that has no stored result, so that a restart goes on where the job stopped."""
+
+    async def work(self, chunk: Chunk) -> Outcome:
+        """May run twice for a chunk. A bad item belongs in the outcome; an error fails the job."""
+
+    def save(self, db: Connection, chunk: Chunk, outcome: Outcome) -> Progress:
+        """Runs once for a chunk, in the transaction that counts its progress."""
+
+
+Kind = Callable[[Job], Awaitable[Sequence[Step[Any, Any]]]]
+"""Gives a job's steps, or raises a `SteerlineError` that says why this process cannot run them."""

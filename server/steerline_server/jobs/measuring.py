@@ -1,0 +1,54 @@
+"""A run's second step: every metric measures every output."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from sqlalchemy import Connection
+
+from steerline.v1.prompts_pb2 import Example
+from steerline.v1.scorer_pb2 import Measurements
+from steerline_evaluators.metrics.base import Metric
+from steerline_server.jobs.base import Progress
+from steerline_server.scoring.scoring import Scoring, chunk_size
+from steerline_server.store import outputs, run_rows, runs, scores
+from steerline_server.store.database import Store
+from steerline_server.store.run_rows import Stored
+from steerline_server.store.runs import Plan
+
+
+class Measuring:
+    name = runs.MEASURE
+    # One is measured while the last is saved and the next is read.
+    in_flight = 3
+
+    def __init__(
+        self, store: Store, plan: Plan, scoring: Scoring, metrics: Sequence[Metric]
+    ) -> None:
+        self._store = store
+        self._plan = plan
+        self._scoring = scoring
+        self._metrics = metrics
+
+    async def chunks(self) -> AsyncIterator[list[Stored]]:
+        size = chunk_size(self._metrics)
+        # All variants together, so that they share the work on each prompt's references.
+        for positions in self._plan.windows(max(1, size // self._plan.widest_row)):
+            if chunk := await self._store.read(run_rows.unmeasured, self._plan, positions):
+                yield chunk
+
+    async def work(self, chunk: list[Stored]) -> Sequence[Measurements]:
+        examples = list(map(_example, chunk))
+        return await self._scoring.measure(self._metrics, examples, with_scores=True)
+
+    def save(
+        self, db: Connection, chunk: list[Stored], outcome: Sequence[Measurements]
+    ) -> Progress:
+        scores.add(db, self._plan, [stored.id for stored in chunk], outcome)
+        return Progress(len(chunk), sum(outcome[0].failed))
+
+
+def _example(stored: Stored) -> Example:
+    example = Example(prompt=stored.prompt, **outputs.outcome(stored.output))
+    if stored.entry.variant.HasField("references"):
+        # Against itself, a reference would be perfect.
+        del example.prompt.references[:1]
+    return example

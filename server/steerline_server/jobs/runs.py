@@ -1,0 +1,38 @@
+"""The job of a run: generate, measure, compare."""
+
+from typing import Any
+
+from steerline.v1.jobs_pb2 import Job
+from steerline_server.generators import Generator, require_able, require_generator
+from steerline_server.jobs.base import Step
+from steerline_server.jobs.comparing import Comparing
+from steerline_server.jobs.generating import Allowance, Generating
+from steerline_server.jobs.measuring import Measuring
+from steerline_server.scoring.scoring import Scoring
+from steerline_server.store import runs
+from steerline_server.store.database import Store
+
+
+class RunJobs:
+    def __init__(
+        self, store: Store, generator: Generator | None, scoring: Scoring, most_requests: int
+    ) -> None:
+        self._store = store
+        self._generator = generator
+        self._scoring = scoring
+        self._allowance = Allowance(most_requests)
+
+    async def __call__(self, job: Job) -> list[Step[Any, Any]]:
+        plan = await self._store.read(runs.plan, job.subject)
+        metrics = [self._scoring.restore(metric) for metric in plan.metrics]
+        steps: list[Step[Any, Any]] = [
+            Measuring(self._store, plan, self._scoring, metrics),
+            Comparing(self._store, plan, self._scoring, metrics),
+        ]
+        if writers := await self._store.read(runs.unfinished_entries, plan):
+            generator = require_generator(self._generator)
+            models = await require_able(generator, [entry.variant for entry in writers])
+            steps.insert(
+                0, Generating(self._store, plan, writers, generator, models, self._allowance)
+            )
+        return steps

@@ -1,0 +1,1 @@
+"""Runs metrics in a process of their own."""

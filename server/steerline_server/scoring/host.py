@@ -1,0 +1,93 @@
+"""Keeps one scoring process, started on first use, at a lower priority than the engine's."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import sys
+
+from grpc import StatusCode
+
+from steerline.errors import SteerlineError
+from steerline.v1.engine_pb2 import Failure
+from steerline.v1.scorer_pb2 import ScorerReply, ScorerTask
+from steerline_evaluators.config import ScoringConfig
+from steerline_workers.hosts.local import ENGINE_ENVIRONMENT
+from steerline_workers.hosts.wire import HEADER
+
+_NICENESS = 10
+_PIECE_BYTES = 1 << 20
+_QUIET = {"TRANSFORMERS_VERBOSITY": "error"}
+
+
+class ScorerHost:
+    def __init__(self, config: ScoringConfig, threads: int | None) -> None:
+        self._config = config
+        self._threads = {"OMP_NUM_THREADS": str(threads)} if threads else {}
+        self._process: asyncio.subprocess.Process | None = None
+        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._turn = asyncio.Lock()
+        self._exchange: asyncio.Task[ScorerReply] | None = None
+
+    async def call(self, task: ScorerTask) -> ScorerReply:
+        """Tasks take turns. One that has begun is finished even if its caller leaves."""
+        await self._turn.acquire()
+        self._exchange = asyncio.create_task(self._exchange_once_or_twice(task))
+        self._exchange.add_done_callback(lambda _: self._turn.release())
+        reply = await asyncio.shield(self._exchange)
+        if reply.HasField("failure"):
+            raise SteerlineError(StatusCode[reply.failure.code], reply.failure.message)
+        return reply
+
+    async def close(self) -> None:
+        if self._exchange:
+            self._exchange.cancel()
+            await asyncio.wait([self._exchange])
+        await self._stop()
+
+    async def _exchange_once_or_twice(self, task: ScorerTask) -> ScorerReply:
+        # The process may have died before this task, and a task that kills it does so again.
+        for _ in range(2):
+            try:
+                reader, writer = self._streams = self._streams or await self._launch()
+                await _send(writer, task.SerializeToString())
+                (size,) = HEADER.unpack(await reader.readexactly(HEADER.size))
+                return ScorerReply.FromString(await reader.readexactly(size))
+            except (asyncio.IncompleteReadError, ConnectionError):
+                await self._stop()
+        message = "the scoring process ended twice on this work; it may lack memory"
+        return ScorerReply(failure=Failure(code="INTERNAL", message=message))
+
+    async def _launch(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "steerline_server.scoring.process"),
+                *(str(theirs.fileno()), self._config.model_dump_json()),
+                pass_fds=[theirs.fileno()],
+                env=ENGINE_ENVIRONMENT | _QUIET | dict(os.environ) | self._threads,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=sys.__stderr__,
+                process_group=0,
+            )
+        # At once, because on Linux only threads that start later inherit it.
+        niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS
+        os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
+        return await asyncio.open_connection(sock=ours)
+
+    async def _stop(self) -> None:
+        if self._streams:
+            self._streams[1].close()
+            self._streams = None
+        if self._process:
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+            await self._process.wait()
+
+
+async def _send(writer: asyncio.StreamWriter, body: bytes) -> None:
+    """In pieces, since the writer would copy a large body into its buffer."""
+    writer.write(HEADER.pack(len(body)))
+    for start in range(0, len(body), _PIECE_BYTES):
+        writer.write(body[start : start + _PIECE_BYTES])
+        await writer.drain()

@@ -1,0 +1,1 @@
+"""The gRPC services that work on the store."""

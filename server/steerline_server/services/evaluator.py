@@ -1,0 +1,47 @@
+"""Puts the evaluator together: its calls, its jobs and its scoring process."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from google.protobuf.descriptor import ServiceDescriptor
+
+from steerline.v1 import evaluator_pb2, jobs_pb2
+from steerline_server.generators import Generator
+from steerline_server.jobs.runner import Runner
+from steerline_server.jobs.runs import RunJobs
+from steerline_server.scoring.scoring import Scoring
+from steerline_server.services.jobs import JobService
+from steerline_server.services.metrics import MetricCalls
+from steerline_server.services.prompts import PromptCalls
+from steerline_server.services.runs import RunCalls
+from steerline_server.services.variants import VariantCalls
+from steerline_server.settings import Settings
+from steerline_server.store import runs
+from steerline_server.store.database import Store
+
+EVALUATOR = evaluator_pb2.DESCRIPTOR.services_by_name["EvaluatorService"]
+JOBS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"]
+
+
+@asynccontextmanager
+async def open_evaluator(
+    settings: Settings, store: Store, generator: Generator | None, *, private: bool
+) -> AsyncIterator[dict[ServiceDescriptor, list[object]]]:
+    """Yields the objects that answer each service's calls."""
+    async with AsyncExitStack() as shutdown:
+        scoring = Scoring(settings.scoring(), settings.threads, store)
+        shutdown.push_async_callback(scoring.close)
+        kinds = {runs.JOB_KIND: RunJobs(store, generator, scoring, settings.job_requests)}
+        runner = Runner(store, kinds, settings.job_lease_seconds, takes_all=not private)
+        shutdown.push_async_callback(runner.close)
+        if not private:
+            runner.start()
+        yield {
+            EVALUATOR: [
+                VariantCalls(store, generator, settings.models[0]),
+                PromptCalls(store),
+                RunCalls(store, generator, scoring, runner),
+                MetricCalls(scoring, settings.models[0]),
+            ],
+            JOBS: [JobService(store, runner)],
+        }

@@ -1,0 +1,108 @@
+"""The evaluator's calls that score text without storing it."""
+
+import asyncio
+import hashlib
+import tempfile
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import ExitStack, aclosing
+from typing import IO
+
+from steerline.v1.metrics_pb2 import (
+    CompareTokensRequest,
+    CompareTokensResponse,
+    ListMetricsRequest,
+    ListMetricsResponse,
+    ScoreRequest,
+    ScoreResponse,
+)
+from steerline.v1.prompts_pb2 import Example
+from steerline.v1.scorer_pb2 import Measurements, ScorerTask
+from steerline_evaluators.metrics.base import Metric
+from steerline_server.scoring.messages import fields_of
+from steerline_server.scoring.scoring import Scoring, chunk_size
+from steerline_server.services.common import Upload
+from steerline_workers.hosts.wire import HEADER, frame
+
+
+class MetricCalls:
+    def __init__(self, scoring: Scoring, default_model: str) -> None:
+        self._scoring = scoring
+        self._default_model = default_model
+
+    async def ListMetrics(self, request: ListMetricsRequest) -> ListMetricsResponse:
+        return ListMetricsResponse(metrics=self._scoring.describe())
+
+    async def CompareTokens(self, request: CompareTokensRequest) -> CompareTokensResponse:
+        request.model = request.model or self._default_model
+        return await self._scoring.compare_tokens(request)
+
+    async def Score(
+        self, requests: AsyncIterator[ScoreRequest]
+    ) -> AsyncGenerator[ScoreResponse, None]:
+        upload = Upload[Example](requests, "examples")
+        first = await upload.first()
+        specs = first.metrics or self._scoring.suited(fields_of(first.examples))
+        chosen = self._scoring.choose(specs)
+        metrics = list(map(self._scoring.restore, chosen))
+        reply, prompts = ScoreResponse(), _PromptNumbers()
+        with ExitStack() as stack:
+            # On disk, so that memory holds the statistics of one metric at a time.
+            spools = [stack.enter_context(tempfile.TemporaryFile()) for _ in metrics]
+            async with aclosing(self._measure(upload, metrics)) as measured:
+                async for examples, found in measured:
+                    numbers = list(map(prompts.number, examples))
+                    for spool, measurements in zip(spools, found, strict=True):
+                        measurements.prompts.extend(numbers)
+                        spool.write(frame(measurements))
+                    reply.done_count += len(examples)
+                    yield reply
+            for choice, metric, spool in zip(chosen, metrics, spools, strict=True):
+                reply.results.extend(
+                    await self._scoring.summarize(
+                        metric, choice.suffix, await asyncio.to_thread(_gather, spool)
+                    )
+                )
+        yield reply
+
+    async def _measure(
+        self, upload: Upload[Example], metrics: Sequence[Metric]
+    ) -> AsyncGenerator[tuple[Sequence[Example], Sequence[Measurements]], None]:
+        """In order. The next chunk is read and checked while this one is measured."""
+        ahead: deque[tuple[Sequence[Example], asyncio.Task[Sequence[Measurements]]]] = deque()
+        size = chunk_size(metrics)
+        try:
+            async for chunk in upload.chunks():
+                for start in range(0, len(chunk), size):
+                    examples = chunk[start : start + size]
+                    task = asyncio.create_task(self._scoring.measure(metrics, examples))
+                    ahead.append((examples, task))
+                    if len(ahead) > 1:
+                        examples, task = ahead.popleft()
+                        yield examples, await task
+            examples, task = ahead.popleft()
+            yield examples, await task
+        finally:
+            for _, task in ahead:
+                task.cancel()
+            await asyncio.gather(*(task for _, task in ahead), return_exceptions=True)
+
+
+class _PromptNumbers:
+    """Gives one number to the outputs of one prompt, which are resampled together."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[object, int] = {}
+
+    def number(self, example: Example) -> int:
+        name = example.prompt.id or example.prompt.text or example.prompt.source
+        key = hashlib.sha256(name.encode()).digest() if name else len(self._numbers)
+        return self._numbers.setdefault(key, len(self._numbers))
+
+
+def _gather(spool: IO[bytes]) -> ScorerTask:
+    task = ScorerTask()
+    spool.seek(0)
+    while header := spool.read(HEADER.size):
+        task.summarize.variant.MergeFromString(spool.read(*HEADER.unpack(header)))
+    return task

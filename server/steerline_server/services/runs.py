@@ -1,0 +1,106 @@
+"""The evaluator's calls on runs."""
+
+import secrets
+from collections.abc import Callable
+from functools import partial
+
+from google.protobuf.empty_pb2 import Empty
+from sqlalchemy import Connection
+
+from steerline.errors import invalid, unable
+from steerline.v1.runs_pb2 import (
+    CreateRunRequest,
+    DeleteRunRequest,
+    GetRunRequest,
+    ListRunRowsRequest,
+    ListRunRowsResponse,
+    ListRunsRequest,
+    ListRunsResponse,
+    Run,
+)
+from steerline.wording import unknown
+from steerline_server.generators import Generator, require_able, require_generator
+from steerline_server.jobs.runner import Runner
+from steerline_server.scoring.scoring import Scoring
+from steerline_server.services.common import check_name, digest_of, page_of, token_for
+from steerline_server.store import deleting, prompt_sets, run_rows, runs, variants
+from steerline_server.store.database import Store
+from steerline_server.store.requests import once
+
+MAX_VARIANTS = 64
+
+
+class RunCalls:
+    def __init__(
+        self, store: Store, generator: Generator | None, scoring: Scoring, runner: Runner
+    ) -> None:
+        self._store = store
+        self._generator = generator
+        self._scoring = scoring
+        self._runner = runner
+
+    async def CreateRun(self, request: CreateRunRequest) -> Run:
+        digest = digest_of("run", [request])
+        request.name = request.name or f"run-{secrets.token_hex(3)}"
+        check_name("name", request.name)
+        new = [await self._store.read(variants.get, name) for name in request.variants]
+        if request.base_run:
+            base = await self._build_on(request)
+            new = [variant for variant in new if variant not in base.variants]
+        if not 0 < len(request.variants) <= MAX_VARIANTS:
+            raise invalid(f"variants: must have 1 to {MAX_VARIANTS}; got {len(request.variants)}")
+        request.baseline = request.baseline or request.variants[0]
+        if request.baseline not in request.variants:
+            raise invalid(f"baseline: {unknown('variant', request.baseline, request.variants)}")
+        fields = {"prompt", *(await self._store.read(prompt_sets.get, request.prompt_set)).fields}
+        if writers := [variant for variant in new if variant.HasField("generation")]:
+            if self._generator or not request.validate_only:
+                await require_able(require_generator(self._generator), writers)
+            fields |= {"latency", "tokens"}
+        elif not request.base_run and (request.HasField("seed") or request.HasField("samples")):
+            raise invalid("samples and seed: have no effect, because no variant generates")
+        metrics = self._scoring.choose(request.metrics or self._scoring.suited(fields))
+        create = partial(runs.create, request=request, metrics=metrics)
+        if request.validate_only:
+            return await self._store.write(_rehearse, create)
+        run = await self._store.write(once, request.request_id, digest, Run, create)
+        self._runner.ask(run.job)
+        return run
+
+    async def GetRun(self, request: GetRunRequest) -> Run:
+        return await self._store.read(runs.get, request.name)
+
+    async def ListRuns(self, request: ListRunsRequest) -> ListRunsResponse:
+        found, following = await self._store.read(runs.page_of, page_of(request))
+        return ListRunsResponse(runs=found, next_page_token=token_for(following))
+
+    async def ListRunRows(self, request: ListRunRowsRequest) -> ListRunRowsResponse:
+        arguments = request.run, request.failed_only, page_of(request)
+        found, following = await self._store.read(run_rows.page_of, *arguments)
+        return ListRunRowsResponse(rows=found, next_page_token=token_for(following))
+
+    async def DeleteRun(self, request: DeleteRunRequest) -> Empty:
+        await self._store.write(deleting.delete_run, request.name)
+        return Empty()
+
+    async def _build_on(self, request: CreateRunRequest) -> Run:
+        """Fills in the request from its base run, which it returns."""
+        if request.HasField("seed") or request.HasField("samples"):
+            raise invalid("samples and seed: must be unset, because the base run fixes them")
+        base = await self._store.read(runs.get, request.base_run)
+        if any(s.name == runs.GENERATE and s.done_count < s.total_count for s in base.job.steps):
+            raise unable(
+                f"the run {base.name} has outputs to write; let job {base.job.name} finish"
+            )
+        request.prompt_set, request.samples, request.seed = base.prompt_set, base.samples, base.seed
+        request.variants[:] = dict.fromkeys([*(v.name for v in base.variants), *request.variants])
+        request.baseline = request.baseline or base.baseline
+        request.metrics[:] = list(request.metrics or base.metrics)
+        return base
+
+
+def _rehearse(db: Connection, create: Callable[[Connection], Run]) -> Run:
+    run = create(db)
+    db.rollback()
+    run.ClearField("job")
+    return run

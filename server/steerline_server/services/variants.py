@@ -1,0 +1,77 @@
+"""The evaluator's calls on variants."""
+
+from functools import partial
+
+from google.protobuf.empty_pb2 import Empty
+
+from steerline.catalogue import Catalogue
+from steerline.errors import invalid
+from steerline.specs import format_spec
+from steerline.v1.generation_pb2 import GenerateRequest
+from steerline.v1.variants_pb2 import (
+    CreateVariantRequest,
+    DeleteVariantRequest,
+    GetVariantRequest,
+    ListVariantsRequest,
+    ListVariantsResponse,
+    Variant,
+)
+from steerline.wording import unknown
+from steerline_server.generators import Generator, check_recipe, offer
+from steerline_server.services.common import check_name, digest_of, page_of, token_for
+from steerline_server.store import deleting, schema, variants
+from steerline_server.store.database import Store
+from steerline_server.store.requests import once
+
+
+class VariantCalls:
+    def __init__(self, store: Store, generator: Generator | None, default_model: str) -> None:
+        self._store = store
+        self._generator = generator
+        self._default_model = default_model
+
+    async def CreateVariant(self, request: CreateVariantRequest) -> Variant:
+        digest, variant = digest_of("variant", [request]), request.variant
+        check_variant_name("variant.name", variant.name)
+        if variant.HasField("references"):
+            raise invalid("variant.references: only the built-in variant has this kind")
+        for output_only in ("method_specs", "create_time"):
+            variant.ClearField(output_only)
+        if not variant.description:
+            variant.ClearField("description")
+        if variant.HasField("generation"):
+            await self._complete(variant)
+        create = partial(variants.create, variant=variant)
+        return await self._store.write(once, request.request_id, digest, Variant, create)
+
+    async def GetVariant(self, request: GetVariantRequest) -> Variant:
+        return await self._store.read(variants.get, request.name)
+
+    async def ListVariants(self, request: ListVariantsRequest) -> ListVariantsResponse:
+        found, following = await self._store.read(variants.page_of, page_of(request))
+        return ListVariantsResponse(variants=found, next_page_token=token_for(following))
+
+    async def DeleteVariant(self, request: DeleteVariantRequest) -> Empty:
+        await self._store.write(
+            deleting.delete_unused, schema.variants, request.name, request.force
+        )
+        return Empty()
+
+    async def _complete(self, variant: Variant) -> None:
+        """Checks a generation, and fixes the defaults that may differ from server to server."""
+        recipe, catalogue = variant.generation, Catalogue()
+        if self._generator:
+            models, catalogue = await offer(self._generator)
+            recipe.model = recipe.model or next(iter(models))
+            if recipe.model not in models:
+                raise invalid(f"model: {unknown('model', recipe.model, models)}")
+        recipe.model = recipe.model or self._default_model
+        check_recipe(recipe, catalogue)
+        recipe.max_tokens = recipe.max_tokens or GenerateRequest().max_tokens
+        variant.method_specs.extend(format_spec(catalogue.unpack(m)) for m in recipe.methods)
+
+
+def check_variant_name(field: str, name: str) -> None:
+    check_name(field, name)
+    if name == variants.REFERENCES.name:
+        raise invalid(f"{field}: {name} is built in, and stands for the prompts' references")

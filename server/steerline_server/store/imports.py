@@ -1,0 +1,105 @@
+"""Matches outputs that were made elsewhere to a set's prompts, and stores them."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from grpc import StatusCode
+from sqlalchemy import Connection, select
+
+from steerline.errors import SteerlineError, invalid
+from steerline.v1.prompts_pb2 import Example, ImportedOutputs, ImportOutputsResponse
+from steerline.v1.runs_pb2 import RunOutput
+from steerline.v1.variants_pb2 import ExternalVariant, Variant
+from steerline.wording import shown
+from steerline_server.store import lookup, outputs, schema, variants
+from steerline_server.store.lookup import Record
+from steerline_server.store.outputs import Placed
+from steerline_server.store.schema import output_sets, prompts
+
+MAX_SAMPLES = 64
+
+_MISSING = RunOutput(error="no output was imported for this prompt")
+
+# A variant's examples, by the position of their prompt.
+_Groups = dict[int, list[Example]]
+
+
+def add(db: Connection, prompt_set: str, examples: Sequence[Example]) -> ImportOutputsResponse:
+    row = lookup.require(db, schema.prompt_sets, prompt_set)
+    finder = _PromptFinder(db, row)
+    by_variant: dict[str, _Groups] = defaultdict(dict)
+    for example in examples:
+        samples = by_variant[example.variant].setdefault(finder.position(example), [])
+        samples.append(example)
+        if len(samples) > MAX_SAMPLES:
+            raise invalid(f"line {example.line}: a prompt may have {MAX_SAMPLES} outputs at most")
+    imports = [_add_set(db, row, name, groups) for name, groups in by_variant.items()]
+    return ImportOutputsResponse(imports=imports)
+
+
+def find(db: Connection, variant_id: int, prompt_set_id: int) -> Record | None:
+    query = select(output_sets).where(output_sets.c.import_number.is_not(None))
+    return db.execute(query.filter_by(variant_id=variant_id, prompt_set_id=prompt_set_id)).first()
+
+
+class _PromptFinder:
+    def __init__(self, db: Connection, prompt_set: Record) -> None:
+        self._name = prompt_set.name
+        self._by_id: dict[str, int] = {}
+        self._by_text: dict[str, list[int]] = {}
+        self._texts: list[str] = []
+        query = select(prompts.c.position, prompts.c.key, prompts.c.text)
+        query = query.where(prompts.c.prompt_set_id == prompt_set.id).order_by(prompts.c.position)
+        for position, key, text in db.execute(query):
+            self._by_id[key] = position
+            self._by_text.setdefault(text.strip(), []).append(position)
+            self._texts.append(text.strip())
+        self._turns: dict[tuple[str, str], int] = defaultdict(int)
+
+    def position(self, example: Example) -> int:
+        """A prompt's text outweighs an id, which may be the other system's own."""
+        text, by_id = example.prompt.text.strip(), self._by_id.get(example.prompt.id)
+        if by_id is not None and text in ("", self._texts[by_id]):
+            return by_id
+        if alike := self._by_text.get(text):
+            # Prompts that have one text take its outputs in turn.
+            self._turns[example.variant, text] += 1
+            return alike[(self._turns[example.variant, text] - 1) % len(alike)]
+        if not (text or example.prompt.id):
+            raise invalid(f"line {example.line}: needs an id or a prompt, to find its prompt by")
+        sought = shown(text) if text else f"with the id {shown(example.prompt.id)}"
+        raise invalid(f"line {example.line}: the set {self._name} has no prompt {sought}")
+
+
+def _add_set(db: Connection, prompt_set: Record, name: str, groups: _Groups) -> ImportedOutputs:
+    variant = lookup.find(db, schema.variants, name)
+    variant = variant or variants.add(db, Variant(name=name, external=ExternalVariant()))
+    if variant.kind != "external":
+        raise invalid(f"variant: {name} makes its own outputs; import under a new name")
+    report = ImportedOutputs(
+        variant=name,
+        output_count=sum(map(len, groups.values())),
+        missing_count=prompt_set.prompt_count - len(groups),
+        samples=max(map(len, groups.values())),
+    )
+    content = hashlib.sha256()
+    for position, output in _placed(groups, prompt_set.prompt_count):
+        content.update(b"%d %d %s" % (position, output.ByteSize(), output.SerializeToString()))
+    if not (earlier := find(db, variant.id, prompt_set.id)):
+        count = report.output_count + report.missing_count
+        values = {"digest": content.digest(), "output_count": count, "import_number": 1}
+        row = outputs.create_set(db, variant.id, prompt_set.id, **values)
+        outputs.add(db, row.id, _placed(groups, prompt_set.prompt_count))
+    elif earlier.digest != content.digest():
+        message = f"{name} has other outputs for {prompt_set.name}; import under a new name"
+        raise SteerlineError(StatusCode.ALREADY_EXISTS, message)
+    return report
+
+
+def _placed(groups: _Groups, prompt_count: int) -> Iterator[Placed]:
+    for position in range(prompt_count):
+        if position not in groups:
+            yield Placed(position, _MISSING)
+        for sample, example in enumerate(groups.get(position, ())):
+            yield Placed(position, RunOutput(sample=sample, **outputs.outcome(example)))

@@ -1,0 +1,93 @@
+"""Reads a run's outputs beside their prompts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, exists, select
+
+from steerline.v1.prompts_pb2 import Prompt
+from steerline.v1.runs_pb2 import RunOutput, RunRow
+from steerline_server.store import outputs as output_sets
+from steerline_server.store import prompt_sets, runs
+from steerline_server.store.lookup import Page, among
+from steerline_server.store.runs import Entry, Plan
+from steerline_server.store.schema import outputs, scores
+
+_MOST_OUTPUTS_IN_A_PAGE = 2000
+
+
+class Stored(NamedTuple):
+    id: int
+    prompt_position: int
+    prompt: Prompt
+    entry: Entry
+    output: RunOutput
+
+
+def page_of(
+    db: Connection, name: str, failed_only: bool, page: Page
+) -> tuple[list[RunRow], int | None]:
+    plan, start = runs.plan(db, name), page.start or 0
+    size = min(page.size, max(1, _MOST_OUTPUTS_IN_A_PAGE // plan.widest_row))
+    wanted = [outputs.c.error.is_not(None)] if failed_only else []
+    positions: Sequence[int] = range(start, plan.prompt_count)[: size + 1]
+    if failed_only:
+        positions = _failed_positions(db, plan, start, size + 1)
+    prompts = prompt_sets.prompts_at(db, plan.prompt_set_id, positions[:size])
+    found = _outputs(db, plan, prompts, positions[:size], *wanted)
+    _add_scores(db, plan, {stored.id: stored.output for stored in found})
+    rows = {position: RunRow(prompt=prompt) for position, prompt in prompts.items()}
+    for stored in found:
+        rows[stored.prompt_position].outputs.append(stored.output)
+    return list(rows.values()), positions[size] if len(positions) > size else None
+
+
+def unmeasured(db: Connection, plan: Plan, positions: range) -> list[Stored]:
+    """An output gets the scores of all metrics at once, so the first metric speaks for them."""
+    measured = exists().where(
+        scores.c.run_id == plan.id,
+        scores.c.metric_position == 0,
+        scores.c.output_id == outputs.c.id,
+    )
+    prompts = prompt_sets.prompts_at(db, plan.prompt_set_id, positions)
+    return _outputs(db, plan, prompts, positions, ~measured)
+
+
+def _failed_positions(db: Connection, plan: Plan, start: int, count: int) -> list[int]:
+    position = outputs.c.prompt_position
+    query = select(position).distinct().where(position >= start, outputs.c.error.is_not(None))
+    found: set[int] = set()
+    for entry in plan.entries:
+        ours = query.where(outputs.c.output_set_id == entry.output_set_id)
+        found.update(db.scalars(ours.order_by(position).limit(count)))
+    return sorted(found)[:count]
+
+
+def _outputs(
+    db: Connection,
+    plan: Plan,
+    prompts: dict[int, Prompt],
+    positions: Sequence[int],
+    *conditions: ColumnElement[bool],
+) -> list[Stored]:
+    """By prompt, then variant, then sample."""
+    query = select(outputs).where(among(outputs.c.prompt_position, positions), *conditions)
+    query = query.order_by(outputs.c.prompt_position, outputs.c.sample)
+    found = []
+    for entry in plan.entries:
+        for row in db.execute(query.where(outputs.c.output_set_id == entry.output_set_id)):
+            position, output = row.prompt_position, output_sets.to_message(row, entry.variant.name)
+            found.append(Stored(row.id, position, prompts[position], entry, output))
+    return sorted(found, key=lambda stored: stored.prompt_position)
+
+
+def _add_scores(db: Connection, plan: Plan, by_id: dict[int, RunOutput]) -> None:
+    query = select(scores.c.output_id, scores.c.reason, scores.c.item_values)
+    query = query.where(scores.c.run_id == plan.id, scores.c.output_id.in_(by_id))
+    for position, metric in enumerate(plan.metrics):
+        for output_id, reason, values in db.execute(query.filter_by(metric_position=position)):
+            output = by_id[output_id]
+            for name, value in values.items():
+                output.scores[name + metric.suffix] = value
+            if reason:
+                output.undefined[metric.spec] = reason
