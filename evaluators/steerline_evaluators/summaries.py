@@ -134,7 +134,9 @@ def _summary(blank: Summary, score: Score, estimate: Estimate) -> Summary:
         low, high = np.exp(interval(logarithm, *np.log([score.lowest, score.highest]))).tolist()
     else:
         low, high = interval(estimate, score.lowest, score.highest)
-    return replace(summary, low=min(low, estimate.value), high=max(high, estimate.value))
+    return replace(
+        summary, low=float(min(low, estimate.value)), high=float(max(high, estimate.value))
+    )
 
 
 def _difference(

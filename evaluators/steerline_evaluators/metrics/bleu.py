@@ -10,7 +10,7 @@ from steerline_evaluators.items import Item
 from steerline_evaluators.metrics.base import Direction, Numbers, Score, SummedMetric
 from steerline_evaluators.stats.jackknife import Floats
 from steerline_evaluators.text.ngrams import MOST_ORDER, Ngrams, word_keys
-from steerline_evaluators.text.scripts import has_unspaced
+from steerline_evaluators.text.scripts import needs_spaces
 from steerline_evaluators.text.words import REMEMBERED_TEXTS, bleu_words
 
 _TOO_SHORT = "no output has as many words as max_order; use chrf, or bleu:max_order=2"
@@ -24,14 +24,14 @@ class Bleu(SummedMetric):
     needs = ("references",)
 
     tokenizer: Literal["auto", "13a", "zh"] = Field(
-        "auto", description="auto is zh for a prompt whose references have Chinese, else 13a."
+        "auto", description="auto is zh for a prompt with a Chinese or mixed reference, else 13a."
     )
     max_order: int = Field(4, ge=1, le=MOST_ORDER, description="The longest n-grams.")
 
     def count(self, item: Item) -> Numbers:
         # The references decide, so that every variant's output is split the same way.
         chinese = self.tokenizer == "zh" or (
-            self.tokenizer == "auto" and any(map(has_unspaced, item.references))
+            self.tokenizer == "auto" and any(map(needs_spaces, item.references))
         )
         text, *references = (
             _ngrams(text, chinese, self.max_order) for text in (item.text, *item.references)

@@ -12,7 +12,7 @@ from steerline_evaluators.stats.jackknife import Estimate, Floats, Integers, Sam
 from steerline_evaluators.stats.pairs import pair_variance
 from steerline_evaluators.text.corpus import Corpus, pack
 from steerline_evaluators.text.ngrams import repeat_numbers, run_starts, runs_of
-from steerline_evaluators.text.scripts import has_unspaced
+from steerline_evaluators.text.scripts import needs_spaces
 from steerline_evaluators.text.words import bleu_words
 
 _ORDERS = 4
@@ -28,7 +28,7 @@ class SelfBleu(Metric):
     depends_on_size = True
 
     def measure(self, items: Sequence[Item], scorers: Scorers) -> Iterable[bytes]:
-        return (pack(bleu_words(item.text, has_unspaced(item.text))) for item in items)
+        return (pack(bleu_words(item.text, needs_spaces(item.text))) for item in items)
 
     @np.errstate(all="ignore")
     def estimate(self, sample: Sample) -> list[Estimate] | Undefined:

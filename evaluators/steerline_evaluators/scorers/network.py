@@ -13,8 +13,8 @@ from steerline_evaluators.scorers.framing import Frame, Row, Tokens
 from steerline_evaluators.scorers.layers import speed_up
 from steerline_evaluators.scorers.memory import Memory
 
-# On a CPU, larger batches fall out of the cache and are slower.
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 16384
+# On a CPU, larger batches only add padding and fall out of the cache.
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 512, 16384
 _LONGEST_DEFAULT_CONTEXT = 4096
 
 

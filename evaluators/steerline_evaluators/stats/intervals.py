@@ -22,8 +22,8 @@ def interval(estimate: Estimate, lowest: float, highest: float) -> tuple[float, 
     """The 95% interval of a value that lies between `lowest` and `highest`.
 
     It holds each θ with (θ − value)² ≤ t² (variance + slope (θ − value)). Like Wilson's interval
-    it lets the variance move with θ, at the slope that the third cumulant gives. That keeps the
-    coverage for skewed values and rare events, where a percentile bootstrap loses it.
+    it lets the variance move with θ, at the slope that the third cumulant gives, which matters for
+    skewed values and rare events.
     """
     value, count = estimate.value, len(estimate.left_out)
     influence = _influence(estimate.left_out)
@@ -35,7 +35,10 @@ def interval(estimate: Estimate, lowest: float, highest: float) -> tuple[float, 
     variance += estimate.missed_variance
     shift = t**2 * float(np.sum(influence**3) / np.sum(influence**2)) / 2
     reach = math.sqrt(t**2 * variance + shift**2)
-    return max(value + shift - reach, lowest), min(value + shift + reach, highest)
+    # One outlier is weak evidence against values on the other side, so that end gives only half.
+    plain = t * math.sqrt(variance)
+    below, above = (max(side, (side + plain) / 2) for side in (reach - shift, reach + shift))
+    return max(value - below, lowest), min(value + above, highest)
 
 
 def paired_test(variant: Estimate, baseline: Estimate, comparisons: int) -> Test:

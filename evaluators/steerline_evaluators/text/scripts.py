@@ -13,10 +13,15 @@ _UNSPACED = regex.compile(UNSPACED)
 _WORD = regex.compile(rf"(?V1)[\p{{L}}&&{UNSPACED}]|[\p{{L}}--{UNSPACED}]+")
 # A foreign name or a Greek symbol does not make a text foreign.
 _MOST_FOREIGN_WORDS = 0.1
+_MOST_SURPLUS_WORDS = 20
 
 
-def has_unspaced(text: str) -> bool:
-    return not text.isascii() and _UNSPACED.search(text) is not None
+def needs_spaces(text: str) -> bool:
+    """Whether a text is Chinese or mixed. An English passage that quotes a name in it is not."""
+    if text.isascii() or not (characters := len(_UNSPACED.findall(text))):
+        return False
+    other_words = len(_WORD.findall(text)) - characters
+    return other_words - characters <= _MOST_SURPLUS_WORDS
 
 
 def with_spaces(text: str) -> str:

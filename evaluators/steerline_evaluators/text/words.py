@@ -9,7 +9,7 @@ from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 from sacrebleu.tokenizers.tokenizer_zh import TokenizerZh
 
-from steerline_evaluators.text.scripts import SPACED_LETTER, UNSPACED, with_spaces
+from steerline_evaluators.text.scripts import SPACED_LETTER, UNSPACED, needs_spaces, with_spaces
 
 Words = tuple[str, ...]
 Letters = Literal["auto", "ascii", "unicode"]
@@ -29,8 +29,8 @@ _ROUGE_WORD = {
 
 @lru_cache(REMEMBERED_TEXTS)
 def words(text: str) -> Words:
-    """What lies between spaces, and each Chinese character."""
-    return tuple(with_spaces(text).split())
+    """What lies between spaces, and in Chinese or mixed text each character."""
+    return tuple((with_spaces(text) if needs_spaces(text) else text).split())
 
 
 @lru_cache(REMEMBERED_TEXTS)

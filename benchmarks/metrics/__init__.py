@@ -1,0 +1,1 @@
+"""Checks of the metrics: their values, intervals, speed and memory."""
