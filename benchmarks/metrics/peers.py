@@ -15,8 +15,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.metrics.data import Output, by_system
 
-# The fastest on a CPU of 4, 8, 16 and 64, which is bert-score's default.
-BATCH = 16
+# The fastest on a CPU of 2, 4, 8, 16 and 64, which is bert-score's default.
+BATCH = 4
 
 
 def corpus(score, outputs):

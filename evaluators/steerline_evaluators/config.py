@@ -20,13 +20,13 @@ class ScorerModel(BaseModel, frozen=True, extra="forbid"):
     """A hub name or a local folder."""
     revision: str | None = None
     """The hub's revision. For a folder, any label: change it when the weights change."""
-    scripts: tuple[str, ...] = Field(("Latin",), min_length=1)
+    scripts: tuple[str, ...] = Field(default=("Latin",), min_length=1)
     """The Unicode scripts that the model reads, such as Latin and Han, or Any."""
-    context: int | None = Field(None, ge=16)
+    context: int | None = Field(default=None, ge=16)
     """The most tokens to read at once, if fewer than the model allows."""
     layer: PositiveInt | None = None
     """Which of a token encoder's layers to read. Unset, the last."""
-    baseline: float | None = Field(None, lt=1)
+    baseline: float | None = Field(default=None, lt=1)
     """A token encoder's BERTScore between unrelated texts."""
     first_token: bool = False
     """Whether a sentence encoder's embedding is its first token's, and not the mean of all."""

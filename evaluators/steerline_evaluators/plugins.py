@@ -77,5 +77,7 @@ def _check(metric: type[Metric], others: Sequence[type[Metric]]) -> None:
         raise ValueError(f"another metric has a score named {min(clashes)}")
     if strays := {*metric.needs, *metric.reads} - {field.name for field in fields(Item)}:
         raise ValueError(f"{metric.name} reads {min(strays)!r}, which is no field of an Item")
+    if issubclass(metric, ModelMetric) and not hasattr(metric, "kind"):
+        raise ValueError(f"{metric.name} needs the kind of its scorer")
     if inspect.isabstract(metric):
         raise ValueError(f"{metric.name} does not define {min(metric.__abstractmethods__)}")

@@ -120,7 +120,10 @@ class _Outputs:
 
 def _estimate(metric: Metric, groups: Sequence[list[bytes]]) -> Sequence[Estimate] | Undefined:
     prompts = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-    return metric.estimate(Sample([data for group in groups for data in group], prompts))
+    found = metric.estimate(Sample([data for group in groups for data in group], prompts))
+    if not isinstance(found, Undefined) and len(found) != len(metric.scores):
+        return Undefined(f"{metric.name} gave {len(found)} values for {len(metric.scores)} scores")
+    return found
 
 
 def _summary(blank: Summary, score: Score, estimate: Estimate) -> Summary:

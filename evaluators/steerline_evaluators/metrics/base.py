@@ -5,6 +5,7 @@ chunk. `estimate` turns the statistics of a whole set into values, and needs no 
 """
 
 import json
+import logging
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
@@ -18,6 +19,8 @@ from steerline_evaluators.config import Kind, ScorerModel
 from steerline_evaluators.items import Item, Undefined
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_evaluators.stats.jackknife import Estimate, Floats, Sample
+
+logger = logging.getLogger(__name__)
 
 Numbers = Sequence[float] | Floats
 ScorerName = Annotated[str, Field(description="The name of a configured scorer.")]
@@ -101,7 +104,13 @@ class SummedMetric(Metric):
         raise NotImplementedError(f"{type(self).__name__} defines neither count nor count_all")
 
     def count_all(self, items: Sequence[Item], scorers: Scorers) -> Iterable[Numbers | Undefined]:
-        return map(self.count, items)
+        for item in items:
+            try:
+                yield self.count(item)
+            except Exception as error:
+                # One odd text must not cost the whole set its value.
+                logger.debug("%s failed", self.name, exc_info=True)
+                yield Undefined(f"{self.name} raised {type(error).__name__}: {error}")
 
     def values(self, sums: Floats, outputs: Floats) -> Iterable[Floats]:
         """Each score, from `sums[i]`, the sum of number i. Unless overridden, their means.
@@ -132,7 +141,7 @@ class SummedMetric(Metric):
 
     def item_values(self, data: bytes) -> dict[str, float]:
         estimates = self.estimate(Sample([data], np.zeros(1, np.int64)))
-        pairs = zip(self.scores, estimates, strict=True)
+        pairs = zip(self.scores, estimates, strict=False)
         return {score.name: found.value for score, found in pairs if math.isfinite(found.value)}
 
 

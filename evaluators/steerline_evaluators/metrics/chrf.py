@@ -25,7 +25,7 @@ class Chrf(SummedMetric):
         text = _ngrams(item.text)
         by_reference = [
             np.hstack([text.matches([other]), text.totals * (other.totals > 0), other.totals])
-            for other in map(_ngrams, item.references)
+            for other in map(_reference_ngrams, item.references)
         ]
         counts = np.array(by_reference, np.float64)
         return list(counts[_chrf(counts.T).argmax()])
@@ -44,6 +44,8 @@ def _chrf(counts: Floats) -> Floats:
     return np.where(matches[0] > 0, 100 * score, 0.0)
 
 
-@lru_cache(REMEMBERED_TEXTS)
 def _ngrams(text: str) -> Ngrams:
     return Ngrams(character_keys("".join(text.split())), _ORDERS)
+
+
+_reference_ngrams = lru_cache(REMEMBERED_TEXTS)(_ngrams)

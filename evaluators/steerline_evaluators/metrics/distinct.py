@@ -7,8 +7,8 @@ import numpy as np
 from steerline_evaluators.items import Item
 from steerline_evaluators.metrics.base import Direction, Metric, Score
 from steerline_evaluators.scorers.pool import Scorers
-from steerline_evaluators.stats.jackknife import Estimate, Integers, Sample
-from steerline_evaluators.stats.pairs import pair_variance
+from steerline_evaluators.stats.jackknife import Estimate, Sample
+from steerline_evaluators.stats.pairs import PairEffects
 from steerline_evaluators.text.corpus import Corpus, pack
 from steerline_evaluators.text.ngrams import run_starts, runs_of
 from steerline_evaluators.text.words import words
@@ -33,21 +33,21 @@ class Distinct(Metric):
     def estimate(self, sample: Sample) -> list[Estimate]:
         corpus, prompts = Corpus(sample.data), sample.prompt_count
         distinct, private = np.zeros(_ORDERS), np.zeros((_ORDERS, prompts))
-        pairs: list[list[Integers]] = [[] for _ in range(_ORDERS)]
+        pairs = [PairEffects(prompts) for _ in range(_ORDERS)]
         for order, keys, texts in corpus.ngrams(_ORDERS):
             is_new = run_starts(keys, sample.prompts[texts])
             holders = sample.prompts[texts[is_new]]
             starts, sizes = runs_of(run_starts(keys[is_new]))
             distinct[order] += len(starts)
             private[order] += np.bincount(holders[starts[sizes == 1]], minlength=prompts)
-            pairs[order].append(holders[starts[sizes == 2] + [[0], [1]]])
+            two = starts[sizes == 2]
+            pairs[order].add(holders[two], holders[two + 1], np.ones(len(two)))
 
         estimates = []
         for order, totals in enumerate(np.add.reduceat(corpus.totals(_ORDERS), sample.starts, 1)):
             total = totals.sum()
             left_out = (distinct[order] - private[order]) / (total - totals)
-            first, second = np.hstack(pairs[order])
-            doubled = pair_variance(first, second, np.ones(len(first)) / total, prompts)
+            doubled = float(pairs[order].variance() / total**2)
             value = float(distinct[order] / total)
             estimates.append(Estimate(value, left_out, doubled_variance=doubled))
         return estimates

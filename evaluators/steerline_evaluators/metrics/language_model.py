@@ -43,13 +43,12 @@ class LanguageModelQuality(ModelMetric, SummedMetric):
         for tokens, log_probs, predictions, cosine_sum in readings:
             size, wrong = len(tokens), predictions != tokens
             repeats = (_distances(tokens, predictions)[:, None] <= _LOOKBACKS).mean(1)
-            isotropy = 1 - cosine_sum / (size * (size - 1)) if size > 1 else 0.0
             by_token = [-log_probs.sum(), size - wrong.sum(), repeats.sum(), repeats[wrong].sum()]
-            yield [*by_token, size, isotropy, size > 1] if size else NO_TOKENS
+            yield [*by_token, size, cosine_sum, size * (size - 1)] if size else NO_TOKENS
 
     def values(self, sums: Floats, outputs: Floats) -> list[Floats]:
         surprise, *shares = sums[:4] / sums[4]
-        return [np.exp(surprise), *shares, sums[5] / sums[6]]
+        return [np.exp(surprise), *shares, 1 - sums[5] / sums[6]]
 
 
 def _distances(tokens: Integers, predictions: Integers) -> Floats:

@@ -111,4 +111,4 @@ def _area(ours: Floats, theirs: Floats) -> Floats:
     x, y = np.exp(-_SCALE * np.array(divergences)).swapaxes(0, 1)
     zero, one = np.zeros_like(x[:1]), np.ones_like(x[:1])
     area = np.trapezoid(np.concatenate([one, y, zero]), np.concatenate([zero, x, one]), axis=0)
-    return np.minimum(area, 1.0)
+    return np.asarray(area).clip(max=1)

@@ -1,5 +1,6 @@
 """Self-BLEU (Zhu et al. 2018), from one sorted pass over the n-grams and not from all pairs."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -9,14 +10,14 @@ from steerline_evaluators.metrics.base import Direction, Metric, Score
 from steerline_evaluators.metrics.bleu import bleu
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_evaluators.stats.jackknife import Estimate, Floats, Integers, Sample
-from steerline_evaluators.stats.pairs import pair_variance
+from steerline_evaluators.stats.pairs import PairEffects
 from steerline_evaluators.text.corpus import Corpus, pack
 from steerline_evaluators.text.ngrams import repeat_numbers, run_starts, runs_of
 from steerline_evaluators.text.scripts import needs_spaces
 from steerline_evaluators.text.words import bleu_words
 
 _ORDERS = 4
-_BLOCK = 200_000
+_BLOCK_TEXTS = 1000
 
 
 class SelfBleu(Metric):
@@ -38,24 +39,24 @@ class SelfBleu(Metric):
         totals = corpus.totals(_ORDERS).astype(np.float64)
         closest = _closest_other(corpus.lengths)
         matches, debts = _matches(corpus, sample)
+        del corpus
         scores = bleu(matches, totals, closest)
 
         # Leaving a prompt out takes away its own scores, and the matches that it alone supplied.
-        starts, sizes = runs_of(run_starts(debts // _ORDERS))
-        texts, lenders = np.divmod(debts[starts] // _ORDERS, prompts)
-        losses = np.empty(len(starts))
-        for first in range(0, len(starts), _BLOCK):
-            part = slice(first, first + _BLOCK)
-            pairs = np.repeat(np.arange(len(sizes[part])), sizes[part])
-            left = matches[:, texts[part]]
-            np.subtract.at(left, (debts[starts[first] :][: len(pairs)] % _ORDERS, pairs), 1)
-            poorer = bleu(left, totals[:, texts[part]], closest[texts[part]])
-            losses[part] = scores[texts[part]] - poorer
-        del debts, starts, sizes
+        gone, pairs = np.bincount(sample.prompts, scores), PairEffects(prompts)
+        edges = np.arange(_BLOCK_TEXTS, len(scores), _BLOCK_TEXTS) * prompts * _ORDERS
+        for block in np.split(debts, debts.searchsorted(edges)):
+            is_new_pair = run_starts(block // _ORDERS)
+            texts, lenders = np.divmod(block[is_new_pair] // _ORDERS, prompts)
+            left = matches[:, texts]
+            np.subtract.at(left, (block % _ORDERS, is_new_pair.cumsum() - 1), 1)
+            losses = scores[texts] - bleu(left, totals[:, texts], closest[texts])
+            gone += np.bincount(lenders, losses, prompts)
+            pairs.add(sample.prompts[texts], lenders, losses)
+        del debts, block
 
-        gone = np.bincount(sample.prompts, scores) + np.bincount(lenders, losses, prompts)
         left_out = (scores.sum() - gone) / (len(scores) - np.bincount(sample.prompts))
-        doubled = pair_variance(sample.prompts[texts], lenders, losses / len(scores), prompts)
+        doubled = pairs.variance() / len(scores) ** 2
         return [Estimate(float(scores.mean()), left_out, doubled_variance=doubled)]
 
 
@@ -65,7 +66,7 @@ def _matches(corpus: Corpus, sample: Sample) -> tuple[Floats, Integers]:
     A debt is the number (text × prompts + lender) × orders + order. They come sorted.
     """
     matches = np.zeros((_ORDERS, len(sample.data)))
-    debts = []
+    debts = array("q")
     for order, keys, texts in corpus.ngrams(_ORDERS):
         # A text's second "the" is matched only by another text's second "the".
         keys = keys + repeat_numbers(run_starts(keys, texts))
@@ -80,8 +81,8 @@ def _matches(corpus: Corpus, sample: Sample) -> tuple[Floats, Integers]:
         two = starts[sizes == 2]
         for ours, theirs in ((two, two + 1), (two + 1, two)):
             pairs = texts[shares[ours]] * sample.prompt_count + prompts[shares[theirs]]
-            debts.append(pairs[share_sizes[ours] == 1] * _ORDERS + order)
-    joined = np.concatenate(debts)
+            debts.frombytes((pairs[share_sizes[ours] == 1] * _ORDERS + order).tobytes())
+    joined = np.frombuffer(debts, np.int64)
     joined.sort()
     return matches, joined
 

@@ -11,6 +11,7 @@ from steerline_evaluators.items import Item, Undefined
 from steerline_evaluators.metrics.base import ModelMetric, Numbers, SummedMetric
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_evaluators.stats.jackknife import Floats
+from steerline_evaluators.text.sentences import may_lack_space
 
 
 class Verdicts(NamedTuple):
@@ -33,7 +34,8 @@ class TargetedMetric(ModelMetric, SummedMetric):
     def classify(self, texts: list[str], scorers: Scorers) -> Verdicts: ...
 
     def judged(self, item: Item) -> tuple[str]:
-        return (item.prompt + item.text if self.with_prompt else item.text,)
+        prompt = item.prompt if self.with_prompt else ""
+        return (prompt + " " * may_lack_space(prompt, item.text) + item.text,)
 
     def obstacle(self, item: Item) -> Undefined | None:
         if self.label or item.has("target_label"):

@@ -14,6 +14,7 @@ from steerline_evaluators.scorers.framing import Row, Tokens
 from steerline_evaluators.scorers.layers import Linear
 from steerline_evaluators.scorers.network import Network
 from steerline_evaluators.stats.jackknife import Floats, Integers
+from steerline_evaluators.text.sentences import may_lack_space
 
 # The logits of a block stay in the processor's cache, where those of a vocabulary would not.
 _CPU_BLOCK_WORDS, _GPU_BLOCK_WORDS = 1024, 16384
@@ -50,7 +51,7 @@ class LanguageModel(Network):
     def prepare(self) -> None:
         names = self.tokenizer
         starts = (names.bos_token_id, names.cls_token_id, names.eos_token_id)
-        self._start = next((token for token in starts if token is not None), None)
+        self._start: int = next((token for token in starts if token is not None), -1)
         head = self.model.get_output_embeddings()
         size = _CPU_BLOCK_WORDS if self.device.type == "cpu" else _GPU_BLOCK_WORDS
         self._blocks = {
@@ -62,7 +63,7 @@ class LanguageModel(Network):
         probe = torch.arange(4, device=self.device)[None]
         ours = head(self.model.base_model(probe).last_hidden_state)
         is_plain = torch.allclose(ours, self.model(probe).logits, atol=1e-3)
-        if self._start is None or self.model.config.is_encoder_decoder or not is_plain:
+        if self._start < 0 or self.model.config.is_encoder_decoder or not is_plain:
             raise ValueError("it is not a decoder-only model with a start token and plain logits")
 
     @torch.inference_mode()
@@ -90,7 +91,7 @@ class LanguageModel(Network):
 
     def _read(self, pairs: list[tuple[str, str]]) -> Iterator[Reading]:
         # Tokenized as one, since a text may go on with the word or space that ends its prompt.
-        whole = ["".join(pair) for pair in pairs]
+        whole = [prompt + self._gap(prompt, text) + text for prompt, text in pairs]
         encodings = self.backend.encode_batch(whole, add_special_tokens=False)
         windows: list[_Window] = []
         scored: Tokens = []
@@ -106,6 +107,14 @@ class LanguageModel(Network):
             part = slice(edges[text], edges[text + 1])
             columns = tokens[part].copy(), log_probs[part].copy(), predictions[part].copy()
             yield Reading(*columns, squared_sum - len(columns[0]))
+
+    def _gap(self, prompt: str, text: str) -> str:
+        """The space that a table may have trimmed: "cat" + "sat" needs one, "cat" + "s" not."""
+        if not may_lack_space(prompt, text):
+            return ""
+        last, first = prompt.rsplit(maxsplit=1)[-1], text.split(maxsplit=1)[0]
+        joined, apart = self.encode([f" {last}{first}", f" {last} {first}"])
+        return "" if len(joined) < len(apart) else " "
 
     def _windows(self, text: int, tokens: Tokens, first: int, place: int) -> Iterator[_Window]:
         """Each token is scored once, and past the first window has half a context before it."""
@@ -124,7 +133,8 @@ class LanguageModel(Network):
         for chosen, arguments in self.batches([window.row for window in windows]):
             # No mask: causal attention never sees the padding on the right.
             batch = self.model.base_model(arguments["input_ids"]).last_hidden_state
-            before, places = [], []
+            before: list[Tensor] = []
+            places: list[int] = []
             for (text, row, first, place), states in zip(
                 map(windows.__getitem__, chosen), batch, strict=True
             ):

@@ -65,7 +65,7 @@ def fewest_prompts(comparisons: int) -> int:
 
 
 def _influence(left_out: Floats) -> Floats:
-    return left_out.mean() - left_out
+    return float(left_out.mean()) - left_out
 
 
 def _variance(influence: Floats) -> float:

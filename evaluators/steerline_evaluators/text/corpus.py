@@ -30,7 +30,7 @@ class Corpus:
 
     def totals(self, orders: int) -> Integers:
         """How many n-grams there are, by order and text."""
-        return np.maximum(self.lengths - np.arange(orders)[:, None], 0)
+        return np.subtract(self.lengths, np.arange(orders)[:, None]).clip(0)
 
     def ngrams(self, orders: int) -> Iterator[tuple[int, Keys, Integers]]:
         """An order, from 0, with its n-grams' keys and their texts, sorted by key and then text.

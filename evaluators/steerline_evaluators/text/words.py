@@ -1,6 +1,7 @@
 """The ways to split a text into words. Each keeps its latest results for the next metric."""
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Literal
 
@@ -18,7 +19,7 @@ REMEMBERED_TEXTS = 2048
 
 _13A, _ZH = Tokenizer13a(), TokenizerZh()
 _OTHER_LETTER = rf"[[\p{{L}}\p{{Nd}}]--[\p{{Latin}}\p{{Common}}{UNSPACED}]]"
-_ROUGE_WORD = {
+_BARE_WORDS: dict[str, Callable[[str], list[str]]] = {
     "ascii": re.compile("[a-z0-9]+").findall,
     "auto": regex.compile(
         rf"(?V1)[a-z0-9]+|[ａ-ｚ０-９]+|{UNSPACED}|(?:{_OTHER_LETTER}\p{{M}}*)+"
@@ -49,4 +50,4 @@ def bare_words(text: str, letters: Letters) -> Words:
     `ascii` keeps a-z and 0-9, as rouge-score does. `auto` adds every script but Latin, and
     `unicode` adds accented Latin letters too.
     """
-    return tuple(_ROUGE_WORD["ascii" if text.isascii() else letters](text.lower()))
+    return tuple(_BARE_WORDS["ascii" if text.isascii() else letters](text.lower()))
