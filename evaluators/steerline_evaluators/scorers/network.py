@@ -38,6 +38,9 @@ class Network:
         self.frame = Frame(self.backend, 1)
         self._has_segments = getattr(self.model.config, "type_vocab_size", 0) > 1
         self.prepare()
+        # Once glibc has freed a block this large, it keeps a batch's scratch memory for the next,
+        # and the pages do not fault again each time.
+        torch.empty(31 << 20, dtype=torch.uint8)
 
     def prepare(self) -> None:
         """Finishes loading, and raises if the model is not of the right kind."""
