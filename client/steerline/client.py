@@ -1,11 +1,13 @@
 """The sync and async clients. Every failed call raises a `SteerlineError`."""
 
-from collections.abc import AsyncGenerator, Generator, Iterator
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import aclosing, contextmanager
 from functools import cached_property
 from typing import Self, Unpack, cast
 
 import grpc
+from google.protobuf.message import Message
 
 from steerline.addresses import is_local
 from steerline.calls import Sent, open_call
@@ -138,6 +140,9 @@ class AsyncClient(_BaseClient):
     def __init__(self, address: str) -> None:
         super().__init__(address)
         self._channel = grpc.aio.insecure_channel(address, self._channel_options)
+        # When a gateway refuses an upload midway, grpc.aio reports an internal error in place of
+        # the reason. A sync channel keeps it, and reads the file off the event loop.
+        self._upload_channel = grpc.insecure_channel(address, self._channel_options)
 
     async def generate(
         self, prompt: str | None = None, *, timeout: float | None = None, **options: Unpack[Options]
@@ -170,20 +175,31 @@ class AsyncClient(_BaseClient):
         self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None
     ) -> M:
         with self._translated_errors():
-            return cast(M, await open_call(self._channel, rpc, reply_type)(sent, timeout=timeout))
+            if isinstance(sent, Message):
+                return cast(
+                    M, await open_call(self._channel, rpc, reply_type)(sent, timeout=timeout)
+                )
+            call = open_call(self._upload_channel, rpc, reply_type).future(sent, timeout=timeout)
+            try:
+                return cast(M, await asyncio.to_thread(call.result))
+            finally:
+                call.cancel()
 
     async def replies(
         self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None
     ) -> AsyncGenerator[M, None]:
-        call = open_call(self._channel, rpc, reply_type)(sent, timeout=timeout)
+        uploads = not isinstance(sent, Message)
+        channel = self._upload_channel if uploads else self._channel
+        call = open_call(channel, rpc, reply_type)(sent, timeout=timeout)
         try:
             with self._translated_errors():
-                async for reply in call:
+                async for reply in _read_in_threads(call) if uploads else call:
                     yield reply
         finally:
             call.cancel()
 
     async def close(self) -> None:
+        self._upload_channel.close()
         await self._channel.close(None)
 
     async def __aenter__(self) -> Self:
@@ -198,3 +214,8 @@ class AsyncClient(_BaseClient):
         if not knows_methods(self._catalogue, options):
             await self.list_methods(timeout=timeout)
         return build_request(self._catalogue, prompt, options)
+
+
+async def _read_in_threads(replies: Iterator[M]) -> AsyncIterator[M]:
+    while (reply := await asyncio.to_thread(next, replies, None)) is not None:
+        yield reply

@@ -14,6 +14,7 @@ from tests.server.gateway import (
     PLUGIN,
     STEERLINE,
     environment,
+    error_line,
     running,
     steerline,
     wait_until,
@@ -26,13 +27,6 @@ NO_MODEL = "/no/such/model"
 @pytest.fixture
 def remote(gateway):
     return lambda *arguments: steerline(*arguments, STEERLINE_ADDRESS=gateway.address)
-
-
-def error_line(result):
-    assert result.returncode != 0
-    assert result.stdout == ""
-    (line,) = result.stderr.splitlines()
-    return line
 
 
 def run_without(module, *arguments):

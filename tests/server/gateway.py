@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,11 +22,14 @@ PLUGIN = str(Path(__file__).with_name("plugin.py"))
 PATIENCE_SECONDS = 30
 # Outlasts PATIENCE_SECONDS, so a test that sees it gone has seen it cancelled.
 ENDLESS = {"methods": ["pause:seconds=0.2"], "min_tokens": 240, "max_tokens": 240}
+# No command may reach the real home folder.
+HOME = tempfile.TemporaryDirectory(prefix="steerline-tests-")
 
 
 def environment(**variables: str) -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("STEERLINE_")}
-    return inherited | {"HF_HUB_OFFLINE": "1", "STEERLINE_THREADS": "1"} | variables
+    ours = {"HF_HUB_OFFLINE": "1", "STEERLINE_THREADS": "1", "STEERLINE_HOME": HOME.name}
+    return inherited | ours | variables
 
 
 def steerline(*arguments: object, **variables: str) -> subprocess.CompletedProcess[str]:
@@ -38,6 +42,13 @@ def steerline(*arguments: object, **variables: str) -> subprocess.CompletedProce
     )
 
 
+def error_line(result: subprocess.CompletedProcess[str]) -> str:
+    assert result.returncode != 0
+    assert result.stdout == ""
+    (line,) = result.stderr.splitlines()
+    return line
+
+
 @dataclass
 class Gateway:
     process: psutil.Popen
@@ -45,8 +56,11 @@ class Gateway:
 
     @property
     def engine(self) -> psutil.Process:
-        (engine,) = self.process.children()
-        return engine
+        return self.child("engine_process")
+
+    def child(self, module: str) -> psutil.Process:
+        (child,) = (p for p in self.process.children() if module in " ".join(p.cmdline()))
+        return child
 
 
 @contextmanager

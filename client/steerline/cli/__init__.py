@@ -1,5 +1,6 @@
 """The `steerline` command."""
 
+import gc
 import io
 import os
 import sys
@@ -23,3 +24,6 @@ def main() -> None:
     except OSError as error:
         print_note(f"error: {error}")
         sys.exit(1)
+    finally:
+        # Python would otherwise walk every imported object once more, on its way out.
+        gc.freeze()

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from steerline.catalogue import Catalogue
 from steerline.errors import invalid
 from steerline.parameters import describe_methods
 from steerline.v1.generation_pb2 import (
@@ -18,13 +19,25 @@ from steerline.v1.generation_pb2 import (
 )
 from steerline.wording import unknown
 from steerline_server.gateway.validation import check_methods
-from steerline_server.generators import follow
+from steerline_server.generators import Generator, follow
 from steerline_server.store import variants
 from steerline_server.store.database import Store
 from steerline_workers.hosts.base import Host
 
 # A picked seed survives any JSON reader and any 32-bit integer.
 SEED_BITS = 31
+
+
+class MethodListing:
+    """All of GenerationService that an evaluator runs alone: clients read specs by this list."""
+
+    def __init__(self, generator: Generator | None) -> None:
+        self._generator = generator
+
+    async def ListMethods(self, request: ListMethodsRequest) -> ListMethodsResponse:
+        if self._generator:
+            return await self._generator.ListMethods(request)
+        return ListMethodsResponse(methods=describe_methods(Catalogue()))
 
 
 class GenerationService:

@@ -20,15 +20,17 @@ MAX_ERROR_BYTES = 2000
 def add_service(
     server: grpc.aio.Server, descriptor: ServiceDescriptor, parts: Sequence[object]
 ) -> None:
-    """Routes each RPC to the method of that name on one of `parts`.
+    """Routes each RPC to the method of that name on one of `parts`. Any other is unimplemented.
 
     It takes a checked request, or an iterator of unchecked ones for a client's stream. It is a
     coroutine, or a generator for a server's stream.
     """
-    handlers = {}
-    for rpc in descriptor.methods:
-        (method,) = (getattr(part, rpc.name) for part in parts if hasattr(part, rpc.name))
-        handlers[rpc.name] = _handler(rpc, method)
+    handlers = {
+        rpc.name: _handler(rpc, getattr(part, rpc.name))
+        for rpc in descriptor.methods
+        for part in parts
+        if hasattr(part, rpc.name)
+    }
     generic = grpc.method_handlers_generic_handler(descriptor.full_name, handlers)
     server.add_generic_rpc_handlers([generic])
 

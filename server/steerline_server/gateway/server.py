@@ -17,7 +17,7 @@ from steerline.client import AsyncClient
 from steerline.errors import invalid
 from steerline.v1 import generation_pb2
 from steerline_server.gateway import listening
-from steerline_server.gateway.generation import GenerationService
+from steerline_server.gateway.generation import GenerationService, MethodListing
 from steerline_server.gateway.rpc import add_service
 from steerline_server.generators import Generator, RemoteGenerator
 from steerline_server.services.evaluator import open_evaluator
@@ -67,9 +67,11 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
             await host.start(on_health)
             generator, plugin_files = GenerationService(host, store), host.catalogue.plugin_files
             services[GENERATION] = [generator]
-        elif settings.generator:
-            client = await shutdown.enter_async_context(AsyncClient(settings.generator))
-            generator = RemoteGenerator(client)
+        else:
+            if settings.generator:
+                client = await shutdown.enter_async_context(AsyncClient(settings.generator))
+                generator = RemoteGenerator(client)
+            services[GENERATION] = [MethodListing(generator)]
         if settings.only != "generation":
             evaluator = open_evaluator(settings, store, generator, private=private)
             services |= await shutdown.enter_async_context(evaluator)

@@ -7,7 +7,6 @@ from sqlalchemy import Connection
 
 from steerline.v1.metrics_pb2 import Result
 from steerline.v1.scorer_pb2 import ScorerTask
-from steerline_evaluators.metrics.base import Metric
 from steerline_server.jobs.base import Progress
 from steerline_server.scoring.scoring import Scoring
 from steerline_server.store import runs, scores
@@ -26,24 +25,20 @@ class Comparing:
     # A chunk holds the statistics of two whole variants.
     in_flight = 1
 
-    def __init__(
-        self, store: Store, plan: Plan, scoring: Scoring, metrics: Sequence[Metric]
-    ) -> None:
+    def __init__(self, store: Store, plan: Plan, scoring: Scoring) -> None:
         self._store = store
         self._plan = plan
         self._scoring = scoring
-        self._metrics = metrics
 
     async def chunks(self) -> AsyncIterator[Chunk]:
         done = await self._store.read(scores.compared, self._plan)
-        for metric in range(len(self._metrics)):
+        for metric in range(len(self._plan.metrics)):
             for variant in range(len(self._plan.entries)):
                 if (metric, variant) not in done:
                     yield await self._store.read(self._gather, metric, variant)
 
     async def work(self, chunk: Chunk) -> Sequence[Result]:
-        suffix = self._plan.metrics[chunk.metric].suffix
-        results = await self._scoring.summarize(self._metrics[chunk.metric], suffix, chunk.task)
+        results = await self._scoring.summarize(self._plan.metrics[chunk.metric], chunk.task)
         for result in results:
             result.variant = self._plan.entries[chunk.variant].variant.name
         return results

@@ -6,9 +6,8 @@ from sqlalchemy import Connection
 
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.scorer_pb2 import Measurements
-from steerline_evaluators.metrics.base import Metric
 from steerline_server.jobs.base import Progress
-from steerline_server.scoring.scoring import Scoring, chunk_size
+from steerline_server.scoring.scoring import Scoring
 from steerline_server.store import outputs, run_rows, runs, scores
 from steerline_server.store.database import Store
 from steerline_server.store.run_rows import Stored
@@ -20,16 +19,13 @@ class Measuring:
     # One is measured while the last is saved and the next is read.
     in_flight = 3
 
-    def __init__(
-        self, store: Store, plan: Plan, scoring: Scoring, metrics: Sequence[Metric]
-    ) -> None:
+    def __init__(self, store: Store, plan: Plan, scoring: Scoring) -> None:
         self._store = store
         self._plan = plan
         self._scoring = scoring
-        self._metrics = metrics
 
     async def chunks(self) -> AsyncIterator[list[Stored]]:
-        size = chunk_size(self._metrics)
+        size = self._scoring.chunk_size(self._plan.metrics)
         # All variants together, so that they share the work on each prompt's references.
         for positions in self._plan.windows(max(1, size // self._plan.widest_row)):
             if chunk := await self._store.read(run_rows.unmeasured, self._plan, positions):
@@ -37,7 +33,7 @@ class Measuring:
 
     async def work(self, chunk: list[Stored]) -> Sequence[Measurements]:
         examples = list(map(_example, chunk))
-        return await self._scoring.measure(self._metrics, examples, with_scores=True)
+        return await self._scoring.measure(self._plan.metrics, examples, with_scores=True)
 
     def save(
         self, db: Connection, chunk: list[Stored], outcome: Sequence[Measurements]

@@ -24,10 +24,11 @@ class RunJobs:
 
     async def __call__(self, job: Job) -> list[Step[Any, Any]]:
         plan = await self._store.read(runs.plan, job.subject)
-        metrics = [self._scoring.restore(metric) for metric in plan.metrics]
+        for metric in plan.metrics:
+            self._scoring.metrics.restore(metric)
         steps: list[Step[Any, Any]] = [
-            Measuring(self._store, plan, self._scoring, metrics),
-            Comparing(self._store, plan, self._scoring, metrics),
+            Measuring(self._store, plan, self._scoring),
+            Comparing(self._store, plan, self._scoring),
         ]
         if writers := await self._store.read(runs.unfinished_entries, plan):
             generator = require_generator(self._generator)

@@ -29,6 +29,12 @@ class ScorerHost:
         self._turn = asyncio.Lock()
         self._exchange: asyncio.Task[ScorerReply] | None = None
 
+    async def start(self) -> None:
+        """Lets the process load while the caller prepares its first task."""
+        if not self._turn.locked():
+            async with self._turn:
+                self._streams = self._streams or await self._launch()
+
     async def call(self, task: ScorerTask) -> ScorerReply:
         """Tasks take turns. One that has begun is finished even if its caller leaves."""
         await self._turn.acquire()

@@ -1,8 +1,5 @@
 """Converts between the API's messages and the metrics' own types."""
 
-from collections.abc import Iterable
-from dataclasses import fields
-
 from steerline.v1.metrics_pb2 import Direction, MetricInfo, MetricParameter, ScoreInfo
 from steerline.v1.prompts_pb2 import Example
 from steerline_evaluators import catalogue
@@ -21,12 +18,6 @@ def item_of(example: Example) -> Item:
         latency=example.latency if example.HasField("latency") else None,
         tokens=example.generated_tokens if example.HasField("generated_tokens") else None,
     )
-
-
-def fields_of(examples: Iterable[Example]) -> set[str]:
-    """The fields of an item that any of the examples has."""
-    items = list(map(item_of, examples))
-    return {field.name for field in fields(Item) if any(item.has(field.name) for item in items)}
 
 
 def direction_of(direction: str) -> Direction.ValueType:

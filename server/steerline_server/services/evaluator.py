@@ -30,11 +30,13 @@ async def open_evaluator(
     """Yields the objects that answer each service's calls."""
     async with AsyncExitStack() as shutdown:
         scoring = Scoring(settings.scoring(), settings.threads, store)
-        shutdown.push_async_callback(scoring.close)
+        shutdown.push_async_callback(scoring.host.close)
         kinds = {runs.JOB_KIND: RunJobs(store, generator, scoring, settings.job_requests)}
         runner = Runner(store, kinds, settings.job_lease_seconds, takes_all=not private)
         shutdown.push_async_callback(runner.close)
         if not private:
+            # A server finds a bad plug-in or scorer as it starts.
+            scoring.metrics.describe()
             runner.start()
         yield {
             EVALUATOR: [

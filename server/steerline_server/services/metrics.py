@@ -18,10 +18,9 @@ from steerline.v1.metrics_pb2 import (
 )
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.scorer_pb2 import Measurements, ScorerTask
-from steerline_evaluators.metrics.base import Metric
-from steerline_server.scoring.messages import fields_of
-from steerline_server.scoring.scoring import Scoring, chunk_size
+from steerline_server.scoring.scoring import Scoring
 from steerline_server.services.common import Upload
+from steerline_server.store.runs import ChosenMetric
 from steerline_workers.hosts.wire import HEADER, frame
 
 
@@ -31,7 +30,7 @@ class MetricCalls:
         self._default_model = default_model
 
     async def ListMetrics(self, request: ListMetricsRequest) -> ListMetricsResponse:
-        return ListMetricsResponse(metrics=self._scoring.describe())
+        return ListMetricsResponse(metrics=self._scoring.metrics.describe())
 
     async def CompareTokens(self, request: CompareTokensRequest) -> CompareTokensResponse:
         request.model = request.model or self._default_model
@@ -42,9 +41,9 @@ class MetricCalls:
     ) -> AsyncGenerator[ScoreResponse, None]:
         upload = Upload[Example](requests, "examples")
         first = await upload.first()
-        specs = first.metrics or self._scoring.suited(fields_of(first.examples))
-        chosen = self._scoring.choose(specs)
-        metrics = list(map(self._scoring.restore, chosen))
+        await self._scoring.host.start()
+        offered = self._scoring.metrics
+        metrics = offered.choose(first.metrics or offered.suited_to(first.examples))
         reply, prompts = ScoreResponse(), _PromptNumbers()
         with ExitStack() as stack:
             # On disk, so that memory holds the statistics of one metric at a time.
@@ -57,20 +56,18 @@ class MetricCalls:
                         spool.write(frame(measurements))
                     reply.done_count += len(examples)
                     yield reply
-            for choice, metric, spool in zip(chosen, metrics, spools, strict=True):
-                reply.results.extend(
-                    await self._scoring.summarize(
-                        metric, choice.suffix, await asyncio.to_thread(_gather, spool)
-                    )
-                )
+            for metric, spool in zip(metrics, spools, strict=True):
+                task = await asyncio.to_thread(_gather, spool)
+                reply.results.extend(await self._scoring.summarize(metric, task))
+                del task
         yield reply
 
     async def _measure(
-        self, upload: Upload[Example], metrics: Sequence[Metric]
+        self, upload: Upload[Example], metrics: Sequence[ChosenMetric]
     ) -> AsyncGenerator[tuple[Sequence[Example], Sequence[Measurements]], None]:
         """In order. The next chunk is read and checked while this one is measured."""
         ahead: deque[tuple[Sequence[Example], asyncio.Task[Sequence[Measurements]]]] = deque()
-        size = chunk_size(metrics)
+        size = self._scoring.chunk_size(metrics)
         try:
             async for chunk in upload.chunks():
                 for start in range(0, len(chunk), size):

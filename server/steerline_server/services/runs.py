@@ -59,7 +59,8 @@ class RunCalls:
             fields |= {"latency", "tokens"}
         elif not request.base_run and (request.HasField("seed") or request.HasField("samples")):
             raise invalid("samples and seed: have no effect, because no variant generates")
-        metrics = self._scoring.choose(request.metrics or self._scoring.suited(fields))
+        offered = self._scoring.metrics
+        metrics = offered.choose(request.metrics or offered.suited(fields))
         create = partial(runs.create, request=request, metrics=metrics)
         if request.validate_only:
             return await self._store.write(_rehearse, create)

@@ -19,7 +19,7 @@ GENERATE, MEASURE, COMPARE = "generate", "measure", "compare"
 MAX_OUTPUTS = 2_000_000
 
 
-class RunMetric(NamedTuple):
+class ChosenMetric(NamedTuple):
     spec: str
     name: str
     params: dict[str, Any]
@@ -49,7 +49,7 @@ class Plan:
     seed: int
     entries: list[Entry]
     baseline: int
-    metrics: list[RunMetric]
+    metrics: list[ChosenMetric]
 
     @property
     def widest_row(self) -> int:
@@ -62,7 +62,7 @@ class Plan:
         return (positions[start : start + size] for start in positions[::size])
 
 
-def create(db: Connection, request: CreateRunRequest, metrics: Sequence[RunMetric]) -> Run:
+def create(db: Connection, request: CreateRunRequest, metrics: Sequence[ChosenMetric]) -> Run:
     """The request has every default filled in, and keeps `base_run` only to share its outputs."""
     if lookup.find(db, runs, request.name):
         raise lookup.taken(runs, request.name)
@@ -153,7 +153,7 @@ def _plan(db: Connection, run: Record) -> Plan:
         .where(run_variants.c.run_id == run.id)
         .order_by(run_variants.c.position)
     ).all()
-    metrics = select(*run_metrics.c[RunMetric._fields]).where(run_metrics.c.run_id == run.id)
+    metrics = select(*run_metrics.c[ChosenMetric._fields]).where(run_metrics.c.run_id == run.id)
     return Plan(
         id=run.id,
         job_id=run.job_id,
@@ -164,7 +164,9 @@ def _plan(db: Connection, run: Record) -> Plan:
         seed=run.seed,
         entries=[Entry(variants.to_message(e), e.output_set_id, e.output_count) for e in entries],
         baseline=run.baseline_position,
-        metrics=[RunMetric(*row) for row in db.execute(metrics.order_by(run_metrics.c.position))],
+        metrics=[
+            ChosenMetric(*row) for row in db.execute(metrics.order_by(run_metrics.c.position))
+        ],
     )
 
 

@@ -1,0 +1,72 @@
+"""The metrics as a gateway knows them: it lists and checks them, and runs none."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import fields
+
+from steerline.errors import SteerlineError, unable
+from steerline.v1.metrics_pb2 import MetricInfo
+from steerline.v1.prompts_pb2 import Example
+from steerline_evaluators.catalogue import Catalogue
+from steerline_evaluators.config import ScoringConfig
+from steerline_evaluators.items import Item
+from steerline_evaluators.measuring import cache_keys
+from steerline_evaluators.metrics.base import Metric, ModelMetric
+from steerline_server.scoring.messages import describe, item_of
+from steerline_server.store.runs import ChosenMetric
+
+
+class Metrics:
+    def __init__(self, config: ScoringConfig) -> None:
+        self._catalogue = Catalogue(config)
+
+    def describe(self) -> list[MetricInfo]:
+        return list(map(describe, self._catalogue.describe()))
+
+    def suited(self, known: Collection[str]) -> list[str]:
+        """The metrics that need no model, no parameter, and no field of an item beyond these."""
+        offered = [info for info in self._catalogue.describe() if not info.uses_model]
+        names = [info.name for info in offered if set(info.needs) <= {"text", *known}]
+        return list(filter(self._needs_no_parameter, names))
+
+    def suited_to(self, examples: Sequence[Example]) -> list[str]:
+        items, names = list(map(item_of, examples)), [field.name for field in fields(Item)]
+        return self.suited([name for name in names if any(item.has(name) for item in items)])
+
+    def choose(self, specs: Sequence[str]) -> list[ChosenMetric]:
+        """Each metric once. Those that share a name are told apart by their parameters."""
+        by_signature: dict[str, tuple[str, Metric]] = {}
+        for spec in specs:
+            metric = self._catalogue.parse(spec)
+            by_signature.setdefault(metric.signature, (spec, metric))
+        uses = Counter(metric.name for _, metric in by_signature.values())
+        chosen = []
+        for signature, (spec, metric) in by_signature.items():
+            suffix = "".join(spec.partition(":")[1:]) if uses[metric.name] > 1 else ""
+            chosen.append(ChosenMetric(spec, metric.name, metric.params, signature, suffix))
+        return chosen
+
+    def restore(self, chosen: ChosenMetric) -> Metric:
+        """The metric, if it still measures as it did when it was chosen."""
+        metric = self._catalogue.create(chosen.name, chosen.params)
+        if metric.signature != chosen.signature:
+            raise unable(
+                f"the metric {chosen.signature} is now {metric.signature}; "
+                "make a new run --from this one"
+            )
+        return metric
+
+    def uses_model(self, chosen: ChosenMetric) -> bool:
+        return isinstance(self.restore(chosen), ModelMetric)
+
+    def cache_keys(self, chosen: ChosenMetric, examples: Sequence[Example]) -> dict[int, bytes]:
+        """By the index of each example that has a text."""
+        items = {index: item_of(each) for index, each in enumerate(examples) if not each.error}
+        keys = cache_keys(self.restore(chosen), list(items.values()))
+        return dict(zip(items, keys, strict=True))
+
+    def _needs_no_parameter(self, name: str) -> bool:
+        try:
+            return bool(self._catalogue.parse(name))
+        except SteerlineError:
+            return False

@@ -1,0 +1,84 @@
+"""Cells as lists and numbers, mapped names, and other encodings."""
+
+import pytest
+
+from steerline import SteerlineError, Table
+from steerline.columns import read_prompts, read_scored
+
+
+@pytest.fixture
+def table(tmp_path):
+    def table(text, name="a.csv", saved_as="utf-8", **options):
+        (tmp_path / name).write_bytes(text.encode(saved_as))
+        return Table(tmp_path / name, **options)
+
+    return table
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"), [("gb18030", "天气"), ("cp1252", "café"), ("utf-16", "天气🙂")]
+)
+def test_another_encoding_is_read_when_named_and_never_guessed(table, encoding, text):
+    file = f"prompt\r\n{text}\r\n"
+    (prompt,) = read_prompts(table(file, saved_as=encoding, encoding=encoding))
+    assert prompt.text == text
+    with pytest.raises(SteerlineError, match=r"line \d is not UTF-8 text.*--encoding"):
+        list(read_prompts(table(file, saved_as=encoding)))
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ('text,references\na,"[""x, y"", ""NA""]"', ["x, y", "NA"]),
+        ("text;references\na;['x', \"it's\"]", ["x", "it's"]),
+        ('text,references\na,"[1] x, y"', ["[1] x, y"]),
+        ("text,references\na,[]", []),
+        ("text,Reference 10,reference 2,reference\na,z,,007", ["007", "z"]),
+    ],
+)
+def test_references_are_a_list_one_text_or_several_columns(table, file, expected):
+    (example,) = read_scored(table(file))
+    assert example.prompt.references == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "seconds"),
+    [
+        ("text;latency\na;1,234", 1.234),
+        ("text;latency\na;0.250", 0.25),
+        ("text,latency\na,1.234", 1.234),
+        ('text,latency\na," 1,5 "', 1.5),
+        ("text,compute_seconds\na,2e-3", 0.002),
+    ],
+)
+def test_a_number_has_a_decimal_point_or_comma(table, file, seconds):
+    (example,) = read_scored(table(file))
+    assert example.latency == seconds
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "cause"),
+    [
+        ('text,latency\na,"1,234"', {}, "line 2: latency could be a fraction or thousands"),
+        ("text;generated_tokens\na;1,000", {}, "could be a fraction or thousands"),
+        ("text,latency\na,nan", {}, "line 2: latency must be a number"),
+        ("text,generated_tokens\na,1.5", {}, "must be a whole number"),
+        ("text;references\na;['x' 'y']", {}, "line 2: references opens a list"),
+        ("text,references,References\na,b,c", {}, "the column references twice"),
+        ("text\na", {"names": {"references": "gold"}}, "named text and gold"),
+        ("text\na", {"names": {"txt": "text"}}, "did you mean text"),
+        ("text\na", {"encoding": "klingon"}, "no text encoding is named"),
+        ("text\n" + "a" * (1 << 24), {}, "line 2 must be under"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_an_unclear_cell_names_its_line_and_cause(table, file, options, cause):
+    with pytest.raises(SteerlineError, match=cause):
+        list(read_scored(table(file, **options)))
+
+
+def test_columns_can_be_mapped_and_the_rest_are_kept(table):
+    file = 'Article,prompt,Topic,Required_Words\nnull,old,007,"New York, cat"'
+    (prompt,) = read_prompts(table(file, names={"prompt": "article", "source": "ARTICLE"}))
+    assert (prompt.text, prompt.source, prompt.attributes) == ("null", "null", {"topic": "007"})
+    assert prompt.required_words == ["New York", "cat"]

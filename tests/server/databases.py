@@ -1,0 +1,77 @@
+"""Empty databases of both kinds. The tests start a PostgreSQL of their own, on a unix socket."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+import psycopg
+import pytest
+
+KINDS = ["sqlite", "postgresql"]
+
+
+class Postgres:
+    def __init__(self, programs: Path, folder: str) -> None:
+        self._programs = programs
+        self._folder = folder
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(folder, self._user)
+        options = "--username=test", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"
+        self._run("initdb", *options)
+
+    def start(self) -> None:
+        options = f"-c listen_addresses='' -c unix_socket_directories={self._folder} -c fsync=off"
+        self._run("pg_ctl", "start", "--wait", "--log=log", "-o", options)
+
+    def stop(self) -> None:
+        self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def create_database(self) -> str:
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def _url(self, name: str) -> str:
+        return f"postgresql://test:secret@/{name}?host={self._folder}"
+
+    def _run(self, program: str, *arguments: str) -> None:
+        command = [self._programs / program, "--pgdata=data", *arguments]
+        subprocess.run(
+            command, cwd=self._folder, user=self._user, check=True, stdout=subprocess.DEVNULL
+        )
+
+
+@pytest.fixture(scope="session")
+def postgres() -> Iterator[Postgres]:
+    # Debian keeps the server's programs off the PATH.
+    found = shutil.which("initdb") or max(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=""
+    )
+    if not found:
+        (pytest.fail if os.getenv("CI") else pytest.skip)("PostgreSQL's initdb is not installed")
+    with tempfile.TemporaryDirectory(prefix="steerline-pg-") as folder:
+        server = Postgres(Path(found).resolve().parent, folder)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+def _empty_database(request, tmp_path_factory) -> str:
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path_factory.mktemp('store')}/test.db"
+    return request.getfixturevalue("postgres").create_database()
+
+
+database = pytest.fixture(params=KINDS, name="database")(_empty_database)
+shared_database = pytest.fixture(params=KINDS, scope="session", name="shared_database")(
+    _empty_database
+)
