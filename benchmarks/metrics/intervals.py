@@ -22,7 +22,8 @@ from steerline_evaluators.metrics.base import Metric, SummedMetric
 from steerline_evaluators.stats.jackknife import Sample
 from steerline_evaluators.summaries import compare, summarize
 
-SIZES = (30, 100, 400)
+SIZES, BOOTSTRAP_SIZES = (30, 100, 400), (30,)
+TWO_SYSTEMS = ("M11", "M13")
 Draw = Callable[[int], list[Record]]
 rng = np.random.default_rng(0)
 
@@ -46,21 +47,24 @@ def lines(name: str, metric: Metric, draw: Draw, trials: int, sizes=SIZES, whole
     truths = [each.value for each in summarize(metric, whole)] if whole else None
     cells = [[name, score.name] for score in metric.scores]
     for size in SIZES:
-        samples = [draw(size) for _ in range(trials)] if size in sizes else []
-        ours = [summarize(metric, sample) for sample in samples]
-        theirs = np.array([percentile_bootstrap(metric, each) for each in samples if truths])
+        ours, theirs = [], []
+        for sample in map(draw, [size] * trials if size in sizes else []):
+            ours.append(summarize(metric, sample))
+            if truths and size in BOOTSTRAP_SIZES:
+                theirs.append(percentile_bootstrap(metric, sample))
         for index, line in enumerate(cells):
             truth = truths and truths[index]
             line.append(percent(coverage([each[index] for each in ours], truth)) if ours else "")
-            if truths:
-                low, high = theirs[:, index].T
+            if theirs:
+                low, high = np.array(theirs)[:, index].T
                 line[-1] += f" ({np.mean((low <= truth) & (truth <= high)):.1%})"
     return iter(cells)
 
 
 def values(data: Path, trials: int) -> Iterator[list[str]]:
-    summaries, nucleus = summeval(data), by_system(decoding_outputs(data))["nucleus"]
-    for name, outputs in (("summeval", summaries), ("nucleus outputs", nucleus)):
+    summaries = [output for output in summeval(data) if output.system in TWO_SYSTEMS]
+    nucleus = by_system(decoding_outputs(data))["nucleus"]
+    for name, outputs in (("summeval, 2 a prompt", summaries), ("nucleus outputs", nucleus)):
         for metric in map(parse, ("bleu", "chrf", "rouge", "repetition", "length")):
             whole = records(metric, outputs)
             yield from lines(
@@ -79,7 +83,7 @@ def values(data: Path, trials: int) -> Iterator[list[str]]:
 def differences(data: Path, trials: int) -> Iterator[list[str]]:
     systems = by_system(summeval(data))
     for metric in map(parse, ("bleu", "rouge")):
-        ours, theirs = (sorted(records(metric, systems[name])) for name in ("M11", "M13"))
+        ours, theirs = (sorted(records(metric, systems[name])) for name in TWO_SYSTEMS)
         truth, left, right = (
             compare(metric, ours, theirs, 1)[0],
             Population(ours),

@@ -11,6 +11,7 @@ from steerline_evaluators.items import Item, Undefined
 from steerline_evaluators.metrics.base import NO_TOKENS, Direction, ModelMetric, Score, ScorerName
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_evaluators.stats.jackknife import Estimate, Floats, Integers, Sample
+from steerline_evaluators.stats.pairs import PairEffects
 
 FEWEST_PROMPTS = 500
 
@@ -62,13 +63,18 @@ class Mauve(ModelMetric):
             return Undefined(f"mauve needs at least {FEWEST_PROMPTS} prompts; got {count}")
         points = _principal_parts(np.vstack(np.hsplit(sample.rows(np.float32), 2)))
         buckets = min(round(count / _TEXTS_PER_BUCKET), _MOST_BUCKETS)
-        runs = [
-            _estimate(_cluster(points, buckets, _FIRST_SEED + run).reshape(2, -1), buckets)
-            for run in range(self.seeds)
-        ]
+        pairs, runs = PairEffects(count), []
+        for seed in range(_FIRST_SEED, _FIRST_SEED + self.seeds):
+            runs.append(_estimate(_cluster(points, buckets, seed).reshape(2, -1), buckets, pairs))
         values = [run.value for run in runs]
-        left_out = np.mean([run.left_out for run in runs], 0)
-        return [Estimate(float(np.mean(values)), left_out, np.var(values, ddof=1) / self.seeds)]
+        return [
+            Estimate(
+                float(np.mean(values)),
+                np.mean([run.left_out for run in runs], 0),
+                missed_variance=np.var(values, ddof=1) / self.seeds,
+                doubled_variance=pairs.variance() / self.seeds**2,
+            )
+        ]
 
 
 def _principal_parts(features: Floats) -> NDArray[np.float32]:
@@ -90,15 +96,26 @@ def _cluster(points: NDArray[np.float32], buckets: int, seed: int) -> Integers:
     return np.asarray(means.assign(points)[1], np.int64)
 
 
-def _estimate(labels: Integers, buckets: int) -> Estimate:
+def _estimate(labels: Integers, buckets: int, pairs: PairEffects) -> Estimate:
     """From the outputs' and references' buckets, which stay put when a prompt is left out."""
-    ours, theirs = (np.bincount(side, minlength=buckets).astype(np.float64) for side in labels)
-    value = float(_area(ours, theirs))
-    # To first order the two texts of a prompt act apart, so it is enough to try each bucket.
-    one_fewer = np.eye(buckets)
-    without_ours = _area(np.maximum(ours - one_fewer, 0), theirs)
-    without_theirs = _area(ours, np.maximum(theirs - one_fewer, 0))
-    return Estimate(value, without_ours[labels[0]] + without_theirs[labels[1]] - value)
+    counts = np.array([np.bincount(side, minlength=buckets) for side in labels], np.float64)
+
+    def without(ours: int, theirs: int) -> Floats:
+        """The value with so many fewer outputs and references in each bucket in turn."""
+        fewer = np.multiply.outer([ours, theirs], np.eye(buckets))
+        return _area(*(counts[:, None] - fewer).clip(0))
+
+    value = float(_area(*counts))
+    alone = np.array([without(1, 0), without(0, 1)]) - value
+    # Texts act together only where they share a bucket. Larger sets have too many such pairs.
+    if labels.shape[1] <= _TEXTS_PER_BUCKET * _MOST_BUCKETS:
+        together = np.array([without(2, 0), without(1, 1), without(0, 2)]) - value
+        for bucket in range(buckets):
+            sides, prompts = np.nonzero(labels == bucket)
+            a, b = np.nonzero(prompts[:, None] < prompts)
+            apart = alone[sides[a], bucket] + alone[sides[b], bucket]
+            pairs.add(prompts[a], prompts[b], together[sides[a] + sides[b], bucket] - apart)
+    return Estimate(value, value + alone[0, labels[0]] + alone[1, labels[1]])
 
 
 def _area(ours: Floats, theirs: Floats) -> Floats:
