@@ -19,7 +19,7 @@ Examples = Table | Iterable[str | Mapping[str, object] | Example]
 PROMPT_COLUMNS = ("prompt", "id", "references", "source", "required_words", "target_label")
 OUTPUT_COLUMNS = ("text", "error", "latency", "generated_tokens")
 
-_REFERENCE = re.compile(r"references?([ _-]?\d+)?")
+_REFERENCE = re.compile(r"references?(_?\d+)?")
 _BETWEEN_WORDS = re.compile(r"[,;|，；、\n]")
 
 

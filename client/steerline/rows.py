@@ -23,7 +23,7 @@ class Row:
     line: int
     """Where the row starts in its file, counted from 1."""
     cells: Mapping[str, object] = field(default_factory=dict)
-    """By column name in lower case."""
+    """By column name in lower case, with `_` for a space or a hyphen."""
     fault: str | None = None
     """Why the row could not be read."""
     delimiter: str = ""
@@ -64,9 +64,9 @@ class Row:
         if isinstance(value, str) and _NUMBER.fullmatch(spelled := value.strip()):
             decimal_mark = "," if self.delimiter == ";" else "."
             if (mark := _MAYBE_THOUSANDS.fullmatch(spelled)) and (whole or mark[1] != decimal_mark):
+                forms = spelled.replace(mark[1], "") + ("" if whole else f" or {spelled}0")
                 raise invalid(
-                    f"{column} could be a fraction or thousands: write "
-                    f"{spelled.replace(mark[1], '')} or {spelled}0; got {shown(value)}"
+                    f"{column} could be a fraction or thousands: write {forms}; got {shown(value)}"
                 )
             number = float(spelled.replace(",", "."))
         if isinstance(number, bool) or not isinstance(number, int | float):

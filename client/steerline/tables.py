@@ -29,6 +29,7 @@ _DELIMITERS = {".csv": ",;\t|", ".tsv": "\t,;|"}
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _GZIP_MAGIC = b"\x1f\x8b"
 _QUOTING = 'put such text in double quotes, and write a quote inside it as ""'
+_TOTALS = ("total", "totals", "sum", "合计", "总计")
 # After this many rows without the columns, the file is taken to lack them.
 _PATIENCE_ROWS = 1000
 
@@ -124,8 +125,8 @@ def _lines(table: Table) -> Iterator[str]:
         for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS), ""), 1):
             if "\0" in line:
                 raise ValueError(
-                    f"line {number} is not {encoding} text; name the file's encoding with "
-                    '--encoding, or save it as UTF-8 (in Excel, "CSV UTF-8")'
+                    f"line {number} is not {encoding} text, or has a NUL byte; name the encoding "
+                    'with --encoding, or save the file as UTF-8 (in Excel, "CSV UTF-8")'
                 )
             if len(line) == MAX_LINE_CHARACTERS:
                 raise ValueError(f"line {number} must be under {MAX_LINE_CHARACTERS} characters")
@@ -238,6 +239,7 @@ def _rows(
     for column in columns:
         if names.count(column) > 1:
             raise ValueError(f"the header has the column {column} twice")
+    needed = [names.index(column) for column in columns]
     repeated = {name: REPEATED for name in names if names.count(name) > 1}
     for line, cells in records:
         # In a file of one column, "" is an empty cell and not a blank line.
@@ -251,6 +253,8 @@ def _rows(
             yield Row(line, fault=f"an opening quote takes in the rows below it; {_QUOTING}")
         elif all(_name(cell) == name for cell, name in zip(cells, names, strict=True)):
             yield Row(line, fault="this row repeats the header")
+        elif _name(cells[0]) in _TOTALS and all(_is_blank(cells[at]) for at in needed):
+            yield Row(line, fault="this row is a total; remove it")
         else:
             yield Row(line, dict(zip(names, cells, strict=True)) | repeated, None, delimiter)
 
@@ -265,7 +269,7 @@ def _is_blank(cell: object) -> bool:
 
 
 def _name(cell: object) -> str:
-    return str(cell).strip().strip('\ufeff"').lower()
+    return str(cell).strip().strip('\ufeff"').lower().replace(" ", "_").replace("-", "_")
 
 
 def _no_header(columns: Collection[str], found: Iterable[object]) -> _NoHeader:

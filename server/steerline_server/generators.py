@@ -26,6 +26,9 @@ _LISTING_SECONDS = 10
 
 
 class Generator(Protocol):
+    def has_live_traffic(self) -> bool:
+        """Whether it is known to have served a live request just now."""
+
     async def Generate(self, request: GenerateRequest) -> GenerateResponse: ...
 
     async def ListMethods(self, request: ListMethodsRequest) -> ListMethodsResponse: ...
@@ -36,6 +39,9 @@ class Generator(Protocol):
 class RemoteGenerator:
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
+
+    def has_live_traffic(self) -> bool:
+        return False
 
     async def Generate(self, request: GenerateRequest) -> GenerateResponse:
         return await self._client.call("Generate", request, GenerateResponse)

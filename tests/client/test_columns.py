@@ -61,6 +61,7 @@ def test_a_number_has_a_decimal_point_or_comma(table, file, seconds):
     [
         ('text,latency\na,"1,234"', {}, "line 2: latency could be a fraction or thousands"),
         ("text;generated_tokens\na;1,000", {}, "could be a fraction or thousands"),
+        ("id,text,latency\n1,a,2\nTotal,,2", {}, "line 3: this row is a total"),
         ("text,latency\na,nan", {}, "line 2: latency must be a number"),
         ("text,generated_tokens\na,1.5", {}, "must be a whole number"),
         ("text;references\na;['x' 'y']", {}, "line 2: references opens a list"),
@@ -78,7 +79,7 @@ def test_an_unclear_cell_names_its_line_and_cause(table, file, options, cause):
 
 
 def test_columns_can_be_mapped_and_the_rest_are_kept(table):
-    file = 'Article,prompt,Topic,Required_Words\nnull,old,007,"New York, cat"'
+    file = 'Article,prompt,Topic,Required Words\nnull,old,007,"New York, cat"'
     (prompt,) = read_prompts(table(file, names={"prompt": "article", "source": "ARTICLE"}))
     assert (prompt.text, prompt.source, prompt.attributes) == ("null", "null", {"topic": "007"})
     assert prompt.required_words == ["New York", "cat"]

@@ -162,3 +162,18 @@ def test_a_job_outlives_a_crash_of_postgresql(start_evaluator, postgres, tmp_pat
         assert (raised.value.code.name, "secret" in raised.value.message) == ("UNAVAILABLE", False)
         run = evaluator.wait_for_run("a")
         assert (run.results[0].value, progress(run.job)[1][0]) == (pytest.approx(mean), 1500)
+
+
+def test_beside_live_traffic_a_job_keeps_to_a_quarter_of_its_requests(client, fresh):
+    evaluator, name = client.evaluator, fresh()
+    evaluator.create_prompt_set(name, PROMPTS)
+    evaluator.create_variant(name, **ENDLESS)
+    client.generate("Hi", max_tokens=1)
+    job = evaluator.create_run(name, [name]).job.name
+    try:
+        wait_until(lambda: running(client) >= 4)
+        client.generate("Hi", max_tokens=1)
+        assert running(client) == 4
+    finally:
+        evaluator.cancel_job(job)
+    wait_until_idle(client)

@@ -5,6 +5,8 @@ import sys
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
+from grpc import StatusCode
+
 from steerline.cli.gateways import Gateway
 from steerline.cli.progress import progress_bar
 from steerline.cli.terminal import print_json, print_note, print_text
@@ -102,10 +104,21 @@ async def generate_table(job: Job, table: Table, concurrency: int) -> None:
         # A wrong address or spec is one error, and not one for each row.
         await client.list_models(timeout=job.timeout)
         await client.build_request(*sample)
+        if variant := job.options.get("variant"):
+            await _require_variant(client, variant)
         failures = await _print_rows(job, client, rows, concurrency)
     if failures:
         first = f"line {failures[0]['line']}: {failures[0]['error']['message']}"
         raise invalid(f"{table.path}: {len(failures)} of {len(rows)} rows failed; {first}")
+
+
+async def _require_variant(client: AsyncClient, name: str) -> None:
+    try:
+        await client.evaluator.get_variant(name)
+    except SteerlineError as error:
+        # A gateway that only generates has the variant too, but cannot be asked for it.
+        if error.code != StatusCode.UNIMPLEMENTED:
+            raise
 
 
 async def _print_rows(

@@ -1,6 +1,8 @@
 """GenerationService: validates each request and relays it to a host."""
 
+import math
 import random
+import time
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
@@ -9,6 +11,7 @@ from steerline.catalogue import Catalogue
 from steerline.errors import invalid
 from steerline.parameters import describe_methods
 from steerline.v1.generation_pb2 import (
+    PRIORITY_BATCH,
     GenerateRequest,
     GenerateResponse,
     ListMethodsRequest,
@@ -26,6 +29,7 @@ from steerline_workers.hosts.base import Host
 
 # A picked seed survives any JSON reader and any 32-bit integer.
 SEED_BITS = 31
+_LIVE_TRAFFIC_SECONDS = 10
 
 
 class MethodListing:
@@ -44,6 +48,10 @@ class GenerationService:
     def __init__(self, host: Host, store: Store) -> None:
         self._host = host
         self._store = store
+        self._last_live_time = -math.inf
+
+    def has_live_traffic(self) -> bool:
+        return time.monotonic() - self._last_live_time < _LIVE_TRAFFIC_SECONDS
 
     async def Generate(self, request: GenerateRequest) -> GenerateResponse:
         async with aclosing(self._submit(request, stream=False)) as updates:
@@ -78,6 +86,8 @@ class GenerationService:
             raise invalid(f"model: {unknown('model', request.model, served)}")
         if not request.HasField("seed"):
             request.seed = random.getrandbits(SEED_BITS)
+        if request.priority != PRIORITY_BATCH:
+            self._last_live_time = time.monotonic()
         updates = self._host.generate(uuid.uuid4().hex, request, stream=stream)
         async with aclosing(updates):
             async for update in updates:

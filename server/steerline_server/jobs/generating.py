@@ -13,6 +13,7 @@ from steerline.errors import SteerlineError
 from steerline.v1.generation_pb2 import PRIORITY_BATCH, GenerateRequest, GenerateResponse, ModelInfo
 from steerline.v1.runs_pb2 import RunOutput
 from steerline_server.generators import Generator, follow
+from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.base import Progress
 from steerline_server.store import outputs, prompt_sets, runs
 from steerline_server.store.database import Store
@@ -37,14 +38,6 @@ class Chunk(NamedTuple):
     tasks: list[Task]
 
 
-class Allowance:
-    """The requests that all jobs together may have in flight, so that live ones stay quick."""
-
-    def __init__(self, requests: int) -> None:
-        self.requests = requests
-        self.room = asyncio.Semaphore(requests)
-
-
 class Generating:
     name = runs.GENERATE
 
@@ -62,7 +55,7 @@ class Generating:
         self._entries = entries
         self._generator = generator
         self._origins = {name: _origin(model) for name, model in models.items()}
-        self._room = allowance.room
+        self._allowance = allowance
         # Twice as many as run, so that one slow request does not leave the batch half empty.
         self.in_flight = 1 + 2 * allowance.requests // _CHUNK_REQUESTS
 
@@ -117,7 +110,7 @@ class Generating:
         return Placed(task.prompt_position, output)
 
     async def _generate(self, request: GenerateRequest) -> GenerateResponse:
-        async with self._room:
+        async with self._allowance:
             for seconds in _RETRY_SECONDS:
                 try:
                     return await self._generator.Generate(request)

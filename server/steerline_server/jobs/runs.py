@@ -4,9 +4,10 @@ from typing import Any
 
 from steerline.v1.jobs_pb2 import Job
 from steerline_server.generators import Generator, require_able, require_generator
+from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.base import Step
 from steerline_server.jobs.comparing import Comparing
-from steerline_server.jobs.generating import Allowance, Generating
+from steerline_server.jobs.generating import Generating
 from steerline_server.jobs.measuring import Measuring
 from steerline_server.scoring.scoring import Scoring
 from steerline_server.store import runs
@@ -20,7 +21,7 @@ class RunJobs:
         self._store = store
         self._generator = generator
         self._scoring = scoring
-        self._allowance = Allowance(most_requests)
+        self._allowance = Allowance(most_requests, generator)
 
     async def __call__(self, job: Job) -> list[Step[Any, Any]]:
         plan = await self._store.read(runs.plan, job.subject)

@@ -125,7 +125,15 @@ def _create_engine(url: URL, **options: Any) -> Engine:
 
 def _postgres(url: URL) -> Engine:
     defaults = {"connect_timeout": str(_POSTGRES_CONNECT_SECONDS), "client_encoding": "utf8"}
-    return _create_engine(url.set(query={**defaults, **url.query}), pool_pre_ping=True)
+    engine = _create_engine(url.set(query={**defaults, **url.query}), pool_pre_ping=True)
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        # A process that hangs in a transaction would otherwise keep its job locked for ever.
+        connection.execute("SET idle_in_transaction_session_timeout = '2min'")
+        connection.commit()
+
+    return engine
 
 
 def _sqlite(url: URL) -> Engine:

@@ -12,7 +12,7 @@ from steerline.wording import shown, unknown
 
 Record = Row[*tuple[Any, ...]]
 
-_MOST_SUGGESTIONS = 20
+_MOST_SUGGESTIONS = 1000
 _ROWS_IN_A_STATEMENT = 2000
 
 
