@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from steerline.cli import evaluator_commands
+from steerline.cli import metric_commands, run_commands, stored_commands
 from steerline.cli.options import (
     Address,
     Chat,
@@ -33,7 +33,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.add_typer(evaluator_commands.app)
+for module in (metric_commands, stored_commands, run_commands):
+    app.add_typer(module.app)
 
 
 @app.command()

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 if TYPE_CHECKING:
+    from steerline.cli.gateways import Gateway
     from steerline.tables import Table
 
 Address = Annotated[
@@ -48,6 +49,21 @@ Columns = Annotated[
     Option("--column", help="As text=summary, to read `text` from the file's `summary`. Repeats."),
 ]
 Encoding = Annotated[str | None, Option(help="The file's encoding, such as cp1252 or gb18030.")]
+Name = Annotated[str, Argument(show_default=False)]
+Metrics = Annotated[
+    list[str] | None,
+    Option(
+        "--metric",
+        help="As name or name:key=value; see `steerline metrics`. Repeats. "
+        "By default, all that need no model and suit the data.",
+    ),
+]
+
+
+def find_gateway(address: str | None, **settings: object) -> "Gateway":
+    from steerline.cli.gateways import Gateway
+
+    return Gateway(address, **settings)
 
 
 def open_table(path: Path, encoding: str | None, columns: list[str] | None) -> "Table":

@@ -52,7 +52,8 @@ def _title(result: Result) -> str:
 
 
 def _value_cells(result: Result, decimals: int) -> list[str]:
-    counts = map(str, (result.output_count, result.failed_count))
+    prompts = f" in {result.prompt_count} prompts" * (result.prompt_count != result.output_count)
+    counts = f"{result.output_count}{prompts}", str(result.failed_count)
     return [*_estimate(result, f".{decimals}f"), *counts]
 
 

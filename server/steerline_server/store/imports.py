@@ -88,8 +88,8 @@ def _add_set(db: Connection, prompt_set: Record, name: str, groups: _Groups) -> 
         content.update(b"%d %d %s" % (position, output.ByteSize(), output.SerializeToString()))
     if not (earlier := find(db, variant.id, prompt_set.id)):
         count = report.output_count + report.missing_count
-        values = {"digest": content.digest(), "output_count": count, "import_number": 1}
-        row = outputs.create_set(db, variant.id, prompt_set.id, **values)
+        values = {"digest": content.digest(), "import_number": 1}
+        row = outputs.create_set(db, variant.id, prompt_set.id, count, report.samples, **values)
         outputs.add(db, row.id, _placed(groups, prompt_set.prompt_count))
     elif earlier.digest != content.digest():
         message = f"{name} has other outputs for {prompt_set.name}; import under a new name"

@@ -19,9 +19,12 @@ class Placed(NamedTuple):
     output: RunOutput
 
 
-def create_set(db: Connection, variant_id: int, prompt_set_id: int, **values: Any) -> Record:
-    statement = insert(output_sets).values(variant_id=variant_id, prompt_set_id=prompt_set_id)
-    return db.execute(statement.values(values).returning(output_sets)).one()
+def create_set(
+    db: Connection, variant_id: int, prompt_set_id: int, size: int, samples: int, **values: Any
+) -> Record:
+    values |= {"variant_id": variant_id, "prompt_set_id": prompt_set_id, "samples": samples}
+    statement = insert(output_sets).values(output_count=size, **values)
+    return db.execute(statement.returning(output_sets)).one()
 
 
 def add(db: Connection, set_id: int, placed: Iterable[Placed]) -> None:

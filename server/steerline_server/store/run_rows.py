@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from steerline.v1.prompts_pb2 import Prompt
 from steerline.v1.runs_pb2 import RunOutput, RunRow
@@ -12,6 +12,7 @@ from steerline_server.store import prompt_sets, runs
 from steerline_server.store.lookup import Page, among
 from steerline_server.store.runs import Entry, Plan
 from steerline_server.store.schema import outputs, scores
+from steerline_server.store.scores import of_output
 
 _MOST_OUTPUTS_IN_A_PAGE = 2000
 
@@ -44,13 +45,9 @@ def page_of(
 
 def unmeasured(db: Connection, plan: Plan, positions: range) -> list[Stored]:
     """An output gets the scores of all metrics at once, so the first metric speaks for them."""
-    measured = exists().where(
-        scores.c.run_id == plan.id,
-        scores.c.metric_position == 0,
-        scores.c.output_id == outputs.c.id,
-    )
+    unscored = of_output(plan, 0, scores.c.output_id).is_(None)
     prompts = prompt_sets.prompts_at(db, plan.prompt_set_id, positions)
-    return _outputs(db, plan, prompts, positions, ~measured)
+    return _outputs(db, plan, prompts, positions, unscored)
 
 
 def _failed_positions(db: Connection, plan: Plan, start: int, count: int) -> list[int]:

@@ -34,6 +34,7 @@ class Entry(NamedTuple):
     variant: Variant
     output_set_id: int
     output_count: int
+    samples: int
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,8 @@ class Plan:
 
     @property
     def widest_row(self) -> int:
-        """About how many outputs a prompt has."""
-        return -(-sum(entry.output_count for entry in self.entries) // self.prompt_count)
+        """The most outputs that a prompt can have."""
+        return sum(entry.samples for entry in self.entries)
 
     def windows(self, size: int) -> Iterator[range]:
         """The prompts' positions, `size` at a time."""
@@ -130,25 +131,25 @@ def _new_entry(db: Connection, name: str, prompt_set: Record, samples: int) -> E
         if "references" not in prompt_set.fields:
             raise invalid(f"variants: the prompt set {prompt_set.name} has no references")
         variant = lookup.find(db, schema.variants, name) or variants.add(db, variants.REFERENCES)
-        row = outputs.create_set(
-            db, variant.id, prompt_set.id, output_count=prompt_set.prompt_count
-        )
+        row = outputs.create_set(db, variant.id, prompt_set.id, prompt_set.prompt_count, 1)
         outputs.add_references(db, row.id, prompt_set.id)
     elif (variant := lookup.require(db, schema.variants, name)).kind == "generation":
         count = prompt_set.prompt_count * samples
-        row = outputs.create_set(db, variant.id, prompt_set.id, output_count=count)
+        row = outputs.create_set(db, variant.id, prompt_set.id, count, samples)
     elif imported := imports.find(db, variant.id, prompt_set.id):
         row = imported
     else:
         message = f"no outputs of {name} were imported for the prompt set {prompt_set.name}"
         raise unable(message)
-    return Entry(variants.to_message(variant), row.id, row.output_count)
+    return Entry(variants.to_message(variant), row.id, row.output_count, row.samples)
 
 
 def _plan(db: Connection, run: Record) -> Plan:
     prompt_set = db.execute(select(schema.prompt_sets).filter_by(id=run.prompt_set_id)).one()
     entries = db.execute(
-        select(schema.variants, run_variants.c.output_set_id, output_sets.c.output_count)
+        select(
+            schema.variants, run_variants.c.output_set_id, *output_sets.c["output_count", "samples"]
+        )
         .select_from(run_variants.join(output_sets).join(schema.variants))
         .where(run_variants.c.run_id == run.id)
         .order_by(run_variants.c.position)
@@ -162,7 +163,10 @@ def _plan(db: Connection, run: Record) -> Plan:
         prompt_count=prompt_set.prompt_count,
         samples=run.samples,
         seed=run.seed,
-        entries=[Entry(variants.to_message(e), e.output_set_id, e.output_count) for e in entries],
+        entries=[
+            Entry(variants.to_message(e), e.output_set_id, e.output_count, e.samples)
+            for e in entries
+        ],
         baseline=run.baseline_position,
         metrics=[
             ChosenMetric(*row) for row in db.execute(metrics.order_by(run_metrics.c.position))

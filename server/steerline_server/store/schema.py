@@ -153,6 +153,8 @@ output_sets = _entity(
     Column("digest", LargeBinary),
     # How many outputs it has once it is whole.
     _required("output_count", Integer),
+    # The most that one prompt has.
+    _required("samples", Integer),
     # Set for an import, so that a variant has at most one for a prompt set.
     Column("import_number", Integer),
     UniqueConstraint("variant_id", "prompt_set_id", "import_number"),

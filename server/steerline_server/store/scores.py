@@ -3,8 +3,9 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from steerline.v1.metrics_pb2 import Result
 from steerline.v1.scorer_pb2 import Measurements
@@ -33,12 +34,20 @@ def add(
     insert_all(db, scores, rows)
 
 
+def of_output(plan: Plan, metric: int, column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """A column of the score of each output in a query.
+
+    Not a join: PostgreSQL has no statistics on a new run, and would match every pair of rows.
+    """
+    key = scores.c.run_id == plan.id, scores.c.metric_position == metric
+    return select(column).where(*key, scores.c.output_id == outputs.c.id).scalar_subquery()
+
+
 def read_into(db: Connection, found: Measurements, plan: Plan, metric: int, variant: int) -> None:
     """Adds one metric's statistics of one variant, in the order of prompts and samples."""
+    statistics = (of_output(plan, metric, column) for column in scores.c["data", "reason"])
     query = (
-        select(outputs.c.prompt_position, outputs.c.error.is_not(None), *scores.c["data", "reason"])
-        .join(scores, scores.c.output_id == outputs.c.id)
-        .where(scores.c.run_id == plan.id, scores.c.metric_position == metric)
+        select(outputs.c.prompt_position, outputs.c.error.is_not(None), *statistics)
         .where(outputs.c.output_set_id == plan.entries[variant].output_set_id)
         .order_by(outputs.c.prompt_position, outputs.c.sample)
     )

@@ -83,6 +83,7 @@ def upgrade() -> None:
         sa.Column("prompt_set_id", ID, nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=True),
         sa.Column("output_count", sa.Integer(), nullable=False),
+        sa.Column("samples", sa.Integer(), nullable=False),
         sa.Column("import_number", sa.Integer(), nullable=True),
         sa.Column("create_time", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
