@@ -105,7 +105,7 @@ def differences(data: Path, trials: int) -> Iterator[list[str]]:
 
 
 def mauve(trials: int) -> Iterator[list[str]]:
-    metric = parse("mauve")
+    metric, rng = parse("mauve"), np.random.default_rng(0)
     for gap in (0, 0.7, 1.5):
         found = [summarize(metric, random_features(rng, 500, gap))[0] for _ in range(trials)]
         yield [f"{np.mean([each.value for each in found]):.2f}", percent(coverage(found))]
