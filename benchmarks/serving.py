@@ -26,7 +26,10 @@ def serve(model: str, *options: str) -> Iterator[Server]:
     command = [Path(sys.executable).with_name("steerline"), "serve", "--listen", "127.0.0.1:0"]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("STEERLINE_")}
     with subprocess.Popen(
-        [*command, "--model", model, *options], stdout=subprocess.PIPE, text=True, env=environment
+        [*command, "--only", "generation", "--model", model, *options],
+        stdout=subprocess.PIPE,
+        text=True,
+        env=environment,
     ) as gateway:
         try:
             assert gateway.stdout

@@ -150,6 +150,7 @@ class Engine:
 def _describe(model: Model, load: ModelLoad) -> ModelInfo:
     return ModelInfo(
         name=model.name,
+        revision=model.revision,
         architecture=model.architecture,
         encoder_decoder=model.has_encoder,
         chat=model.vocabulary.has_chat_template,

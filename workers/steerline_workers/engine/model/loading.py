@@ -134,8 +134,9 @@ def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Tria
     if half and family_type is DecoderOnly:
         stock.get_input_embeddings().half()
     speed_up(family.body, half=half)
+    revision = getattr(stock.config, "_commit_hash", None) or ""
     parts = device, vocabulary, family, output_layer, cache
-    return model_type(device)(name, stock.config.model_type, precision, *parts), trial
+    return model_type(device)(name, revision, stock.config.model_type, precision, *parts), trial
 
 
 def model_type(device: torch.device) -> type[Model]:

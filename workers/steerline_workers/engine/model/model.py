@@ -31,6 +31,8 @@ class Model(ABC):
     """Whether the device has a queue, so that it pays to read guesses."""
 
     name: str
+    revision: str
+    """The commit of a hub model's weights; empty for a folder."""
     architecture: str
     precision: str
     device: torch.device

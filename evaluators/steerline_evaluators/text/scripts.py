@@ -1,0 +1,42 @@
+"""Which writing systems a text uses."""
+
+from functools import cache
+
+import regex
+
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+"""A character of a script that has no spaces between words. Each one counts as a word."""
+SPACED_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]"
+"""A character that joins its neighbours into a word. A pattern with it needs (?V1)."""
+
+_UNSPACED = regex.compile(UNSPACED)
+_WORD = regex.compile(rf"(?V1)[\p{{L}}&&{UNSPACED}]|[\p{{L}}--{UNSPACED}]+")
+# A foreign name or a Greek symbol does not make a text foreign.
+_MOST_FOREIGN_WORDS = 0.1
+_MOST_SURPLUS_WORDS = 20
+
+
+def needs_spaces(text: str) -> bool:
+    """Whether a text is Chinese or mixed. An English passage that quotes a name in it is not."""
+    if text.isascii() or not (characters := len(_UNSPACED.findall(text))):
+        return False
+    other_words = len(_WORD.findall(text)) - characters
+    return other_words - characters <= _MOST_SURPLUS_WORDS
+
+
+def with_spaces(text: str) -> str:
+    return text if text.isascii() else _UNSPACED.sub(r" \g<0> ", text)
+
+
+def is_written_in(text: str, scripts: tuple[str, ...]) -> bool:
+    foreign = _foreign_letter(scripts).search
+    if not foreign(text):
+        return True
+    words = _WORD.findall(text)
+    return sum(foreign(word) is not None for word in words) <= _MOST_FOREIGN_WORDS * len(words)
+
+
+@cache
+def _foreign_letter(scripts: tuple[str, ...]) -> regex.Pattern[str]:
+    known = "".join(rf"\p{{{script}}}" for script in ("Common", *scripts))
+    return regex.compile(rf"(?V1)[\p{{L}}--[{known}]]")

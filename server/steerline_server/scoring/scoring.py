@@ -1,0 +1,83 @@
+"""Has outputs measured and summarized, with a cache for the metrics that use models."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from steerline.v1.metrics_pb2 import CompareTokensRequest, CompareTokensResponse, Result
+from steerline.v1.prompts_pb2 import Example
+from steerline.v1.scorer_pb2 import Measurements, MeasureTask, MetricChoice, ScorerTask
+from steerline_evaluators.config import ScoringConfig
+from steerline_server.scoring.host import ScorerHost
+from steerline_server.store import scores
+from steerline_server.store.database import Store
+from steerline_server.store.runs import ChosenMetric
+
+if TYPE_CHECKING:
+    from steerline_server.scoring.choosing import Metrics
+
+
+class Scoring:
+    def __init__(self, config: ScoringConfig, threads: int | None, store: Store) -> None:
+        self.host = ScorerHost(config, threads)
+        self._config = config
+        self._store = store
+
+    @cached_property
+    def metrics(self) -> "Metrics":
+        # Loaded on first use, so that a command that names no metric starts sooner.
+        from steerline_server.scoring.choosing import Metrics
+
+        return Metrics(self._config)
+
+    def chunk_size(self, metrics: Sequence[ChosenMetric]) -> int:
+        """How many outputs to measure at once. With a model, others must soon get a turn."""
+        return 128 if any(map(self.metrics.uses_model, metrics)) else 1000
+
+    async def measure(
+        self,
+        metrics: Sequence[ChosenMetric],
+        examples: Sequence[Example],
+        *,
+        with_scores: bool = False,
+    ) -> Sequence[Measurements]:
+        choices = list(map(_choice, metrics))
+        # The others are worked out sooner than they could be looked up.
+        keys = {
+            at: await asyncio.to_thread(self.metrics.cache_keys, metric, examples)
+            for at, metric in enumerate(metrics)
+            if self.metrics.uses_model(metric)
+        }
+        for at, by_index in keys.items():
+            cached = await self._store.read(scores.cached, set(by_index.values()))
+            choices[at].known.update(
+                {i: cached[key] for i, key in by_index.items() if key in cached}
+            )
+        task = MeasureTask(metrics=choices, examples=examples, with_scores=with_scores)
+        found = (await self.host.call(ScorerTask(measure=task))).measurements
+        fresh = {
+            key: found[at].data[index]
+            for at, by_index in keys.items()
+            for index, key in by_index.items()
+            if index not in choices[at].known and not found[at].reasons[index]
+        }
+        if fresh:
+            await self._store.write(scores.cache, fresh)
+        return found
+
+    async def summarize(self, metric: ChosenMetric, task: ScorerTask) -> Sequence[Result]:
+        """`task` holds the statistics, which may be too large to copy."""
+        task.summarize.metric.CopyFrom(_choice(metric))
+        results = (await self.host.call(task)).results
+        for result in results:
+            result.name += metric.suffix
+        return results
+
+    async def compare_tokens(self, request: CompareTokensRequest) -> CompareTokensResponse:
+        return (await self.host.call(ScorerTask(compare_tokens=request))).tokens
+
+
+def _choice(metric: ChosenMetric) -> MetricChoice:
+    return MetricChoice(name=metric.name, params=json.dumps(metric.params))
