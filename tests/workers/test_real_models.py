@@ -1,6 +1,7 @@
 """Trained models and their real tokenizers, one of each family."""
 
 import pytest
+from huggingface_hub import model_info
 
 from steerline.v1.methods_pb2 import (
     Ban,
@@ -34,6 +35,11 @@ def gpt2():
 @pytest.fixture(scope="module")
 def t5():
     return Served(start(T5, cache_size=256 << 20))
+
+
+def test_a_hub_model_names_the_commit_of_its_weights(gpt2, tiny):
+    assert gpt2.info.revision == model_info(GPT2).sha
+    assert not tiny["gpt2"].info.revision
 
 
 def test_greedy_and_beam_equal_transformers(real):

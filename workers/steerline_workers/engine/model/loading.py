@@ -13,6 +13,7 @@ from grpc import StatusCode
 from torch import Tensor
 from torch.nn.functional import pad
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers.utils.hub import cached_file, extract_commit_hash
 
 from steerline.errors import SteerlineError, invalid
 from steerline_workers.config import EngineConfig, Precision
@@ -134,7 +135,9 @@ def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Tria
     if half and family_type is DecoderOnly:
         stock.get_input_embeddings().half()
     speed_up(family.body, half=half)
-    revision = getattr(stock.config, "_commit_hash", None) or ""
+    revision = (
+        extract_commit_hash(cached_file(name, "config.json", local_files_only=True), None) or ""
+    )
     parts = device, vocabulary, family, output_layer, cache
     return model_type(device)(name, revision, stock.config.model_type, precision, *parts), trial
 
