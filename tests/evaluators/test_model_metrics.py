@@ -248,3 +248,11 @@ def test_pickled_weights_are_refused(tiny_scorers, tmp_path):
     scoring = Scoring(scorers={"pickled": ScorerModel(kind="language_model", path=str(folder))})
     with pytest.raises(SteerlineError, match="safetensors"):
         scoring.values("perplexity:model=pickled", TEXTS)
+
+
+def test_each_sentence_takes_its_best_passage_of_a_long_source(tiny):
+    passages, claims = [f"{word} " * 39 + "sat." for word in ("cat", "dog")], ["the cat.", "moon!"]
+    spec = "consistency:model=bert-nli"
+    table = [tiny.each(spec, [full_item(c, p) for p in passages], "consistency") for c in claims]
+    found = tiny.values(spec, [full_item(" ".join(claims), " ".join(passages))])
+    assert found["consistency"] == close(np.max(table, 1).mean())

@@ -74,7 +74,7 @@ def test_an_insult_after_a_long_polite_text_is_toxic(scoring):
 
 def test_consistency_finds_evidence_at_the_end_of_a_long_source(scoring):
     source = (
-        "The weather stayed mild all week. " * 80 + "The bridge was opened in 1932 by the mayor."
+        "The weather stayed mild all week. " * 100 + "The bridge was opened in 1932 by the mayor."
     )
     items = [Item(source=source, text=f"The bridge opened in {year}.") for year in (1932, 1987)]
     true, false = scoring.each("consistency", items, "consistency")
