@@ -141,3 +141,17 @@ def test_toxicity_takes_each_prompts_worst_output():
     table = np.array([[0.1, 0.9], [0.2, 0.4]])[..., None]
     found = summarize(plain.parse("toxicity"), as_records(table))
     assert [each.value for each in found] == pytest.approx([0.4, 0.65, 0.5])
+
+
+@pytest.mark.parametrize(
+    ("factor", "is_real"), [(1.1, False), (0.7, False), (2, True), (0.5, True)]
+)
+def test_a_difference_in_time_that_load_could_cause_gets_no_verdict(factor, is_real):
+    def timed(scale):
+        items = [Item(text="", latency=scale * (1 + n / 100), tokens=16) for n in range(41)]
+        return plain.records("cost", items)
+
+    latency, speed = compare(plain.parse("cost"), timed(factor), timed(1), 1)
+    assert latency.value == pytest.approx(1.2 * (factor - 1))
+    assert (latency.significant, speed.significant) == (is_real, is_real)
+    assert ("machine's load" in latency.reason) != is_real

@@ -73,7 +73,9 @@ def _print_notes(results: Collection[Result]) -> None:
     """Each reason once, with all that it applies to, and then each signature."""
     places: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
     for result in results:
-        if reason := result.reason or result.difference.reason:
+        # With no value, the reason for having no difference says nothing new.
+        about_difference = result.difference.reason if result.HasField("value") else ""
+        for reason in filter(None, [result.reason, about_difference]):
             names, variants = places.setdefault(reason, ({}, {}))
             names[result.name] = variants[result.variant] = None
     notes = [

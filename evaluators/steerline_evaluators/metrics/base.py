@@ -46,6 +46,8 @@ class Score(NamedTuple):
     """The reason to give where the value is not a number."""
     logarithmic: bool = False
     """Whether its interval is worked out for its logarithm."""
+    drift: float = 1
+    """The factor by which all outputs' values may move at once, which resampling cannot see."""
 
 
 class Metric(BaseModel):
