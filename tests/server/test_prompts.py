@@ -137,3 +137,29 @@ def test_nothing_that_is_used_can_be_deleted(evaluator, fresh):
     evaluator.delete_variant(system, force=True)
     evaluator.delete_prompt_set(prompts)
     assert prompts not in [each.name for each in evaluator.list_prompt_sets()]
+
+
+@pytest.mark.parametrize("column", ["source", "target_label", "required_words"])
+def test_outputs_are_not_dealt_out_among_prompts_that_ask_for_other_things(
+    evaluator, fresh, column
+):
+    prompts = [{"prompt": "Go on", column: wanted} for wanted in ("good", "bad")]
+    name, system = evaluator.create_prompt_set(fresh(), prompts).name, fresh()
+    outputs = [{"prompt": "Go on", "text": text} for text in ("good", "good", "bad", "bad")]
+    with refused("INVALID_ARGUMENT", "line 1: 2 prompts of"):
+        evaluator.import_outputs(name, outputs, variant=system)
+    with_ids = [output | {"id": 1 + index // 2} for index, output in enumerate(outputs)]
+    evaluator.import_outputs(name, with_ids, variant=system)
+    run = evaluator.create_run(name, [system], ["length"])
+    found = [(output[0], output[-1]) for output in outputs_of(evaluator, run.name)]
+    assert found == [("1", "good"), ("1", "good"), ("2", "bad"), ("2", "bad")]
+
+
+def test_prompts_that_differ_in_spaces_alone_get_their_own_outputs(evaluator, fresh):
+    name, system = evaluator.create_prompt_set(fresh(), ["a", "a ", " "]).name, fresh()
+    with refused("INVALID_ARGUMENT", "no prompt with the id '9'"):
+        evaluator.import_outputs(name, [{"id": 9, "text": "x"}], variant=system)
+    outputs = [{"prompt": prompt, "text": f"for {prompt}"} for prompt in (" ", "a ", "a")]
+    evaluator.import_outputs(name, outputs, variant=system)
+    run = evaluator.create_run(name, [system], ["length"])
+    assert [each[-1] for each in outputs_of(evaluator, run.name)] == ["for a", "for a ", "for  "]

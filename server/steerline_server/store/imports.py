@@ -48,28 +48,43 @@ class _PromptFinder:
         self._name = prompt_set.name
         self._by_id: dict[str, int] = {}
         self._by_text: dict[str, list[int]] = {}
+        self._by_trimmed: dict[str, list[int]] = {}
         self._texts: list[str] = []
-        query = select(prompts.c.position, prompts.c.key, prompts.c.text)
-        query = query.where(prompts.c.prompt_set_id == prompt_set.id).order_by(prompts.c.position)
-        for position, key, text in db.execute(query):
+        self._tasks: list[int] = []
+        columns = prompts.c["position", "key", "text", "source", "target_label", "required_words"]
+        query = select(*columns).filter_by(prompt_set_id=prompt_set.id).order_by(prompts.c.position)
+        for position, key, text, source, label, words in db.execute(query):
             self._by_id[key] = position
-            self._by_text.setdefault(text.strip(), []).append(position)
+            self._by_text.setdefault(text, []).append(position)
+            self._by_trimmed.setdefault(text.strip(), []).append(position)
             self._texts.append(text.strip())
+            self._tasks.append(hash((source, label, *words)))
         self._turns: dict[tuple[str, str], int] = defaultdict(int)
 
     def position(self, example: Example) -> int:
         """A prompt's text outweighs an id, which may be the other system's own."""
-        text, by_id = example.prompt.text.strip(), self._by_id.get(example.prompt.id)
-        if by_id is not None and text in ("", self._texts[by_id]):
+        text, by_id = example.prompt.text, self._by_id.get(example.prompt.id)
+        if by_id is not None and text.strip() in ("", self._texts[by_id]):
             return by_id
-        if alike := self._by_text.get(text):
-            # Prompts that have one text take its outputs in turn.
-            self._turns[example.variant, text] += 1
-            return alike[(self._turns[example.variant, text] - 1) % len(alike)]
+        if text and (alike := self._by_text.get(text) or self._by_trimmed.get(text.strip())):
+            return self._next_of(alike, example)
         if not (text or example.prompt.id):
             raise invalid(f"line {example.line}: needs an id or a prompt, to find its prompt by")
         sought = shown(text) if text else f"with the id {shown(example.prompt.id)}"
         raise invalid(f"line {example.line}: the set {self._name} has no prompt {sought}")
+
+    def _next_of(self, alike: Sequence[int], example: Example) -> int:
+        """Prompts that have one text take its outputs in turn, if they ask for the same."""
+        key = example.variant, example.prompt.text
+        turn = self._turns[key]
+        if not turn and len({self._tasks[position] for position in alike}) > 1:
+            raise invalid(
+                f"line {example.line}: {len(alike)} prompts of {self._name} have the text "
+                f"{shown(example.prompt.text)} and differ in source, target_label or "
+                "required_words; give each row its prompt's id"
+            )
+        self._turns[key] += 1
+        return alike[turn % len(alike)]
 
 
 def _add_set(db: Connection, prompt_set: Record, name: str, groups: _Groups) -> ImportedOutputs:
