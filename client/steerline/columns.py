@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -63,8 +64,20 @@ def _read(
         cells = {columns[0]: item} if isinstance(item, str) else item
         row = item if isinstance(item, Row) else Row(number, cells)
         with prefixed(f"{place}line {row.line}"):
-            message = convert(row)
-        yield message
+            messages = list(map(convert, _samples(row) if message_type is Example else [row]))
+        yield from messages
+
+
+def _samples(row: Row) -> list[Row]:
+    """`steerline generate --n` writes all its texts in `outputs`, and the first in `text` too."""
+    match row.cells.get("outputs"):
+        case [{"text": first}, _, *_] as outputs if first == row.cells.get("text"):
+            if all(isinstance(each, dict) for each in outputs):
+                own = (
+                    {"text": e.get("text"), "generated_tokens": e.get("tokens")} for e in outputs
+                )
+                return [replace(row, cells={**row.cells, **cells}) for cells in own]
+    return [row]
 
 
 def _stored_prompt(used: Collection[str], row: Row) -> Prompt:

@@ -83,3 +83,11 @@ def test_columns_can_be_mapped_and_the_rest_are_kept(table):
     (prompt,) = read_prompts(table(file, names={"prompt": "article", "source": "ARTICLE"}))
     assert (prompt.text, prompt.source, prompt.attributes) == ("null", "null", {"topic": "007"})
     assert prompt.required_words == ["New York", "cat"]
+
+
+def test_every_text_that_generate_wrote_for_a_prompt_is_an_output():
+    outputs = [{"text": "a", "tokens": 1}, {"text": "b c", "tokens": 2}]
+    row = {"prompt": "p", "text": "a", "outputs": outputs, "generated_tokens": 3}
+    found = [(each.prompt.text, each.text, each.generated_tokens) for each in read_scored([row])]
+    assert found == [("p", "a", 1), ("p", "b c", 2)]
+    assert [each.text for each in read_scored([row | {"text": "edited"}])] == ["edited"]

@@ -7,6 +7,7 @@ from steerline.cli.listings import print_messages
 from steerline.cli.progress import progress_bar
 from steerline.cli.results import print_scores
 from steerline.cli.terminal import print_json, print_table, print_text
+from steerline.columns import read_scored
 from steerline.errors import invalid
 from steerline.records import direction_in_words, result_record
 from steerline.tables import Table
@@ -29,7 +30,7 @@ async def print_metrics(gateway: Gateway, name: str | None, as_json: bool) -> No
 async def score(gateway: Gateway, table: Table, metrics: Sequence[str], as_json: bool) -> None:
     async with gateway.evaluator() as evaluator:
         with progress_bar() as progress:
-            total = None if progress.disable else sum(1 for _ in table.rows(["text"]))
+            total = None if progress.disable else sum(1 for _ in read_scored(table))
             bar = progress.add_task("Scoring", total=total)
             results = await evaluator.score(
                 table, metrics, on_progress=lambda done: progress.update(bar, completed=done)
