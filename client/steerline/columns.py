@@ -36,8 +36,16 @@ def read_scored(given: Examples) -> Iterator[Example]:
 
 def read_imported(given: Examples, variant: str | None) -> Iterator[Example]:
     columns = (*OUTPUT_COLUMNS, "prompt", "id", "prompt_id", "variant")
+    first = ""
     for example in _read(given, Example, columns, partial(_imported, variant)):
-        if variant and not example.variant:
+        if variant:
+            # It gives one system a new name, and must not make one of several.
+            first = first or example.variant
+            if example.variant not in ("", first):
+                raise invalid(
+                    f"line {example.line}: the variant column has both {first} and "
+                    f"{example.variant}, so leave out --variant"
+                )
             example.variant = variant
         yield example
 
@@ -103,8 +111,6 @@ def _imported(variant: str | None, row: Row) -> Example:
     named = row.key("variant")
     if not (named or variant):
         raise invalid("give --variant, or a variant column")
-    if named and variant and named != variant:
-        raise invalid(f"its variant column says {named}, so leave out --variant")
     key = row.key("prompt_id") or row.key("id")
     return _example(row, build(Prompt, id=key, text=row.optional_text("prompt")), variant=named)
 

@@ -72,6 +72,7 @@ def test_rows_come_in_order_with_the_text_they_get_alone_and_bad_ones_fail_alone
     records = [json.loads(line) for line in result.stdout.splitlines()]
     assert [record["line"] for record in records] == list(range(1, len(prompts) + 1))
     assert [record["line"] for record in records if "error" in record] == [2, 4]
+    assert (records[1]["prompt"], "prompt" in records[3]) == (prompts[1], False)
     for prompt, record in zip(prompts, records, strict=True):
         if "error" not in record:
             assert record["text"] == client.generate(prompt, seed=4, max_tokens=8).outputs[0].text

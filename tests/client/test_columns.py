@@ -3,7 +3,7 @@
 import pytest
 
 from steerline import SteerlineError, Table
-from steerline.columns import read_prompts, read_scored
+from steerline.columns import read_imported, read_prompts, read_scored
 
 
 @pytest.fixture
@@ -91,3 +91,10 @@ def test_every_text_that_generate_wrote_for_a_prompt_is_an_output():
     found = [(each.prompt.text, each.text, each.generated_tokens) for each in read_scored([row])]
     assert found == [("p", "a", 1), ("p", "b c", 2)]
     assert [each.text for each in read_scored([row | {"text": "edited"}])] == ["edited"]
+
+
+def test_one_system_can_be_imported_under_a_new_name_and_several_cannot():
+    rows = [{"id": 1, "text": "x", "variant": name} for name in ("a", "a", "b")]
+    assert [each.variant for each in read_imported(rows[:2], "new")] == ["new", "new"]
+    with pytest.raises(SteerlineError, match="line 3: the variant column has both a and b"):
+        list(read_imported(rows, "new"))

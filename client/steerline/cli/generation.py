@@ -154,11 +154,13 @@ async def _print_rows(
 
 
 async def _answer(job: Job, client: AsyncClient, row: Row) -> Record:
+    known: Record = {}
     try:
-        text = row.text("prompt")
+        # With its prompt, a failure can be imported and counted.
+        text = known["prompt"] = row.text("prompt")
         return _record(text, await job.generate(client, text))
     except SteerlineError as error:
-        return {"error": {"code": error.code.name, "message": error.message}}
+        return known | {"error": {"code": error.code.name, "message": error.message}}
 
 
 def _record(prompt: str, result: GenerateResponse) -> Record:
