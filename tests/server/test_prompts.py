@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from steerline import AsyncClient, Client
+from steerline.records import output_records
 from steerline.v1.prompts_pb2 import CreatePromptSetRequest, Prompt, PromptSet
 from tests.server.evaluator import outputs_of, refused
 
@@ -163,3 +164,17 @@ def test_prompts_that_differ_in_spaces_alone_get_their_own_outputs(evaluator, fr
     evaluator.import_outputs(name, outputs, variant=system)
     run = evaluator.create_run(name, [system], ["length"])
     assert [each[-1] for each in outputs_of(evaluator, run.name)] == ["for a", "for a ", "for  "]
+
+
+def test_a_runs_export_imports_again_with_its_references(evaluator, fresh):
+    prompts = [{"prompt": "a", "references": ["x y", "x"]}, {"prompt": "b"}]
+    one, two = (evaluator.create_prompt_set(fresh(), prompts).name for _ in range(2))
+    variants = [fresh(), "references"]
+    evaluator.import_outputs(one, [{"id": 1, "text": "=x"}], variant=variants[0])
+    run = evaluator.wait_for_run(evaluator.create_run(one, variants, ["chrf"]).name)
+    rows = [each for row in evaluator.list_run_rows(run.name) for each in output_records(run, row)]
+    with refused("INVALID_ARGUMENT", "line 2: the variant references is built in"):
+        evaluator.import_outputs(two, [row | {"text": "other"} for row in rows])
+    assert [each.variant for each in evaluator.import_outputs(two, rows)] == variants[:1]
+    again = evaluator.wait_for_run(evaluator.create_run(two, variants, ["chrf"]).name)
+    assert again.results == run.results

@@ -23,7 +23,6 @@ from steerline.v1.prompts_pb2 import (
 )
 from steerline.wording import shown
 from steerline_server.services.common import Upload, check_name, digest_of, page_of, token_for
-from steerline_server.services.variants import check_variant_name
 from steerline_server.store import deleting, imports, prompt_sets, schema
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
@@ -97,4 +96,4 @@ def _check_variants(examples: Sequence[Example]) -> None:
     if len(lines) > MAX_IMPORTED_VARIANTS:
         raise invalid(f"variant: an import may have {MAX_IMPORTED_VARIANTS}; got {len(lines)}")
     for name, line in lines.items():
-        check_variant_name(f"line {line}: variant", name)
+        check_name(f"line {line}: variant", name)

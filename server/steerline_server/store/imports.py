@@ -34,6 +34,7 @@ def add(db: Connection, prompt_set: str, examples: Sequence[Example]) -> ImportO
         samples.append(example)
         if len(samples) > MAX_SAMPLES:
             raise invalid(f"line {example.line}: a prompt may have {MAX_SAMPLES} outputs at most")
+    _check_references(db, row, by_variant.pop(variants.REFERENCES.name, {}))
     imports = [_add_set(db, row, name, groups) for name, groups in by_variant.items()]
     return ImportOutputsResponse(imports=imports)
 
@@ -85,6 +86,20 @@ class _PromptFinder:
             )
         self._turns[key] += 1
         return alike[turn % len(alike)]
+
+
+def _check_references(db: Connection, prompt_set: Record, groups: _Groups) -> None:
+    """A run's export has rows for the references. They need no storing, as the set has them."""
+    if not groups:
+        return
+    query = select(prompts.c.position, prompts.c.reference_texts)
+    for position, texts in db.execute(query.filter_by(prompt_set_id=prompt_set.id)).all():
+        for example in groups.get(position, ()):
+            if example.text != next(iter(texts), ""):
+                raise invalid(
+                    f"line {example.line}: the variant references is built in, and this text is "
+                    "not its prompt's first reference; import under a new name"
+                )
 
 
 def _add_set(db: Connection, prompt_set: Record, name: str, groups: _Groups) -> ImportedOutputs:
