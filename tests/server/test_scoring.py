@@ -17,6 +17,12 @@ def test_outputs_that_share_a_prompt_are_resampled_together(evaluator):
     assert grouped.low < apart.low < apart.high < grouped.high
 
 
+def test_one_instruction_makes_another_prompt_with_each_source(evaluator):
+    rows = [{"prompt": "Summarize.", "source": f"s{i % 4}", "text": "a " * i} for i in range(8)]
+    found = evaluator.score(rows, ["length"])["length"]
+    assert (found.output_count, found.prompt_count, found.HasField("low")) == (8, 4, True)
+
+
 def test_failed_outputs_are_counted_and_an_undefined_value_has_a_reason(evaluator):
     rows = ["a b", "", {"text": None}, {"error": {"message": "too long"}}]
     results = evaluator.score(rows, ["length", "bleu"])

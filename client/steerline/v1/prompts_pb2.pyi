@@ -152,7 +152,7 @@ class Example(_message.Message):
     @_builtins.property
     def prompt(self) -> Global___Prompt:
         """For ImportOutputs, its `text` or `id` finds the stored prompt. For Score, outputs share a
-        prompt if they share its `id`; without one, its `text`; without that, its `source`.
+        prompt if they share its `id`; without one, its `text` and its `source`.
         """
 
     def __init__(

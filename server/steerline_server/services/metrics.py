@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import tempfile
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -92,8 +93,14 @@ class _PromptNumbers:
         self._numbers: dict[object, int] = {}
 
     def number(self, example: Example) -> int:
-        name = example.prompt.id or example.prompt.text or example.prompt.source
-        key = hashlib.sha256(name.encode()).digest() if name else len(self._numbers)
+        prompt = example.prompt
+        # One instruction, such as "Summarize", makes another prompt with each source.
+        names = [prompt.id] if prompt.id else [prompt.text, prompt.source]
+        key = (
+            hashlib.sha256(json.dumps(names).encode()).digest()
+            if any(names)
+            else len(self._numbers)
+        )
         return self._numbers.setdefault(key, len(self._numbers))
 
 
