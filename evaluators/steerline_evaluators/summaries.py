@@ -13,6 +13,7 @@ from steerline_evaluators.stats.intervals import ALPHA, fewest_prompts, interval
 from steerline_evaluators.stats.jackknife import Estimate, Sample
 
 _NO_INTERVAL = "no interval: it needs at least 2 prompts that have a value"
+_MOST_REASONS = 3
 
 
 @dataclass(frozen=True)
@@ -111,11 +112,15 @@ class _Outputs:
 
     def why_none(self) -> str:
         if self.reasons:
-            return self.reasons.most_common(1)[0][0]
+            return self.why_fewer() if len(self.reasons) > 1 else next(iter(self.reasons))
         return "every output failed" if self.failed else "there are no outputs"
 
     def why_fewer(self) -> str:
-        return f"{self.reasons.total()} left out: {self.why_none()}" if self.reasons else ""
+        common = self.reasons.most_common(_MOST_REASONS)
+        notes = [f"{count} left out: {reason}" for reason, count in common]
+        if rest := self.reasons.total() - sum(count for _, count in common):
+            notes.append(f"{rest} left out for other reasons")
+        return "; ".join(notes)
 
 
 def _estimate(metric: Metric, groups: Sequence[list[bytes]]) -> Sequence[Estimate] | Undefined:

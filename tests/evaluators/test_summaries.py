@@ -155,3 +155,13 @@ def test_a_difference_in_time_that_load_could_cause_gets_no_verdict(factor, is_r
     assert latency.value == pytest.approx(1.2 * (factor - 1))
     assert (latency.significant, speed.significant) == (is_real, is_real)
     assert ("machine's load" in latency.reason) != is_real
+
+
+def test_each_reason_for_leaving_outputs_out_has_its_own_count():
+    items = [Item(text="a", references=r) for r in (["a"], ["a b"], [], [], ["!"])]
+    reasons = (
+        "2 left out: rouge needs `references`, which is empty; "
+        "1 left out: the references have no words"
+    )
+    assert plain.summaries("rouge", items)["rouge1"].reason == reasons
+    assert plain.summaries("rouge", items[2:])["rouge1"].reason == reasons
