@@ -20,6 +20,7 @@ from typing import cast
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from steerline.errors import invalid
+from steerline.formulas import mark_unsaved
 from steerline.rows import REPEATED, Row
 from steerline.wording import shown
 
@@ -203,8 +204,10 @@ def _read_workbook(data: bytes, columns: Collection[str]) -> list[Row]:
             if (sheet.typ, sheet.visible) != (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible):
                 continue
             page = book.get_sheet_by_name(sheet.name, load_merged_cells=False)
-            grid = page.to_python(skip_empty_area=False, preserve_errors=True)
-            records = enumerate(cast(list[list[object]], grid), 1)
+            cells = page.to_python(skip_empty_area=False, preserve_errors=True)
+            grid = cast(list[list[object]], cells)
+            mark_unsaved(data, sheet.name, grid)
+            records = enumerate(grid, 1)
             try:
                 tables[sheet.name] = list(_rows(_find_header(records, columns), records, columns))
             except _NoHeader as failure:

@@ -99,6 +99,7 @@ def test_a_bad_file_names_its_cause(read, name, data, cause):
         ("empty.csv", b'prompt\nok\n""\nok\n', "prompt is empty"),
         ("joined.csv", b"prompt\nok\nprompt\nok\n", "repeats the header"),
         ("number.xlsx", workbook(data=[["prompt"], ["ok"], [7], ["ok"]]), "must be text"),
+        ("formula.xlsx", workbook(data=[["prompt"], ["ok"], ["=1+1"], ["ok"]]), "no saved result"),
         ("error.xlsx", workbook(data=[["prompt"], ["ok"], ["#N/A"], ["ok"]]), "must be text"),
         *(
             (f"{cause}.jsonl", b'\n{"prompt":"ok"}\n%s\n{"prompt":"ok"}' % line, cause)
@@ -130,3 +131,11 @@ def test_stray_quotes_in_a_tsv_do_not_merge_rows_silently(read):
     assert last.text("prompt") == "ok"
     with pytest.raises(SteerlineError, match="takes in the rows below"):
         merged.text("prompt")
+
+
+def test_a_formula_with_no_result_is_a_fault_only_where_it_is_read(read):
+    rows = [["sum", "prompt"], ["=1+1", "ok"], [None, "= Title ="]]
+    first, last = read("a.xlsx", workbook(notes=[[], [None, "=2"]], data=rows))
+    assert first.text("prompt") == "ok"
+    with pytest.raises(SteerlineError, match="got a formula with no saved result"):
+        last.text("prompt")
