@@ -10,7 +10,7 @@ from typing import Any
 from steerline.errors import invalid, prefixed
 from steerline.requests import M, build
 from steerline.rows import REPEATED, Row
-from steerline.tables import Table
+from steerline.tables import Table, given_row
 from steerline.v1.prompts_pb2 import Example, Prompt
 from steerline.wording import unknown
 
@@ -61,7 +61,7 @@ def _read(
         for name in given.mapped.keys() - columns:
             raise invalid(f"--column: {unknown('column', name, columns)}")
         place, items = f"{given.path}: ", given.rows(columns[:1])
-    elif isinstance(given, str | Mapping):
+    elif isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise invalid("give a list of rows, or Table(path) for a file")
     else:
         place, items = "", iter(given)
@@ -70,7 +70,7 @@ def _read(
             yield item
             continue
         cells = {columns[0]: item} if isinstance(item, str) else item
-        row = item if isinstance(item, Row) else Row(number, cells)
+        row = item if isinstance(item, Row) else given_row(number, cells)
         with prefixed(f"{place}line {row.line}"):
             messages = list(map(convert, _samples(row) if message_type is Example else [row]))
         yield from messages

@@ -71,6 +71,24 @@ def read_table(path: Path, columns: Collection[str]) -> list[Row]:
     return list(Table(path).rows(columns))
 
 
+def given_row(number: int, cells: object) -> Row:
+    """A caller's dictionary, read as a table's row is."""
+    if not isinstance(cells, Mapping):
+        raise invalid(f"line {number}: must be a text or a dictionary; got {shown(cells)}")
+    try:
+        pairs = ((_name(key), _plain(value)) for key, value in cells.items())
+        return Row(number, _without_repeats(pairs))
+    except ValueError as error:
+        raise invalid(f"line {number}: {error}") from None
+
+
+def _plain(value: object) -> object:
+    """Data frames hold NumPy's numbers and arrays."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, tuple) else value
+
+
 class _NoHeader(ValueError):
     pass
 

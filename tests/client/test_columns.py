@@ -1,5 +1,8 @@
 """Cells as lists and numbers, mapped names, and other encodings."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 from steerline import SteerlineError, Table
@@ -98,3 +101,23 @@ def test_one_system_can_be_imported_under_a_new_name_and_several_cannot():
     assert [each.variant for each in read_imported(rows[:2], "new")] == ["new", "new"]
     with pytest.raises(SteerlineError, match="line 3: the variant column has both a and b"):
         list(read_imported(rows, "new"))
+
+
+@pytest.mark.parametrize("kind", [list, tuple, np.array])
+def test_dictionaries_are_read_as_a_tables_rows_are(kind):
+    row = {"Text": "a", "References": kind(["x", "y"]), "Generated Tokens": np.int64(3)}
+    (found,) = read_scored([row])
+    assert (found.text, found.prompt.references, found.generated_tokens) == ("a", ["x", "y"], 3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        (["a", None], "line 2: must be a text or a dictionary"),
+        ([{"text": "a", "Text": "b"}], "line 1: the key 'text' occurs twice"),
+        (Path("a.csv"), r"Table\(path\) for a file"),
+    ],
+)
+def test_what_is_not_a_row_is_named(rows, cause):
+    with pytest.raises(SteerlineError, match=cause):
+        list(read_scored(rows))
