@@ -104,7 +104,9 @@ def _scored(row: Row) -> Example:
     fields = _prompt_fields(row)
     # Beside a prompt, an `id` may be the output's own, and would part outputs that share one.
     key = row.key("prompt_id") or (None if fields["text"] or fields["source"] else row.key("id"))
-    return _example(row, build(Prompt, id=key, **fields))
+    # It only tells systems apart here, so it need not be a valid name.
+    variant = str(row.cells.get("variant") or "")[:64]
+    return _example(row, build(Prompt, id=key, **fields), variant or None)
 
 
 def _imported(variant: str | None, row: Row) -> Example:

@@ -80,6 +80,18 @@ def test_exported_prompts_import_as_the_same_set(compared, tmp_path):
     )
 
 
+def test_score_says_when_it_pools_variants(compared, tmp_path):
+    compared("export", "outputs", "first", "-o", tmp_path / "o.jsonl")
+    result = compared("score", tmp_path / "o.jsonl", "--metric=length", "--json")
+    assert json.loads(result.stdout)["length"]["n"] == 59
+    assert "pool the file's 2 variants" in result.stderr
+
+
+def test_the_table_says_that_references_have_one_fewer_to_match(compared):
+    assert "one fewer" not in compared("runs", "show", "first").stdout
+    assert "one fewer" in compared("runs", "create", "--from=first", "--variant=references").stdout
+
+
 def test_an_export_never_harms_a_file_that_is_there(compared, tmp_path):
     (file := tmp_path / "mine.csv").write_text("mine")
     assert "--force" in error_line(compared("export", "runs", "-o", file))

@@ -44,6 +44,11 @@ def print_comparison(run: Run) -> None:
             "\nDifferences are paired by prompt. Their intervals and verdicts are at 95% for each "
             f"metric, corrected for {len(run.variants) - 1} comparison(s)."
         )
+        if any(variant.HasField("references") for variant in run.variants):
+            print_text(
+                "`references` is each prompt's first reference, judged against the others. With "
+                "one fewer to match, it is at a disadvantage on the metrics that use references."
+            )
     _print_notes(run.results)
 
 

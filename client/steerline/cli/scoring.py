@@ -1,17 +1,18 @@
 """`steerline metrics`, `score`, `measure` and `similarity`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from steerline.cli.gateways import Gateway
 from steerline.cli.listings import print_messages
 from steerline.cli.progress import progress_bar
 from steerline.cli.results import print_scores
-from steerline.cli.terminal import print_json, print_table, print_text
+from steerline.cli.terminal import print_json, print_note, print_table, print_text
 from steerline.columns import read_scored
 from steerline.errors import invalid
 from steerline.records import direction_in_words, result_record
 from steerline.tables import Table
 from steerline.v1.metrics_pb2 import MetricInfo
+from steerline.v1.prompts_pb2 import Example
 from steerline.wording import unknown
 
 
@@ -28,17 +29,31 @@ async def print_metrics(gateway: Gateway, name: str | None, as_json: bool) -> No
 
 
 async def score(gateway: Gateway, table: Table, metrics: Sequence[str], as_json: bool) -> None:
+    variants: set[str] = set()
+
+    def noting_variants() -> Iterator[Example]:
+        for example in read_scored(table):
+            variants.add(example.variant)
+            yield example
+
     async with gateway.evaluator() as evaluator:
         with progress_bar() as progress:
             total = None if progress.disable else sum(1 for _ in read_scored(table))
             bar = progress.add_task("Scoring", total=total)
             results = await evaluator.score(
-                table, metrics, on_progress=lambda done: progress.update(bar, completed=done)
+                noting_variants(),
+                metrics,
+                on_progress=lambda done: progress.update(bar, completed=done),
             )
     if as_json:
         print_json({name: result_record(result) for name, result in results.items()})
     else:
         print_scores(results.values())
+    if len(variants) > 1:
+        print_note(
+            f"These scores pool the file's {len(variants)} variants. To compare them, use "
+            "`steerline outputs import` and `steerline runs create`."
+        )
 
 
 async def print_similarity(gateway: Gateway, text: str, model: str | None, as_json: bool) -> None:
