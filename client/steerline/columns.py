@@ -78,14 +78,17 @@ def _read(
 
 def _samples(row: Row) -> list[Row]:
     """`steerline generate --n` writes all its texts in `outputs`, and the first in `text` too."""
-    match row.cells.get("outputs"):
-        case [{"text": first}, _, *_] as outputs if first == row.cells.get("text"):
-            if all(isinstance(each, dict) for each in outputs):
-                own = (
-                    {"text": e.get("text"), "generated_tokens": e.get("tokens")} for e in outputs
-                )
-                return [replace(row, cells={**row.cells, **cells}) for cells in own]
-    return [row]
+    outputs = row.cells.get("outputs")
+    if not isinstance(outputs, list) or len(outputs) < 2:
+        return [row]
+    own = [
+        {"text": each["text"], "generated_tokens": each.get("tokens")}
+        for each in outputs
+        if isinstance(each, dict) and "text" in each
+    ]
+    if len(own) < len(outputs) or own[0]["text"] != row.cells.get("text"):
+        return [row]
+    return [replace(row, cells={**row.cells, **cells}) for cells in own]
 
 
 def _stored_prompt(used: Collection[str], row: Row) -> Prompt:

@@ -156,9 +156,8 @@ def _difference(
     if blank.prompts < fewest or not (_can_resample(variant) and _can_resample(baseline)):
         reason = f"no interval: it needs at least {fewest} prompts that have a value for both"
         return replace(blank, value=value, reason=reason)
-    if (smaller := min(variant.value, baseline.value)) > 0 and abs(value) < smaller * (
-        score.drift - 1
-    ):
+    smaller, larger = sorted([variant.value, baseline.value])
+    if smaller > 0 and larger < smaller * score.drift:
         reason = f"no verdict under a factor of {score.drift:g}, which the machine's load can cause"
         return replace(blank, value=value, reason=reason)
     low, high, p_value = paired_test(variant, baseline, comparisons)
