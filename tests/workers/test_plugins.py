@@ -6,9 +6,12 @@ from pathlib import Path
 import pytest
 
 from steerline import Client, SteerlineError
+from steerline.v1.methods_pb2 import Greedy
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.engine import Engine
 from tests.server.gateway import serving
+from tests.workers import script
+from tests.workers.harness import Served, ask, start, tokens_of
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/lipogram.py"
@@ -72,3 +75,26 @@ def test_a_faulty_plugin_is_refused_at_start(tiny_models, tmp_path, old, new, co
     plugin.write_text(EXAMPLE.read_text().replace(old, new))
     with pytest.raises(SteerlineError, match=re.escape(complaint)):
         Engine(EngineConfig(models=[tiny_models["gpt2"]], plugins=[str(plugin)]))
+
+
+def test_an_editing_control_changes_only_its_own_rows(tiny_models, tmp_path):
+    plugin = tmp_path / "no_echo.py"
+    plugin.write_text(
+        "from steerline_workers.plugins import EditingControl, Stage, message\n"
+        "class NoEcho(EditingControl):\n"
+        "    stage = Stage.FILTER\n"
+        "    params_type = message('NoEcho', 'option (traits) = "
+        '{name: "no_echo" kind: METHOD_KIND_CONTROL}; int32 also = 1;\')\n'
+        "    def edit(self, row, edits):\n"
+        "        edits.forbid(row.tokens[-1:])\n"
+        "        edits.forbid([self.params.also])\n"
+    )
+    served = Served(start(tiny_models["gpt2"], plugins=[script.__name__, str(plugin)]))
+    no_echo, stutter = served.engine.catalogue.types["no_echo"], script.Script(tokens=[7] * 6)
+    plain, edited, outside = served.together(
+        ask("a", Greedy(), stutter, *control, min_tokens=6, max_tokens=6)
+        for control in ([], [no_echo()], [no_echo(also=10**6)])
+    )
+    assert tokens_of(plain.reply) == [(7,) * 6]
+    assert [token == 7 for token in tokens_of(edited.reply)[0]] == [True, False] * 3
+    assert outside.outcome.code == "INTERNAL"

@@ -41,7 +41,9 @@ class BrokenSearch(Search):
     def propose(cls, group, scores):
         for method in group.methods:
             trip(method, "propose")
-        return top_k(scores, 1)
+        values, tokens = top_k(scores, 2)
+        is_misshapen = any(method.params.hook == "shape" for method in group.methods)
+        return values, tokens[:, :1] if is_misshapen else tokens
 
     def advance(self, rows, candidates):
         return trip(self, "advance", super().advance(rows, candidates))

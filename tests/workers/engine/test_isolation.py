@@ -39,3 +39,10 @@ def test_a_plug_ins_exception_spares_the_requests_beside_it(served, methods, ste
     assert [tokens_of(first.reply), tokens_of(last.reply)] == [
         tokens_of(served.run(each)) for each in healthy
     ]
+
+
+def test_misshapen_candidates_spare_the_requests_beside_them(served):
+    healthy = ask("a b", faulty.FaultySearch())
+    beside, broken = served.together([healthy, ask("a", faulty.FaultySearch(hook="shape"))])
+    assert broken.outcome.code == "INTERNAL"
+    assert tokens_of(beside.reply) == tokens_of(served.run(healthy))

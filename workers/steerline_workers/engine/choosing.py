@@ -67,6 +67,8 @@ class Choice:
             [g.search for g, own in zip(offer.generations, rows, strict=True) for _ in own],
         )
         self._values, self._tokens = search.propose(self._group, scores)
+        if not self._values.shape == self._tokens.shape == (len(scores), self._tokens.shape[-1]):
+            raise ValueError("the search must give scores and ids as [rows, candidates]")
         self.results = [self._tokens, self._values, log_probs.gather(1, self._tokens)]
         self.guess = self._guess() if foresees else None
         """The rows that finishing is likely to give."""

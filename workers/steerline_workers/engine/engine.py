@@ -13,11 +13,12 @@ from steerline.v1 import methods_pb2
 from steerline.v1.engine_pb2 import EngineEvent, EngineReport
 from steerline.v1.generation_pb2 import GenerateRequest, ModelInfo, ModelLoad
 from steerline_workers.config import EngineConfig
-from steerline_workers.engine.generation import Generation, Phase, failure_of
+from steerline_workers.engine.generation import Generation, Phase
 from steerline_workers.engine.intake import Intake, check_cost
 from steerline_workers.engine.model.allocator import give_back_free_memory, keep_scratch_memory
 from steerline_workers.engine.model.loading import load_models
 from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.outbox import failure_of
 from steerline_workers.engine.scheduler import Scheduler
 from steerline_workers.engine.slices import SlicedWork
 from steerline_workers.engine.stepping import Stepper

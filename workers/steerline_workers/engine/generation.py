@@ -1,34 +1,27 @@
-"""One request's course through the engine: its cache slots, its rows, and what it has sent."""
+"""One request's course through the engine: its cache slots, its rows and its result."""
 
-import logging
 import time
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
 import numpy as np
-import torch
 from google.protobuf.duration_pb2 import Duration
-from grpc import StatusCode
 
 from steerline.catalogue import traits_of
-from steerline.errors import SteerlineError
-from steerline.v1.engine_pb2 import EngineEvent, Failure
+from steerline.v1.engine_pb2 import EngineEvent
 from steerline.v1.generation_pb2 import (
     PRIORITY_BATCH,
     GenerateResponse,
     Output,
-    Piece,
     Priority,
-    StreamGenerateResponse,
 )
 from steerline_workers.engine.model.cache import NO_SLOTS, Slots
 from steerline_workers.engine.model.feeds import Branches, Feed
 from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.outbox import Outbox, failure_of
 from steerline_workers.engine.rows import Candidate, Request, Row
 from steerline_workers.methods.base import GradientControl, LookAheadSearch, Search
-
-logger = logging.getLogger(__name__)
 
 
 class Phase(Enum):
@@ -79,11 +72,8 @@ class Generation:
         self._spare_slots: list[int] = []
         self._parents: list[Row] = []
         self._finished: list[Row] = []
-        self._outcome: GenerateResponse | Failure | None = None
-        self._stream_interval = stream_interval
-        self._streams = stream_interval is not None and traits_of(search.params).streams
-        self._sent = [0] * request.n
-        self._next_message = 0.0
+        streams = traits_of(search.params).streams
+        self._outbox = Outbox(request_id, request, stream_interval, streams=streams)
         self._arrived = self._admitted = time.monotonic()
 
     @property
@@ -172,29 +162,11 @@ class Generation:
         self._settle(rows)
 
     def fail(self, error: Exception) -> None:
-        self.phase, self._outcome = Phase.DONE, failure_of(error, self.id)
+        self.phase, self._outbox.outcome = Phase.DONE, failure_of(error, self.id)
 
     def news(self, now: float) -> EngineEvent | None:
         """What the caller should hear now."""
-        if isinstance(self._outcome, Failure):
-            return EngineEvent(request_id=self.id, failure=self._outcome)
-        if self._outcome:
-            streamed = self._stream_interval is not None
-            texts = {i: output.text for i, output in enumerate(self._outcome.outputs) if streamed}
-        elif self._streams and now >= self._next_message:
-            texts = self._settled_texts()
-        else:
-            return None
-        pieces = []
-        for index, text in texts.items():
-            if len(text) > self._sent[index]:
-                pieces.append(Piece(index=index, text=text[self._sent[index] :]))
-                self._sent[index] = len(text)
-        if not pieces and not self._outcome:
-            return None
-        self._next_message = now + (self._stream_interval or 0)
-        update = StreamGenerateResponse(pieces=pieces, result=self._outcome)
-        return EngineEvent(request_id=self.id, update=update)
+        return self._outbox.news(now, self.rows, self._finished)
 
     def _take_slots(self, count: int) -> list[int]:
         slots = self._spare_slots[: -count - 1 : -1]
@@ -223,20 +195,12 @@ class Generation:
         found = [unused.pop((row.index, id(row.slots), row.tokens[-1]), -1) for row in self.rows]
         return None if -1 in found else found
 
-    def _settled_texts(self) -> dict[int, str]:
-        clean_up, controls = self.request.vocabulary.clean_up, self.request.controls
-        texts = {row.index: clean_up(row.text, finished=True) for row in self._finished}
-        for row in self.rows:
-            held = max((control.unsettled(row.text) for control in controls), default=0)
-            texts[row.index] = clean_up(row.text[: len(row.text) - held], finished=False)
-        return texts
-
     def _settle(self, rows: Sequence[Row]) -> None:
         self.rows = [row for row in rows if not row.finish]
         if len(self.rows) < len(rows):
             self._finished += [row for row in rows if row.finish]
         if not self.rows:
-            self._outcome, self.phase = self._result(), Phase.DONE
+            self._outbox.outcome, self.phase = self._result(), Phase.DONE
 
     def _result(self) -> GenerateResponse:
         outputs = [
@@ -259,18 +223,6 @@ class Generation:
             compute_time=_duration(time.monotonic() - self._admitted),
             request_id=self.id,
         )
-
-
-def failure_of(error: Exception, request_id: str) -> Failure:
-    if isinstance(error, SteerlineError):
-        return Failure(code=error.code.name, message=error.message)
-    if isinstance(error, torch.OutOfMemoryError):
-        logger.warning("Request %s found no free memory on the device", request_id)
-        message = "the GPU ran out of memory; retry, or lower the server's cache_size"
-        return Failure(code=StatusCode.RESOURCE_EXHAUSTED.name, message=message)
-    logger.error("Request %s failed", request_id, exc_info=error)
-    message = f"request {request_id} failed with {type(error).__name__}; the server's log has more"
-    return Failure(code=StatusCode.INTERNAL.name, message=message)
 
 
 def _appended(slots: Slots, slot: int) -> Slots:

@@ -14,7 +14,7 @@ from steerline.errors import SteerlineError
 from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.engine import Engine
-from steerline_workers.engine.generation import failure_of
+from steerline_workers.engine.outbox import failure_of
 from steerline_workers.hosts.cores import ThreadGovernor
 from steerline_workers.hosts.wire import HEADER, frame
 

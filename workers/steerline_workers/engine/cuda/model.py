@@ -1,7 +1,6 @@
 """A model on a GPU, where a pass is one copy of its plan and one replay of a graph."""
 
 import logging
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property, partial
@@ -59,9 +58,11 @@ class CudaModel(Model):
     ) -> tuple[Tensor, list[int]]:
         branches = guesses.branches if guesses else ()
         plan = Plan(feeds, branches)
-        size = self._sizes[bisect_left(self._sizes, plan.count)] if self._sizes else plan.count
+        size = next((size for size in self._sizes if size >= plan.count), plan.count)
         array = plan.array(size, tile_size(self.cache))
-        if self._graphs:
+        # What the scheduler admits always fits. The trial at load may not, under low limits.
+        is_recorded = size in self._graphs and len(array) <= len(self._plan)
+        if is_recorded:
             on_device = self._plan
             on_device[: len(array)].copy_(torch.from_numpy(array).pin_memory(), non_blocking=True)
         else:
@@ -69,7 +70,7 @@ class CudaModel(Model):
         lines = _lines(on_device, plan.count)
         if guesses:
             self._fill_in(lines[: plan.guessed], guesses)
-        if self._graphs:
+        if is_recorded:
             replay, states = self._graphs[size]
             replay()
         else:

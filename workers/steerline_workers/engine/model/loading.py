@@ -25,7 +25,7 @@ from steerline_workers.engine.model.families import ENCODER_DECODERS, DecoderOnl
 from steerline_workers.engine.model.layers import speed_up
 from steerline_workers.engine.model.linear import PackedLinear, has_float16_weights
 from steerline_workers.engine.model.model import Model
-from steerline_workers.engine.model.trial import Trial
+from steerline_workers.engine.model.trial import Difference, Trial
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.ranking import BLOCK
 
@@ -37,21 +37,24 @@ _MOST_CHANGED_TOKENS = 0.003
 _MOST_LOGIT_ERROR = {"float32": 0.02, "float16": 0.5}
 # In bfloat16 the stock model is itself noisy, by a share of its logits' spread.
 _MOST_RELATIVE_ERROR = 0.25
-_LEAST_CACHE_TOKENS = 64
 
 
 def load_models(config: EngineConfig) -> list[Model]:
     transformers.logging.set_verbosity_error()
-    device, models = _device(config.device), []
+    device, trials = _device(config.device), {}
     for name in dict.fromkeys(config.models):
         with _refusing(name):
-            models.append(_load(name, config.precision, device))
-    limits = config.limits(on_gpu=device.type == "cuda")
+            model, trial = _load(name, config.precision, device)
+        trials[model] = trial
+    models, limits = list(trials), config.limits(on_gpu=device.type == "cuda")
     for model, tokens in zip(models, cache_tokens(models, config.cache_size, limits), strict=True):
         with _refusing(model.name):
-            if tokens < _LEAST_CACHE_TOKENS:
+            if tokens < trials[model].slots_needed:
                 raise ValueError(f"its share of cache_size holds only {tokens} tokens")
             model.open(tokens, limits, compiles=config.compile)
+            if device.type == "cuda":
+                # Again, now that it is compiled and recorded.
+                _require_close(model.precision, trials[model].compare(model))
     return models
 
 
@@ -87,22 +90,29 @@ def _refusing(name: str) -> Iterator[None]:
         raise SteerlineError(StatusCode.FAILED_PRECONDITION, message) from error
 
 
-def _load(name: str, wanted: Precision, device: torch.device) -> Model:
+def _load(name: str, wanted: Precision, device: torch.device) -> tuple[Model, Trial]:
     precision = _precision(wanted, device)
     model, trial = _build(name, precision, device)
-    error, relative, changed = trial.compare(model)
-    if precision == "bfloat16":
-        if not relative <= _MOST_RELATIVE_ERROR:
-            raise ValueError(f"in bfloat16, the engine's logits are off by {relative:.0%}")
-        return model
-    is_close = error <= _MOST_LOGIT_ERROR[precision]
-    is_faithful = is_close and changed <= _MOST_CHANGED_TOKENS
-    if (wanted, precision) == ("auto", "float16") and not is_faithful:
+    difference = trial.compare(model)
+    if (wanted, precision) == ("auto", "float16") and not _is_faithful(difference):
         del model, trial
         return _load(name, "float32", device)
+    _require_close(precision, difference)
+    return model, trial
+
+
+def _is_faithful(difference: Difference) -> bool:
+    is_close = difference.largest <= _MOST_LOGIT_ERROR["float16"]
+    return is_close and difference.changed <= _MOST_CHANGED_TOKENS
+
+
+def _require_close(precision: str, difference: Difference) -> None:
+    if precision == "bfloat16":
+        is_close = difference.relative <= _MOST_RELATIVE_ERROR
+    else:
+        is_close = difference.largest <= _MOST_LOGIT_ERROR[precision]
     if not is_close:
-        raise ValueError(f"in {precision}, the engine's logits are off by {error:.2g}")
-    return model
+        raise ValueError(f"in {precision}, the engine's logits are off by {difference.largest:.2g}")
 
 
 def _precision(wanted: Precision, device: torch.device) -> str:
