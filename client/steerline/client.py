@@ -14,6 +14,7 @@ from steerline.calls import Sent, open_call
 from steerline.catalogue import Catalogue
 from steerline.errors import SteerlineError, invalid
 from steerline.evaluator import AsyncEvaluator, Evaluator
+from steerline.experiments import AsyncExperiments, Experiments
 from steerline.requests import M, Options, build_request, knows_methods
 from steerline.v1.generation_pb2 import (
     GenerateRequest,
@@ -100,6 +101,11 @@ class Client(_BaseClient):
         """Variants, prompt sets, runs, jobs and metrics."""
         return Evaluator(self)
 
+    @cached_property
+    def experiments(self) -> Experiments:
+        """A/B tests: assignment, events and analysis."""
+        return Experiments(self)
+
     def call(self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None) -> M:
         """Any RPC that has one reply, by its name."""
         with self._translated_errors():
@@ -170,6 +176,10 @@ class AsyncClient(_BaseClient):
     @cached_property
     def evaluator(self) -> AsyncEvaluator:
         return AsyncEvaluator(self)
+
+    @cached_property
+    def experiments(self) -> AsyncExperiments:
+        return AsyncExperiments(self)
 
     async def call(
         self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None

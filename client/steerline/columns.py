@@ -26,32 +26,33 @@ _BETWEEN_WORDS = re.compile(r"[,;|，；、\n]")
 def read_prompts(given: Prompts) -> Iterator[Prompt]:
     # Columns that were mapped are not kept again under their old names.
     used = {*PROMPT_COLUMNS, *(given.mapped.values() if isinstance(given, Table) else ())}
-    return _read(given, Prompt, PROMPT_COLUMNS, partial(_stored_prompt, used))
+    return read_rows(given, Prompt, PROMPT_COLUMNS, partial(_stored_prompt, used))
 
 
 def read_scored(given: Examples) -> Iterator[Example]:
-    return _read(given, Example, (*OUTPUT_COLUMNS, *PROMPT_COLUMNS, "prompt_id"), _scored)
+    return read_rows(given, Example, (*OUTPUT_COLUMNS, *PROMPT_COLUMNS, "prompt_id"), _scored)
 
 
 def read_imported(given: Examples, variant: str | None) -> Iterator[Example]:
     columns = (*OUTPUT_COLUMNS, "prompt", "id", "prompt_id", "variant")
-    for example in _read(given, Example, columns, partial(_imported, variant)):
+    for example in read_rows(given, Example, columns, partial(_imported, variant)):
         if variant and not example.variant:
             example.variant = variant
         yield example
 
 
-def _read(
+def read_rows(
     given: Table | Iterable[Any],
     message_type: type[M],
     columns: tuple[str, ...],
     convert: Callable[[Row], M],
+    needed: int = 1,
 ) -> Iterator[M]:
-    """`columns` are those that `convert` reads, with the one that it needs first."""
+    """`columns` are those that `convert` reads, and it cannot do without the first `needed`."""
     if isinstance(given, Table):
         for name in given.mapped.keys() - columns:
             raise invalid(f"--column: {unknown('column', name, columns)}")
-        place, items = f"{given.path}: ", given.rows(columns[:1])
+        place, items = f"{given.path}: ", given.rows(columns[:needed])
     elif isinstance(given, str | Mapping):
         raise invalid("give a list of rows, or Table(path) for a file")
     else:

@@ -5,17 +5,17 @@ Lists fetch their pages as they are read. Rows are a `Table`, or dictionaries wi
 
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 from grpc import StatusCode
 
 from steerline.blocking import NeverSuspending, blocking, iterating
-from steerline.calls import request_type
 from steerline.columns import Examples, Prompts, read_imported, read_prompts, read_scored
 from steerline.errors import SteerlineError
-from steerline.requests import M, build
+from steerline.requests import build
+from steerline.service import ServiceClient
 from steerline.uploads import upload
 from steerline.v1 import jobs_pb2 as jobs
 from steerline.v1 import metrics_pb2 as metrics_pb
@@ -29,15 +29,10 @@ from steerline.v1.runs_pb2 import Run, RunRow
 from steerline.v1.variants_pb2 import GenerationVariant, Variant
 
 if TYPE_CHECKING:
-    from steerline.client import AsyncClient, Client
-
-_PAGE_SIZE = 1000
+    from steerline.client import Client
 
 
-class AsyncEvaluator:
-    def __init__(self, client: "AsyncClient | NeverSuspending") -> None:
-        self._client = client
-
+class AsyncEvaluator(ServiceClient):
     async def create_variant(
         self,
         name: str,
@@ -196,22 +191,6 @@ class AsyncEvaluator:
 
     async def compare_tokens(self, text: str, model: str | None = None) -> CompareTokensResponse:
         return await self._ask("CompareTokens", CompareTokensResponse, text=text, model=model)
-
-    async def _ask(self, rpc: str, reply_type: type[M], /, **fields: Any) -> M:
-        return await self._client.call(rpc, build(request_type(rpc), **fields), reply_type)
-
-    async def _list(
-        self, rpc: str, reply_type: type[Message], /, **fields: Any
-    ) -> AsyncGenerator[Any, None]:
-        """A page's items are its first field."""
-        fields["page_size"] = _PAGE_SIZE
-        while True:
-            page: Any = await self._ask(rpc, reply_type, **fields)
-            for item in getattr(page, page.DESCRIPTOR.fields[0].name):
-                yield item
-            if not page.next_page_token:
-                return
-            fields["page_token"] = page.next_page_token
 
 
 class Evaluator:

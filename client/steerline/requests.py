@@ -24,6 +24,9 @@ class Options(TypedDict, total=False):
     model: str | None
     variant: str | None
     """A stored variant's name, in place of `model`, `methods`, `max_tokens` and `min_tokens`."""
+    experiment: str | None
+    """With `user_id`, an experiment whose arm for that user picks the variant."""
+    user_id: str | None
     max_tokens: int | None
     min_tokens: int | None
     n: int | None

@@ -7,7 +7,6 @@ from typing import Any
 from google.protobuf.message import Message
 
 from steerline.errors import SteerlineError, invalid
-from steerline.v1.prompts_pb2 import Example, Prompt
 
 MAX_ROW_BYTES = 900_000
 
@@ -15,9 +14,7 @@ _MESSAGE_ROWS = 1000
 
 
 @contextmanager
-def upload(
-    first: Message, field: str, rows: Iterable[Prompt | Example]
-) -> Iterator[Iterator[Message]]:
+def upload(first: Message, field: str, rows: Iterable[Message]) -> Iterator[Iterator[Message]]:
     """Gives the messages to send. An error in reading the rows is raised in place of the call's."""
     failures: list[Exception] = []
 
@@ -37,7 +34,7 @@ def upload(
         raise failures[0]
 
 
-def _messages(first: Any, field: str, rows: Iterable[Prompt | Example]) -> Iterator[Message]:
+def _messages(first: Any, field: str, rows: Iterable[Any]) -> Iterator[Message]:
     message, size = first, 0
     for number, row in enumerate(rows, 1):
         if (row_size := row.ByteSize()) > MAX_ROW_BYTES:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from steerline.cli import metric_commands, run_commands, stored_commands
+from steerline.cli import experiment_commands, metric_commands, run_commands, stored_commands
 from steerline.cli.options import (
     Address,
     Chat,
@@ -33,7 +33,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (metric_commands, stored_commands, run_commands):
+for module in (metric_commands, stored_commands, run_commands, experiment_commands):
     app.add_typer(module.app)
 
 
@@ -119,6 +119,10 @@ def generate(
     variant: Annotated[
         str | None, Option(help="A stored variant, in place of the four options above.")
     ] = None,
+    experiment: Annotated[
+        str | None, Option(help="With --user, an experiment whose arm picks the variant.")
+    ] = None,
+    user: Annotated[str | None, Option(help="The user's id in that experiment.")] = None,
     n: Annotated[int | None, Option("--n", "-n", help="How many texts for a prompt.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Fixes the random draws.")] = None,
     chat: Chat = False,
@@ -142,8 +146,10 @@ def generate(
         gateways.Gateway(address, models=own_models, plugins=plugins, precision=precision),
         {
             "methods": methods,
-            "model": model if address or variant else None,
+            "model": model if address or variant or experiment else None,
             "variant": variant,
+            "experiment": experiment,
+            "user_id": user,
             "max_tokens": max_tokens,
             "min_tokens": min_tokens,
             "n": n,

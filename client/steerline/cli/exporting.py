@@ -35,19 +35,22 @@ class _Screen:
 
 
 async def export(gateway: Gateway, what: str, name: str, target: Target, as_json: bool) -> None:
+    async with gateway.evaluator() as evaluator:
+        await write_records(target, _records(evaluator, what, name), as_json)
+
+
+async def write_records(target: Target, found: AsyncIterator[Record], as_json: bool) -> None:
     path, form = target.path, target.form
     form = form or (Path(path.name.lower().removesuffix(".gz")).suffix[1:] if path else "jsonl")
     if form not in _WRITERS:
         raise invalid(f"{path}: the name must end in .csv or .jsonl, or else give --format")
-    if path and path.exists() and not (target.replace and path.is_file()):
+    if not path:
+        await _WRITERS[form](found, _Screen() if sys.stdout.isatty() else sys.stdout)
+        return
+    if path.exists() and not (target.replace and path.is_file()):
         raise invalid(f"{path} exists; give {'--force, or ' * path.is_file()}another name")
-    async with gateway.evaluator() as evaluator:
-        found = _records(evaluator, what, name)
-        if not path:
-            await _WRITERS[form](found, _Screen() if sys.stdout.isatty() else sys.stdout)
-            return
-        with _whole_or_absent(path, form) as file:
-            count = await _WRITERS[form](_with_bar(found), file)
+    with _whole_or_absent(path, form) as file:
+        count = await _WRITERS[form](_with_bar(found), file)
     if as_json:
         print_json({"path": str(path), "rows": count})
     else:

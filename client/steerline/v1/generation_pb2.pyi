@@ -11,6 +11,7 @@ from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from steerline.v1 import experiments_pb2 as _experiments_pb2
 from steerline.v1 import methods_pb2 as _methods_pb2
 import builtins as _builtins
 import sys
@@ -85,6 +86,8 @@ class GenerateRequest(_message.Message):
     SEED_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
     VARIANT_FIELD_NUMBER: _builtins.int
+    EXPERIMENT_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name from ListModels. Unset, the first of them."""
     prompt: _builtins.str
@@ -100,6 +103,9 @@ class GenerateRequest(_message.Message):
     priority: Global___Priority.ValueType
     variant: _builtins.str
     """A stored variant, in place of `model`, `methods`, `max_tokens` and `min_tokens`."""
+    experiment: _builtins.str
+    """In place of `variant`, an experiment whose arm for `user_id` picks it. No impression is counted."""
+    user_id: _builtins.str
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatMessage]:
         """A conversation, for a model with a chat template."""
@@ -121,10 +127,12 @@ class GenerateRequest(_message.Message):
         seed: _builtins.int | None = ...,
         priority: Global___Priority.ValueType | None = ...,
         variant: _builtins.str | None = ...,
+        experiment: _builtins.str | None = ...,
+        user_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -165,6 +173,7 @@ class GenerateResponse(_message.Message):
     COMPUTE_TIME_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VARIANT_FIELD_NUMBER: _builtins.int
+    ASSIGNMENT_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     seed: _builtins.int
     prompt_tokens: _builtins.int
@@ -173,7 +182,7 @@ class GenerateResponse(_message.Message):
     """The sum of the outputs' token counts."""
     request_id: _builtins.str
     variant: _builtins.str
-    """The variant that the request named, if it named one."""
+    """The variant that the request named, or that its experiment picked."""
     @_builtins.property
     def outputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Output]:
         """Samples in the order of their index; beams with the best first."""
@@ -185,6 +194,10 @@ class GenerateResponse(_message.Message):
     @_builtins.property
     def compute_time(self) -> _duration_pb2.Duration:
         """From being admitted to finishing."""
+
+    @_builtins.property
+    def assignment(self) -> _experiments_pb2.ArmAssignment:
+        """Set if the request named an experiment."""
 
     def __init__(
         self,
@@ -198,10 +211,11 @@ class GenerateResponse(_message.Message):
         compute_time: _duration_pb2.Duration | None = ...,
         request_id: _builtins.str | None = ...,
         variant: _builtins.str | None = ...,
+        assignment: _experiments_pb2.ArmAssignment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -9,7 +9,6 @@ from google.protobuf.message import Message
 from grpc import StatusCode
 
 from steerline.errors import SteerlineError, invalid, prefixed
-from steerline.v1.prompts_pb2 import Example, Prompt
 from steerline.wording import shown
 from steerline_server.gateway.validation import check_message
 from steerline_server.store.lookup import Page
@@ -20,7 +19,7 @@ MAX_STORED_BYTES = 512 << 20
 _DEFAULT_PAGE, _LARGEST_PAGE = 100, 1000
 _NAME = re.compile(r"[^\W_][\w.-]*")
 
-Row = TypeVar("Row", Prompt, Example)
+Row = TypeVar("Row", bound=Message)
 
 
 class _Paged(Protocol):
@@ -57,9 +56,10 @@ def digest_of(label: str, messages: Iterable[Message]) -> bytes:
 class Upload(Generic[Row]):
     """A table that arrives in several messages, whose rows are in the field `field`."""
 
-    def __init__(self, requests: AsyncIterator[Any], field: str) -> None:
+    def __init__(self, requests: AsyncIterator[Any], field: str, max_rows: int = MAX_ROWS) -> None:
         self._requests = requests
         self._field = field
+        self._max_rows = max_rows
         self._first: Any = None
         self._count = 0
 
@@ -98,8 +98,8 @@ class Upload(Generic[Row]):
         for number, row in enumerate(rows, self._count + 1):
             row.line = row.line or number
         self._count += len(rows)
-        if self._count > MAX_ROWS:
-            raise invalid(f"{self._field}: a table may have {MAX_ROWS} rows")
+        if self._count > self._max_rows:
+            raise invalid(f"{self._field}: a table may have {self._max_rows} rows")
         try:
             check_message(request)
         except SteerlineError:

@@ -5,11 +5,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from steerline.v1 import evaluator_pb2, jobs_pb2
+from steerline.v1 import evaluator_pb2, experiment_service_pb2, jobs_pb2
 from steerline_server.generators import Generator
 from steerline_server.jobs.runner import Runner
 from steerline_server.jobs.runs import RunJobs
 from steerline_server.scoring.scoring import Scoring
+from steerline_server.services.events import EventCalls
+from steerline_server.services.experiment_analysis import AnalysisCalls
+from steerline_server.services.experiments import ExperimentCalls
 from steerline_server.services.jobs import JobService
 from steerline_server.services.metrics import MetricCalls
 from steerline_server.services.prompts import PromptCalls
@@ -20,6 +23,7 @@ from steerline_server.store import runs
 from steerline_server.store.database import Store
 
 EVALUATOR = evaluator_pb2.DESCRIPTOR.services_by_name["EvaluatorService"]
+EXPERIMENTS = experiment_service_pb2.DESCRIPTOR.services_by_name["ExperimentService"]
 JOBS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"]
 
 
@@ -45,5 +49,6 @@ async def open_evaluator(
                 RunCalls(store, generator, scoring, runner),
                 MetricCalls(scoring, settings.models[0]),
             ],
+            EXPERIMENTS: [ExperimentCalls(store), EventCalls(store), AnalysisCalls(store)],
             JOBS: [JobService(store, runner)],
         }

@@ -1,1 +1,4 @@
 """All SQL. Each module is plain functions of a connection; `Store` runs them in transactions."""
+
+# Each adds its tables to `schema.metadata`.
+from steerline_server.store import experiment_schema as experiment_schema

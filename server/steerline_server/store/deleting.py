@@ -4,6 +4,7 @@ from sqlalchemy import Connection, Table, delete, exists, select
 
 from steerline.errors import SteerlineError, unable
 from steerline_server.store import lookup
+from steerline_server.store.experiment_schema import experiment_arms, experiments, phases
 from steerline_server.store.schema import jobs, output_sets, run_variants, runs, variants
 
 
@@ -26,6 +27,12 @@ def delete_unused(db: Connection, table: Table, name: str, force: bool) -> None:
     users = select(runs.c.name).select_from(runs.join(run_variants).join(output_sets)).where(ours)
     if user := db.scalar(users.limit(1)):
         raise _in_use(table, name, f"is used by the run {user}; delete that first")
+    arms = experiments.join(phases).join(experiment_arms)
+    tests = (
+        select(experiments.c.name).select_from(arms).where(experiment_arms.c.variant_id == row.id)
+    )
+    if table is variants and (user := db.scalar(tests.limit(1))):
+        raise _in_use(table, name, f"is used by the experiment {user}; delete that first")
     if not force and db.scalar(select(exists().where(ours))):
         raise _in_use(table, name, "has imported outputs; --force deletes them too")
     db.execute(delete(table).where(table.c.id == row.id))

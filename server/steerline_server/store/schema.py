@@ -1,4 +1,4 @@
-"""The tables as they are today. Any change here needs a migration, and a new `REVISION`.
+"""The core tables. A change to any table needs a migration, and a new `REVISION`.
 
 Times are UTC. A column that holds a protobuf message uses its wire format, which stays readable
 as the message grows.
@@ -26,7 +26,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 _ESCAPED = re.compile("\uffff(.)")
 
@@ -58,113 +58,113 @@ metadata = MetaData(
     }
 )
 # SQLite numbers only an INTEGER key by itself, and its INTEGER has 64 bits.
-_ID = BigInteger().with_variant(Integer, "sqlite")
+ID = BigInteger().with_variant(Integer, "sqlite")
 
 
-def _entity(name: str, *columns: Any) -> Table:
+def entity(name: str, *columns: Any) -> Table:
     """A table whose ids are never used again, even after a delete."""
-    key = Column("id", _ID, primary_key=True)
-    created = _required("create_time", DateTime, default=now)
+    key = Column("id", ID, primary_key=True)
+    created = required("create_time", DateTime, default=now)
     return Table(name, metadata, key, *columns, created, sqlite_autoincrement=True)
 
 
-def _required(name: str, kind: Any, **options: Any) -> Column[Any]:
+def required(name: str, kind: Any, **options: Any) -> Column[Any]:
     return Column(name, kind, nullable=False, **options)
 
 
-def _link(name: str, table: Table, *, owned: bool = False, **options: Any) -> Column[Any]:
+def link(name: str, table: Table, *, owned: bool = False, **options: Any) -> Column[Any]:
     """An owned row is deleted with the row that it points to; any other keeps that row alive."""
     target = ForeignKey(table.c.id, ondelete="CASCADE" if owned else None)
-    return Column(name, _ID, target, nullable=False, **options)
+    return Column(name, ID, target, nullable=False, **options)
 
 
 requests = Table(
     "requests",
     metadata,
     Column("request_id", AnyText, primary_key=True),
-    _required("digest", LargeBinary),
-    _required("reply", LargeBinary),
-    _required("create_time", DateTime, default=now),
+    required("digest", LargeBinary),
+    required("reply", LargeBinary),
+    required("create_time", DateTime, default=now),
 )
 
-jobs = _entity(
+jobs = entity(
     "jobs",
-    _required("kind", Text),
-    _required("subject", Text),
+    required("kind", Text),
+    required("subject", Text),
     # "active", "succeeded", "failed" or "cancelled".
-    _required("state", Text, index=True),
+    required("state", Text, index=True),
     Column("error", AnyText),
     # Only the holder of the lease may save results. Once it expires, any process may take it.
     Column("lease", Text),
     Column("lease_end_time", DateTime),
-    _required("update_time", DateTime, default=now),
+    required("update_time", DateTime, default=now),
 )
 
 job_steps = Table(
     "job_steps",
     metadata,
-    _link("job_id", jobs, owned=True, primary_key=True),
+    link("job_id", jobs, owned=True, primary_key=True),
     Column("position", Integer, primary_key=True),
-    _required("name", Text),
-    _required("total_count", BigInteger),
-    _required("done_count", BigInteger, default=0),
-    _required("failed_count", BigInteger, default=0),
+    required("name", Text),
+    required("total_count", BigInteger),
+    required("done_count", BigInteger, default=0),
+    required("failed_count", BigInteger, default=0),
 )
 
-variants = _entity(
+variants = entity(
     "variants",
-    _required("name", Text, unique=True),
+    required("name", Text, unique=True),
     # The case of Variant.kind.
-    _required("kind", Text),
+    required("kind", Text),
     # A Variant message.
-    _required("definition", LargeBinary),
+    required("definition", LargeBinary),
 )
 
-prompt_sets = _entity(
+prompt_sets = entity(
     "prompt_sets",
-    _required("name", Text, unique=True),
-    _required("digest", LargeBinary),
-    _required("prompt_count", Integer),
-    _required("fields", JSON),
+    required("name", Text, unique=True),
+    required("digest", LargeBinary),
+    required("prompt_count", Integer),
+    required("fields", JSON),
 )
 
 prompts = Table(
     "prompts",
     metadata,
-    _link("prompt_set_id", prompt_sets, owned=True, primary_key=True),
+    link("prompt_set_id", prompt_sets, owned=True, primary_key=True),
     # From 0, with no gaps.
     Column("position", Integer, primary_key=True),
-    _required("key", AnyText),
-    _required("text", AnyText),
-    _required("reference_texts", JSON),
-    _required("source", AnyText),
-    _required("required_words", JSON),
-    _required("target_label", AnyText),
-    _required("attributes", JSON),
+    required("key", AnyText),
+    required("text", AnyText),
+    required("reference_texts", JSON),
+    required("source", AnyText),
+    required("required_words", JSON),
+    required("target_label", AnyText),
+    required("attributes", JSON),
     UniqueConstraint("prompt_set_id", "key"),
 )
 
 # One variant's outputs for one prompt set. Runs may share one.
-output_sets = _entity(
+output_sets = entity(
     "output_sets",
-    _link("variant_id", variants, owned=True),
-    _link("prompt_set_id", prompt_sets, owned=True, index=True),
+    link("variant_id", variants, owned=True),
+    link("prompt_set_id", prompt_sets, owned=True, index=True),
     # Of an import's content. Unset for outputs that a run made, which go with their last run.
     Column("digest", LargeBinary),
     # How many outputs it has once it is whole.
-    _required("output_count", Integer),
+    required("output_count", Integer),
     # The most that one prompt has.
-    _required("samples", Integer),
+    required("samples", Integer),
     # Set for an import, so that a variant has at most one for a prompt set.
     Column("import_number", Integer),
     UniqueConstraint("variant_id", "prompt_set_id", "import_number"),
 )
 
-outputs = _entity(
+outputs = entity(
     "outputs",
-    _link("output_set_id", output_sets, owned=True),
-    _required("prompt_position", Integer),
-    _required("sample", Integer),
+    link("output_set_id", output_sets, owned=True),
+    required("prompt_position", Integer),
+    required("sample", Integer),
     # Exactly one of these two is set.
     Column("text", AnyText),
     Column("error", AnyText),
@@ -177,43 +177,43 @@ outputs = _entity(
     UniqueConstraint("output_set_id", "prompt_position", "sample"),
 )
 
-runs = _entity(
+runs = entity(
     "runs",
-    _required("name", Text, unique=True),
-    _link("prompt_set_id", prompt_sets, index=True),
-    _link("job_id", jobs, unique=True),
-    _required("samples", Integer),
-    _required("seed", BigInteger),
-    _required("baseline_position", Integer),
+    required("name", Text, unique=True),
+    link("prompt_set_id", prompt_sets, index=True),
+    link("job_id", jobs, unique=True),
+    required("samples", Integer),
+    required("seed", BigInteger),
+    required("baseline_position", Integer),
 )
 
 run_variants = Table(
     "run_variants",
     metadata,
-    _link("run_id", runs, owned=True, primary_key=True),
+    link("run_id", runs, owned=True, primary_key=True),
     Column("position", Integer, primary_key=True),
-    _link("output_set_id", output_sets, index=True),
+    link("output_set_id", output_sets, index=True),
 )
 
 run_metrics = Table(
     "run_metrics",
     metadata,
-    _link("run_id", runs, owned=True, primary_key=True),
+    link("run_id", runs, owned=True, primary_key=True),
     Column("position", Integer, primary_key=True),
     # As it was typed.
-    _required("spec", AnyText),
-    _required("name", Text),
+    required("spec", AnyText),
+    required("name", Text),
     # With the defaults of the day filled in.
-    _required("params", JSON),
-    _required("signature", AnyText),
+    required("params", JSON),
+    required("signature", AnyText),
     # What follows its scores' names.
-    _required("suffix", AnyText),
+    required("suffix", AnyText),
 )
 
 
 def _of_run_metric() -> tuple[Any, ...]:
     return (
-        Column("run_id", _ID, primary_key=True),
+        Column("run_id", ID, primary_key=True),
         Column("metric_position", Integer, primary_key=True),
         ForeignKeyConstraint(
             ["run_id", "metric_position"],
@@ -229,13 +229,13 @@ scores = Table(
     metadata,
     *_of_run_metric(),
     # Not a foreign key, whose index would double the cost of a write: run_variants keeps it alive.
-    Column("output_id", _ID, primary_key=True),
+    Column("output_id", ID, primary_key=True),
     # The metric's own statistics, in the form that its signature names.
-    _required("data", LargeBinary),
+    required("data", LargeBinary),
     # Why the metric could not measure the output; empty if it could.
-    _required("reason", AnyText),
+    required("reason", AnyText),
     # The output's own scores, by name.
-    _required("item_values", JSON),
+    required("item_values", JSON),
 )
 
 results = Table(
@@ -245,7 +245,7 @@ results = Table(
     Column("score_position", Integer, primary_key=True),
     Column("variant_position", Integer, primary_key=True),
     # A Result message.
-    _required("result", LargeBinary),
+    required("result", LargeBinary),
 )
 
 # Statistics that took a model to make, by a digest of the metric and the texts. Safe to empty.
@@ -253,6 +253,6 @@ score_cache = Table(
     "score_cache",
     metadata,
     Column("key", LargeBinary, primary_key=True),
-    _required("data", LargeBinary),
-    _required("create_time", DateTime, default=now),
+    required("data", LargeBinary),
+    required("create_time", DateTime, default=now),
 )

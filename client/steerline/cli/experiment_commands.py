@@ -1,0 +1,5 @@
+"""The arguments of `steerline experiments`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,8 @@
+"""ExperimentService."""
+
+from steerline_server.store.database import Store
+
+
+class AnalysisCalls:
+    def __init__(self, store: Store) -> None:
+        self._store = store
