@@ -54,7 +54,7 @@ def output_records(run: Run, row: RunRow) -> Iterator[Record]:
             "prompt": prompt.text,
             "variant": output.variant,
             "sample": output.sample,
-            **_optional(output, "text", "error", "latency", "generated_tokens", "seed"),
+            **optional(output, "text", "error", "latency", "generated_tokens", "seed"),
             "finish_reason": ended if output.finish_reason else None,
             **recipes[output.variant],
             "origin": dict(sorted(output.origin.items())) or None,
@@ -67,7 +67,7 @@ def output_records(run: Run, row: RunRow) -> Iterator[Record]:
 
 def result_record(result: Result) -> Record:
     return {
-        **_optional(result, "value", "low", "high"),
+        **optional(result, "value", "low", "high"),
         "n": result.output_count,
         "prompts": result.prompt_count,
         "failed": result.failed_count,
@@ -81,7 +81,7 @@ def result_record(result: Result) -> Record:
 def comparison_records(run: Run) -> Iterator[Record]:
     for result in run.results:
         difference = result.difference
-        numbers = _optional(difference, "value", "low", "high")
+        numbers = optional(difference, "value", "low", "high")
         yield {
             "metric": result.name,
             "variant": result.variant,
@@ -90,8 +90,8 @@ def comparison_records(run: Run) -> Iterator[Record]:
             "difference": numbers["value"],
             "difference_low": numbers["low"],
             "difference_high": numbers["high"],
-            "p_value": _optional(difference, "p_value")["p_value"],
-            "pairs": _optional(difference, "prompt_count")["prompt_count"],
+            "p_value": optional(difference, "p_value")["p_value"],
+            "pairs": optional(difference, "prompt_count")["prompt_count"],
             "verdict": verdict(result),
             "difference_reason": difference.reason or None,
         }
@@ -147,9 +147,9 @@ def direction_in_words(direction: Direction.ValueType) -> str:
 def _recipe(variant: Variant) -> Record:
     recipe = variant.generation
     return {
-        **_optional(recipe, "model"),
+        **optional(recipe, "model"),
         "methods": list(variant.method_specs) if variant.HasField("generation") else None,
-        **_optional(recipe, "max_tokens", "min_tokens", "chat", "system"),
+        **optional(recipe, "max_tokens", "min_tokens", "chat", "system"),
     }
 
 
@@ -163,5 +163,6 @@ def _judged_against(prompt: Prompt) -> Record:
     return {name: value for name, value in fields.items() if value}
 
 
-def _optional(message: Message, *names: str) -> Record:
+def optional(message: Message, *names: str) -> Record:
+    """These fields, with None for one that is unset."""
     return {name: getattr(message, name) if message.HasField(name) else None for name in names}

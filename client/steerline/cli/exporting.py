@@ -45,6 +45,8 @@ async def write_records(target: Target, found: AsyncIterator[Record], as_json: b
     if form not in _WRITERS:
         raise invalid(f"{path}: the name must end in .csv or .jsonl, or else give --format")
     if not path:
+        if as_json and form == "csv":
+            raise invalid("--json and --format csv cannot share standard output")
         await _WRITERS[form](found, _Screen() if sys.stdout.isatty() else sys.stdout)
         return
     if path.exists() and not (target.replace and path.is_file()):

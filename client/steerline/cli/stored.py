@@ -95,6 +95,10 @@ async def delete(
 ) -> None:
     async with gateway.evaluator() as evaluator:
         await getattr(evaluator, f"delete_{what.replace(' ', '_')}")(name, **options)
+    print_deleted(what, name, as_json)
+
+
+def print_deleted(what: str, name: str, as_json: bool) -> None:
     if as_json:
         print_json({"deleted": name})
     else:

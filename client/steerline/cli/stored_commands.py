@@ -51,6 +51,15 @@ class Format(StrEnum):
     JSONL = "jsonl"
 
 
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="A .csv or .jsonl file, gzipped if .gz follows.")
+]
+Form = Annotated[
+    Format | None, Option("--format", help="By default, as the file's name says, or jsonl.")
+]
+Replace = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
+
+
 @variants.command("create")
 def create_variant(
     name: Name,
@@ -156,13 +165,9 @@ def export(
     name: Annotated[
         str | None, Argument(help="A run, for outputs and results; a prompt set, for prompts.")
     ] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="A .csv or .jsonl file, gzipped if .gz follows.")
-    ] = None,
-    form: Annotated[
-        Format | None, Option("--format", help="By default, as the file's name says, or jsonl.")
-    ] = None,
-    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    output: Output = None,
+    form: Form = None,
+    force: Replace = False,
     as_json: Json = False,
     address: Address = None,
 ) -> None:
@@ -171,8 +176,6 @@ def export(
 
     if (name is None) == (what in (Exported.OUTPUTS, Exported.RESULTS, Exported.PROMPTS)):
         raise typer.BadParameter(f"export {what} {'takes no' if name else 'needs a'} name")
-    if as_json and not output and form == Format.CSV:
-        raise typer.BadParameter("--json and --format csv cannot share standard output")
     target = exporting.Target(output, form, force)
     run(exporting.export(find_gateway(address), what, name or "", target, as_json))
 

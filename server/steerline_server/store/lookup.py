@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from grpc import StatusCode
@@ -52,6 +53,11 @@ def insert_all(db: Connection, table: Table, rows: Iterable[Mapping[str, Any]]) 
     waiting = iter(rows)
     while batch := list(itertools.islice(waiting, _ROWS_IN_A_STATEMENT)):
         db.execute(insert(table).inline(), batch)
+
+
+def insert_or(db: Connection, table: Table) -> Any:
+    """An insert that has the methods `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert(table)
 
 
 def taken(table: Table, name: str) -> SteerlineError:

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from importlib import import_module
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
 from steerline.v1.metrics_pb2 import Result
 from steerline.v1.scorer_pb2 import Measurements
-from steerline_server.store.lookup import insert_all
+from steerline_server.store.lookup import insert_all, insert_or
 from steerline_server.store.runs import Plan
 from steerline_server.store.schema import outputs, results, score_cache, scores
 
@@ -79,7 +78,6 @@ def cached(db: Connection, keys: Collection[bytes]) -> dict[bytes, bytes]:
 
 
 def cache(db: Connection, entries: Mapping[bytes, bytes]) -> None:
-    dialect = import_module(f"sqlalchemy.dialects.{db.dialect.name}")
     # In order, so that two writers of the same keys cannot each wait for the other.
     rows = [{"key": key, "data": data} for key, data in sorted(entries.items())]
-    db.execute(dialect.insert(score_cache).on_conflict_do_nothing(), rows)
+    db.execute(insert_or(db, score_cache).on_conflict_do_nothing(), rows)
