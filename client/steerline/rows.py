@@ -1,4 +1,4 @@
-"""One row of a user's table, whose cells are read as text, lists or numbers only when asked."""
+"""One row of a table, whose cells are read as text, lists, numbers or times only when asked."""
 
 import ast
 import json
@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from steerline.errors import invalid
 from steerline.wording import shown
@@ -15,6 +16,10 @@ REPEATED = object()
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_YEAR_FIRST = re.compile(r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?=$|[ T])", re.ASCII)
+# Seconds or milliseconds since 1970. From 2001 to 2286, their numbers of digits tell them apart.
+_UNIX_TIME = re.compile(r"(\d{10})(\d{3})?(\.\d+)?", re.ASCII)
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
 _LIST = re.compile(r"""\s*\[\s*(["'].*)?\]\s*""", re.DOTALL)
 
 
@@ -76,6 +81,28 @@ class Row:
             raise invalid(f"{column} must be a {kind} number below 2⁵³; got {shown(value)}")
         return number
 
+    def flag(self, column: str) -> bool:
+        """An empty cell is false."""
+        value = self._cell(column)
+        spelled = "" if value is None else str(value).strip().lower().removesuffix(".0")
+        if spelled not in _FLAGS:
+            raise invalid(f"{column} must be true or false, or 1 or 0; got {shown(value)}")
+        return _FLAGS[spelled]
+
+    def time(self, column: str) -> datetime | None:
+        """A date or a time, in UTC, which is assumed if it names no zone."""
+        value = self._cell(column)
+        if value is None or not (spelled := str(value).strip()):
+            return None
+        try:
+            time = _parse_time(spelled)
+            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        except (ValueError, OverflowError):
+            raise invalid(
+                f"{column} must have the year first, as 2025-01-31 or 2025-01-31T09:30:00Z, or be "
+                f"seconds or milliseconds since 1970; got {shown(value)}"
+            ) from None
+
     def _cell(self, column: str) -> object:
         if self.fault:
             raise invalid(self.fault)
@@ -92,6 +119,13 @@ def _text(column: str, value: object) -> str:
             f"got {shown(value)}"
         )
     return value
+
+
+def _parse_time(text: str) -> datetime:
+    if unix := _UNIX_TIME.fullmatch(text):
+        return datetime.fromtimestamp(float(text) / (1000 if unix[2] else 1), UTC)
+    text = _YEAR_FIRST.sub(lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text)
+    return datetime.fromisoformat(text.removesuffix(" UTC"))
 
 
 def _parse_list(column: str, cell: str) -> object:

@@ -12,6 +12,8 @@ from steerline.cli.progress import progress_bar
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.client import AsyncClient
 from steerline.errors import SteerlineError, invalid
+from steerline.experiment_records import assignment_record
+from steerline.experiments import require_variant
 from steerline.records import Record
 from steerline.requests import Options
 from steerline.rows import Row
@@ -40,15 +42,23 @@ class Job:
 
     async def with_variant_model(self) -> "Job":
         """Finds a variant before any text is asked for, so that a private gateway has its model."""
-        if not (name := self.options.get("variant")):
+        name, experiment = self.options.get("variant"), self.options.get("experiment")
+        if bool(experiment) != bool(user_id := self.options.get("user_id")):
+            raise invalid("--experiment and --user: must be given together")
+        if not (name or experiment):
             return self
         for option in ("methods", "model", "max_tokens", "min_tokens"):
             if self.options.get(option) not in (None, []):
-                raise invalid(f"{option}: must be unset, because the variant fixes it")
+                raise invalid(
+                    f"{option}: must be unset, because the {'variant' if name else 'arm'} fixes it"
+                )
         if self.gateway.address:
             return self
-        async with self.gateway.evaluator() as evaluator:
-            model = (await evaluator.get_variant(name)).generation.model
+        async with self.gateway.connect("evaluator") as client:
+            if experiment and user_id:
+                assignment = await client.experiments.assign(experiment, user_id)
+                name = require_variant(experiment, assignment)
+            model = (await client.evaluator.get_variant(str(name))).generation.model
         if not model:
             raise invalid(f"variant: the outputs of {name} are not generated here")
         return replace(self, gateway=self.gateway.serving([model]))
@@ -105,14 +115,14 @@ async def generate_table(job: Job, table: Table, concurrency: int) -> None:
         await client.list_models(timeout=job.timeout)
         await client.build_request(*sample)
         if variant := job.options.get("variant"):
-            await _require_variant(client, variant)
+            await _look_up_variant(client, variant)
         failures = await _print_rows(job, client, rows, concurrency)
     if failures:
         first = f"line {failures[0]['line']}: {failures[0]['error']['message']}"
         raise invalid(f"{table.path}: {len(failures)} of {len(rows)} rows failed; {first}")
 
 
-async def _require_variant(client: AsyncClient, name: str) -> None:
+async def _look_up_variant(client: AsyncClient, name: str) -> None:
     try:
         await client.evaluator.get_variant(name)
     except SteerlineError as error:
@@ -170,6 +180,7 @@ def _record(prompt: str, result: GenerateResponse) -> Record:
         "outputs": outputs,
         "model": result.model,
         **({"variant": result.variant} if result.variant else {}),
+        **({"assignment": assignment_record(arm)} if (arm := result.assignment).arm else {}),
         "seed": result.seed,
         "prompt_tokens": result.prompt_tokens,
         "generated_tokens": result.generated_tokens,

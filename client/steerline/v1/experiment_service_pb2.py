@@ -26,9 +26,10 @@ from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from steerline.v1 import events_pb2 as steerline_dot_v1_dot_events__pb2
 from steerline.v1 import experiment_analysis_pb2 as steerline_dot_v1_dot_experiment__analysis__pb2
 from steerline.v1 import experiments_pb2 as steerline_dot_v1_dot_experiments__pb2
+from steerline.v1 import roles_pb2 as steerline_dot_v1_dot_roles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%steerline/v1/experiment_service.proto\x12\x0csteerline.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19steerline/v1/events.proto\x1a&steerline/v1/experiment_analysis.proto\x1a\x1esteerline/v1/experiments.proto2\x85\t\n\x11\x45xperimentService\x12`\n\x0ePlanExperiment\x12#.steerline.v1.PlanExperimentRequest\x1a$.steerline.v1.PlanExperimentResponse\"\x03\x90\x02\x01\x12S\n\x10\x43reateExperiment\x12%.steerline.v1.CreateExperimentRequest\x1a\x18.steerline.v1.Experiment\x12R\n\rGetExperiment\x12\".steerline.v1.GetExperimentRequest\x1a\x18.steerline.v1.Experiment\"\x03\x90\x02\x01\x12\x63\n\x0fListExperiments\x12$.steerline.v1.ListExperimentsRequest\x1a%.steerline.v1.ListExperimentsResponse\"\x03\x90\x02\x01\x12G\n\nStartPhase\x12\x1f.steerline.v1.StartPhaseRequest\x1a\x18.steerline.v1.Experiment\x12J\n\tSwitchArm\x12\x1e.steerline.v1.SwitchArmRequest\x1a\x18.steerline.v1.Experiment\"\x03\x90\x02\x02\x12R\n\rEndExperiment\x12\".steerline.v1.EndExperimentRequest\x1a\x18.steerline.v1.Experiment\"\x03\x90\x02\x02\x12Q\n\x10\x44\x65leteExperiment\x12%.steerline.v1.DeleteExperimentRequest\x1a\x16.google.protobuf.Empty\x12M\n\tAssignArm\x12\x1e.steerline.v1.AssignArmRequest\x1a\x1b.steerline.v1.ArmAssignment\"\x03\x90\x02\x01\x12Z\n\x0cReportEvents\x12!.steerline.v1.ReportEventsRequest\x1a\".steerline.v1.ReportEventsResponse\"\x03\x90\x02\x02\x12\\\n\x0c\x45xportEvents\x12!.steerline.v1.ExportEventsRequest\x1a\".steerline.v1.ExportEventsResponse\"\x03\x90\x02\x01\x30\x01\x12\x62\n\x11\x41nalyzeExperiment\x12&.steerline.v1.AnalyzeExperimentRequest\x1a .steerline.v1.ExperimentAnalysis\"\x03\x90\x02\x01\x12W\n\rAnalyzeCounts\x12\".steerline.v1.AnalyzeCountsRequest\x1a .steerline.v1.ExperimentAnalysis(\x01\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%steerline/v1/experiment_service.proto\x12\x0csteerline.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x19steerline/v1/events.proto\x1a&steerline/v1/experiment_analysis.proto\x1a\x1esteerline/v1/experiments.proto\x1a\x18steerline/v1/roles.proto2\xc1\t\n\x11\x45xperimentService\x12\x64\n\x0ePlanExperiment\x12#.steerline.v1.PlanExperimentRequest\x1a$.steerline.v1.PlanExperimentResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12Y\n\x10\x43reateExperiment\x12%.steerline.v1.CreateExperimentRequest\x1a\x18.steerline.v1.Experiment\"\x04\xb0\xde\x19\x02\x12V\n\rGetExperiment\x12\".steerline.v1.GetExperimentRequest\x1a\x18.steerline.v1.Experiment\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12g\n\x0fListExperiments\x12$.steerline.v1.ListExperimentsRequest\x1a%.steerline.v1.ListExperimentsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12M\n\nStartPhase\x12\x1f.steerline.v1.StartPhaseRequest\x1a\x18.steerline.v1.Experiment\"\x04\xb0\xde\x19\x02\x12N\n\tSwitchArm\x12\x1e.steerline.v1.SwitchArmRequest\x1a\x18.steerline.v1.Experiment\"\x07\x90\x02\x02\xb0\xde\x19\x02\x12V\n\rEndExperiment\x12\".steerline.v1.EndExperimentRequest\x1a\x18.steerline.v1.Experiment\"\x07\x90\x02\x02\xb0\xde\x19\x02\x12W\n\x10\x44\x65leteExperiment\x12%.steerline.v1.DeleteExperimentRequest\x1a\x16.google.protobuf.Empty\"\x04\xb0\xde\x19\x02\x12Q\n\tAssignArm\x12\x1e.steerline.v1.AssignArmRequest\x1a\x1b.steerline.v1.ArmAssignment\"\x07\x90\x02\x01\xb0\xde\x19\x01\x12^\n\x0cReportEvents\x12!.steerline.v1.ReportEventsRequest\x1a\".steerline.v1.ReportEventsResponse\"\x07\x90\x02\x02\xb0\xde\x19\x01\x12`\n\x0c\x45xportEvents\x12!.steerline.v1.ExportEventsRequest\x1a\".steerline.v1.ExportEventsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x30\x01\x12\x66\n\x11\x41nalyzeExperiment\x12&.steerline.v1.AnalyzeExperimentRequest\x1a .steerline.v1.ExperimentAnalysis\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12]\n\rAnalyzeCounts\x12\".steerline.v1.AnalyzeCountsRequest\x1a .steerline.v1.ExperimentAnalysis\"\x04\xb0\xde\x19\x02(\x01\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,23 +37,31 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'steerline.v1.experiment_ser
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EXPERIMENTSERVICE'].methods_by_name['PlanExperiment']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['PlanExperiment']._serialized_options = b'\220\002\001'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['PlanExperiment']._serialized_options = b'\220\002\001\260\336\031\002'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['CreateExperiment']._loaded_options = None
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['CreateExperiment']._serialized_options = b'\260\336\031\002'
   _globals['_EXPERIMENTSERVICE'].methods_by_name['GetExperiment']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['GetExperiment']._serialized_options = b'\220\002\001'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['GetExperiment']._serialized_options = b'\220\002\001\260\336\031\002'
   _globals['_EXPERIMENTSERVICE'].methods_by_name['ListExperiments']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['ListExperiments']._serialized_options = b'\220\002\001'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['ListExperiments']._serialized_options = b'\220\002\001\260\336\031\002'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['StartPhase']._loaded_options = None
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['StartPhase']._serialized_options = b'\260\336\031\002'
   _globals['_EXPERIMENTSERVICE'].methods_by_name['SwitchArm']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['SwitchArm']._serialized_options = b'\220\002\002'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['SwitchArm']._serialized_options = b'\220\002\002\260\336\031\002'
   _globals['_EXPERIMENTSERVICE'].methods_by_name['EndExperiment']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['EndExperiment']._serialized_options = b'\220\002\002'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['EndExperiment']._serialized_options = b'\220\002\002\260\336\031\002'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['DeleteExperiment']._loaded_options = None
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['DeleteExperiment']._serialized_options = b'\260\336\031\002'
   _globals['_EXPERIMENTSERVICE'].methods_by_name['AssignArm']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['AssignArm']._serialized_options = b'\220\002\001'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['AssignArm']._serialized_options = b'\220\002\001\260\336\031\001'
   _globals['_EXPERIMENTSERVICE'].methods_by_name['ReportEvents']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['ReportEvents']._serialized_options = b'\220\002\002'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['ReportEvents']._serialized_options = b'\220\002\002\260\336\031\001'
   _globals['_EXPERIMENTSERVICE'].methods_by_name['ExportEvents']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['ExportEvents']._serialized_options = b'\220\002\001'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['ExportEvents']._serialized_options = b'\220\002\001\260\336\031\002'
   _globals['_EXPERIMENTSERVICE'].methods_by_name['AnalyzeExperiment']._loaded_options = None
-  _globals['_EXPERIMENTSERVICE'].methods_by_name['AnalyzeExperiment']._serialized_options = b'\220\002\001'
-  _globals['_EXPERIMENTSERVICE']._serialized_start=184
-  _globals['_EXPERIMENTSERVICE']._serialized_end=1341
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['AnalyzeExperiment']._serialized_options = b'\220\002\001\260\336\031\002'
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['AnalyzeCounts']._loaded_options = None
+  _globals['_EXPERIMENTSERVICE'].methods_by_name['AnalyzeCounts']._serialized_options = b'\260\336\031\002'
+  _globals['_EXPERIMENTSERVICE']._serialized_start=210
+  _globals['_EXPERIMENTSERVICE']._serialized_end=1427
 # @@protoc_insertion_point(module_scope)

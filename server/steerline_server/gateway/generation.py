@@ -9,7 +9,9 @@ from contextlib import aclosing
 
 from steerline.catalogue import Catalogue
 from steerline.errors import invalid
+from steerline.experiments import require_variant
 from steerline.parameters import describe_methods
+from steerline.v1.experiments_pb2 import ArmAssignment
 from steerline.v1.generation_pb2 import (
     PRIORITY_BATCH,
     GenerateRequest,
@@ -22,8 +24,8 @@ from steerline.v1.generation_pb2 import (
 )
 from steerline.wording import unknown
 from steerline_server.gateway.validation import check_methods
-from steerline_server.generators import Generator, follow
-from steerline_server.store import variants
+from steerline_server.generators import RECIPE_FIELDS, Generator, follow
+from steerline_server.store import experiments, variants
 from steerline_server.store.database import Store
 from steerline_workers.hosts.base import Host
 
@@ -74,6 +76,7 @@ class GenerationService:
     async def _submit(
         self, request: GenerateRequest, *, stream: bool
     ) -> AsyncGenerator[StreamGenerateResponse, None]:
+        assignment = await self._assign(request)
         if request.variant:
             variant = await self._store.read(variants.get, request.variant)
             if not variant.HasField("generation"):
@@ -93,4 +96,22 @@ class GenerationService:
             async for update in updates:
                 if request.variant and update.HasField("result"):
                     update.result.variant = request.variant
+                    if assignment:
+                        update.result.assignment.CopyFrom(assignment)
                 yield update
+
+    async def _assign(self, request: GenerateRequest) -> ArmAssignment | None:
+        """If the request names an experiment, gives it the variant of its user's arm."""
+        name, user_id = request.experiment, request.user_id
+        if bool(name) != bool(user_id):
+            raise invalid("experiment and user_id: must be given together")
+        if not name:
+            return None
+        for field, _ in request.ListFields():
+            if field.name in ("variant", *RECIPE_FIELDS):
+                raise invalid(f"{field.name}: must be unset, because the experiment fixes it")
+        assignment = await self._store.read(experiments.assign, name, user_id)
+        request.variant = require_variant(name, assignment)
+        # The engine has no use for it.
+        request.ClearField("user_id")
+        return assignment

@@ -1,0 +1,1 @@
+"""How often experiments reach the right verdict, and how fast."""

@@ -1,0 +1,113 @@
+"""Which columns make an event or a user's counts, in a user's table or in plain dictionaries."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from google.protobuf.message import Message
+
+from steerline.columns import read_rows
+from steerline.errors import invalid
+from steerline.requests import build
+from steerline.rows import Row
+from steerline.tables import Table
+from steerline.v1.events_pb2 import Click, Impression, ReportEventsRequest
+from steerline.v1.experiment_analysis_pb2 import UserCounts
+from steerline.wording import shown
+
+Events = Table | Iterable[Impression | Click | Mapping[str, object]]
+Counts = Table | Iterable[UserCounts | Mapping[str, object]]
+
+COUNT_COLUMNS = ("user", "arm", "impressions", "clicks", "date", "segment", "fallbacks", "empties")
+EVENT_COLUMNS = (
+    *("event_id", "time", "type", "user", "arm", "impression_id"),
+    *("clicked", "phase", "segment", "fallback", "empty"),
+)
+
+
+def read_counts(given: Counts) -> Iterator[UserCounts]:
+    return read_rows(given, UserCounts, COUNT_COLUMNS, _counts, needed=4)
+
+
+def read_events(given: Events) -> Iterator[Impression | Click]:
+    for found in read_rows(given, Message, EVENT_COLUMNS, _events, needed=2):
+        if isinstance(found, ReportEventsRequest):
+            yield from found.impressions
+            yield from found.clicks
+        elif isinstance(found, Impression | Click):
+            yield found
+        else:
+            raise invalid(f"an event must be an Impression or a Click; got {type(found).__name__}")
+
+
+def _counts(row: Row) -> UserCounts:
+    time = row.time("date")
+    return build(
+        UserCounts,
+        user_id=_name(row, "user"),
+        arm=_name(row, "arm"),
+        impressions=_count(row, "impressions"),
+        clicks=_count(row, "clicks"),
+        fallbacks=_optional_count(row, "fallbacks"),
+        empties=_optional_count(row, "empties"),
+        segment=_optional_name(row, "segment"),
+        date=time and time.date().isoformat(),
+        line=row.line,
+    )
+
+
+def _events(row: Row) -> ReportEventsRequest:
+    """A row is one event, or an impression that says whether it was clicked."""
+    key, time, events = _name(row, "event_id"), row.time("time"), ReportEventsRequest()
+    if time is None:
+        raise _absent(row, "time")
+    if "type" not in row.cells and "clicked" not in row.cells:
+        raise invalid("needs a column named type (impression or click) or clicked (1 or 0)")
+    kind = _name(row, "type").lower() if "type" in row.cells else "impression"
+    if kind == "click":
+        target = _name(row, "impression_id")
+    elif kind == "impression":
+        # Where a log gives impressions an id beside the event's, that is the one that clicks name.
+        target = _optional_name(row, "impression_id") or key
+        impression = build(
+            Impression,
+            id=target,
+            user_id=_name(row, "user"),
+            arm=_name(row, "arm"),
+            phase=_optional_count(row, "phase"),
+            time=time,
+            segment=_optional_name(row, "segment"),
+            fallback=row.flag("fallback"),
+            empty=row.flag("empty"),
+            line=row.line,
+        )
+        events.impressions.append(impression)
+    else:
+        raise invalid(f"type must be impression or click; got {shown(kind)}")
+    if kind == "click" or row.flag("clicked"):
+        events.clicks.append(build(Click, id=key, impression_id=target, time=time, line=row.line))
+    return events
+
+
+def _name(row: Row, column: str) -> str:
+    if not (name := _optional_name(row, column)):
+        raise _absent(row, column)
+    return name
+
+
+def _optional_name(row: Row, column: str) -> str | None:
+    # A stray space would make another user or arm of it.
+    return (row.key(column) or "").strip() or None
+
+
+def _count(row: Row, column: str) -> int:
+    if (count := _optional_count(row, column)) is None:
+        raise _absent(row, column)
+    return count
+
+
+def _optional_count(row: Row, column: str) -> int | None:
+    number = row.number(column, whole=True)
+    return None if number is None else int(number)
+
+
+def _absent(row: Row, column: str) -> Exception:
+    return invalid(f"{column} is {'empty' if column in row.cells else 'missing'}")
