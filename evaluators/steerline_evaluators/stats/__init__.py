@@ -1,1 +1,1 @@
-"""Intervals and paired differences, from leaving out one prompt at a time."""
+"""Pure statistics: intervals, paired differences, raters' agreement and A/B tests."""
