@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from steerline.client import AsyncClient, Client
+    from steerline.credentials import Credentials
     from steerline.errors import SteerlineError
     from steerline.tables import Table
 
-__all__ = ["AsyncClient", "Client", "SteerlineError", "Table"]
+__all__ = ["AsyncClient", "Client", "Credentials", "SteerlineError", "Table"]
 
 
 def __getattr__(name: str) -> object:

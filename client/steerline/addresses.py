@@ -1,6 +1,8 @@
-"""Gateway addresses: `HOST:PORT` or `unix:PATH`."""
+"""Gateway addresses: `HOST:PORT`, `grpcs://HOST:PORT` for TLS, or `unix:PATH`."""
 
 import ipaddress
+
+TLS_SCHEME = "grpcs://"
 
 
 def socket_path(address: str) -> str | None:
@@ -10,7 +12,7 @@ def socket_path(address: str) -> str | None:
 
 
 def host_and_port(address: str) -> tuple[str, str]:
-    host, _, port = address.rpartition(":")
+    host, _, port = address.removeprefix(TLS_SCHEME).rpartition(":")
     return "127.0.0.1" if host == "localhost" else host.strip("[]"), port
 
 

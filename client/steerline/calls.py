@@ -8,13 +8,30 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from steerline.v1 import evaluator_pb2, experiment_service_pb2, generation_pb2, jobs_pb2
+from steerline.v1 import (
+    access_pb2,
+    evaluator_pb2,
+    experiment_service_pb2,
+    generation_pb2,
+    jobs_pb2,
+    rating_pb2,
+    studies_pb2,
+)
 
 Sent = Message | Iterator[Message]
 
+_MODULES = (
+    access_pb2,
+    evaluator_pb2,
+    experiment_service_pb2,
+    generation_pb2,
+    jobs_pb2,
+    rating_pb2,
+    studies_pb2,
+)
 _RPCS = {
     rpc.name: rpc
-    for module in (generation_pb2, evaluator_pb2, experiment_service_pb2, jobs_pb2)
+    for module in _MODULES
     for service in module.DESCRIPTOR.services_by_name.values()
     for rpc in service.methods
 }

@@ -1,21 +1,27 @@
 """The sync and async clients. Every failed call raises a `SteerlineError`."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import aclosing, contextmanager
 from functools import cached_property
-from typing import Self, Unpack, cast
+from types import ModuleType
+from typing import Any, Self, Unpack, cast
 
 import grpc
 from google.protobuf.message import Message
 
-from steerline.addresses import is_local
+from steerline.access import Access, AsyncAccess
+from steerline.addresses import TLS_SCHEME, is_local
 from steerline.calls import Sent, open_call
 from steerline.catalogue import Catalogue
+from steerline.credentials import Credentials
 from steerline.errors import SteerlineError, invalid
 from steerline.evaluator import AsyncEvaluator, Evaluator
 from steerline.experiments import AsyncExperiments, Experiments
+from steerline.rating import AsyncRating, Rating
 from steerline.requests import M, Options, build_request, knows_methods
+from steerline.studies import AsyncStudies, Studies
 from steerline.v1.generation_pb2 import (
     GenerateRequest,
     GenerateResponse,
@@ -33,10 +39,13 @@ from steerline.wording import shown
 class _BaseClient:
     """All that does not depend on how a call is waited for."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, credentials: Credentials) -> None:
         if not address or address.startswith(("http://", "https://")):
-            raise invalid(f"address: must be HOST:PORT or unix:PATH; got {shown(address)}")
+            forms = f"HOST:PORT, {TLS_SCHEME}HOST:PORT or unix:PATH"
+            raise invalid(f"address: must be {forms}; got {shown(address)}")
         self.address = address
+        self._metadata = credentials.metadata(address)
+        self._tls = credentials.tls(address)
         self._catalogue = Catalogue()
         self._channel_options = [
             # The gateway bounds a reply through its request; 64 long texts can pass gRPC's 4 MiB.
@@ -47,9 +56,30 @@ class _BaseClient:
             ("grpc.use_local_subchannel_pool", 1),
         ]
 
+    def _open(self, api: ModuleType) -> Any:
+        """A channel of `grpc` or of `grpc.aio`."""
+        target = self.address.removeprefix(TLS_SCHEME)
+        if self._tls:
+            return api.secure_channel(target, self._tls, self._channel_options)
+        return api.insecure_channel(target, self._channel_options)
+
+    def _with(self, timeout: float | None) -> dict[str, object]:
+        return {"timeout": timeout, "metadata": self._metadata}
+
     def _learn(self, listing: ListMethodsResponse) -> list[MethodInfo]:
         self._catalogue = Catalogue(listing.plugin_files)
         return list(listing.methods)
+
+    def _unreachable(self, details: str) -> str:
+        reason = details.rpartition(": ")[2]
+        if self._tls and re.search("handshake|ssl|verif", details, re.IGNORECASE):
+            return (
+                f"cannot trust the gateway at {self.address} ({reason}); it must serve TLS with a "
+                "certificate for that name, and STEERLINE_CA_FILE names a private authority"
+            )
+        if not self._tls and re.search("closed|reset|end of", reason, re.IGNORECASE):
+            reason += f"; if it serves TLS, put {TLS_SCHEME} before the address"
+        return f"no gateway answers at {self.address}: {reason}"
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
@@ -62,16 +92,16 @@ class _BaseClient:
             elif error.code() == grpc.StatusCode.UNIMPLEMENTED:
                 message = f"the gateway at {self.address} does not run this service (see --only)"
             elif message.startswith("failed to connect"):
-                message = f"no gateway answers at {self.address}: {message.rpartition(': ')[2]}"
+                message = self._unreachable(message)
             raise SteerlineError(error.code(), message) from None
 
 
 class Client(_BaseClient):
-    """Calls the gateway at `HOST:PORT` or `unix:PATH`. Threads may share one."""
+    """Calls the gateway at `[grpcs://]HOST:PORT` or `unix:PATH`. Threads may share one."""
 
-    def __init__(self, address: str) -> None:
-        super().__init__(address)
-        self._channel = grpc.insecure_channel(address, self._channel_options)
+    def __init__(self, address: str, credentials: Credentials | None = None) -> None:
+        super().__init__(address, credentials or Credentials())
+        self._channel = self._open(grpc)
 
     def generate(
         self, prompt: str | None = None, *, timeout: float | None = None, **options: Unpack[Options]
@@ -106,16 +136,31 @@ class Client(_BaseClient):
         """A/B tests: assignment, events and analysis."""
         return Experiments(self)
 
+    @cached_property
+    def studies(self) -> Studies:
+        """Rating studies, as an analyst runs them."""
+        return Studies(self)
+
+    @cached_property
+    def rating(self) -> Rating:
+        """The queues of the rater whose key this client has."""
+        return Rating(self)
+
+    @cached_property
+    def access(self) -> Access:
+        """API keys."""
+        return Access(self)
+
     def call(self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None) -> M:
         """Any RPC that has one reply, by its name."""
         with self._translated_errors():
-            return cast(M, open_call(self._channel, rpc, reply_type)(sent, timeout=timeout))
+            return cast(M, open_call(self._channel, rpc, reply_type)(sent, **self._with(timeout)))
 
     def replies(
         self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None
     ) -> Generator[M, None, None]:
         """Any RPC that has a stream of replies, by its name."""
-        call = open_call(self._channel, rpc, reply_type)(sent, timeout=timeout)
+        call = open_call(self._channel, rpc, reply_type)(sent, **self._with(timeout))
         try:
             with self._translated_errors():
                 yield from call
@@ -143,12 +188,12 @@ class Client(_BaseClient):
 class AsyncClient(_BaseClient):
     """`Client` for asyncio. Cancelling a task cancels the work that it waits for."""
 
-    def __init__(self, address: str) -> None:
-        super().__init__(address)
-        self._channel = grpc.aio.insecure_channel(address, self._channel_options)
+    def __init__(self, address: str, credentials: Credentials | None = None) -> None:
+        super().__init__(address, credentials or Credentials())
+        self._channel = self._open(grpc.aio)
         # When a gateway refuses an upload midway, grpc.aio reports an internal error in place of
         # the reason. A sync channel keeps it, and reads the file off the event loop.
-        self._upload_channel = grpc.insecure_channel(address, self._channel_options)
+        self._upload_channel = self._open(grpc)
 
     async def generate(
         self, prompt: str | None = None, *, timeout: float | None = None, **options: Unpack[Options]
@@ -181,15 +226,29 @@ class AsyncClient(_BaseClient):
     def experiments(self) -> AsyncExperiments:
         return AsyncExperiments(self)
 
+    @cached_property
+    def studies(self) -> AsyncStudies:
+        return AsyncStudies(self)
+
+    @cached_property
+    def rating(self) -> AsyncRating:
+        return AsyncRating(self)
+
+    @cached_property
+    def access(self) -> AsyncAccess:
+        return AsyncAccess(self)
+
     async def call(
         self, rpc: str, sent: Sent, reply_type: type[M], timeout: float | None = None
     ) -> M:
         with self._translated_errors():
             if isinstance(sent, Message):
                 return cast(
-                    M, await open_call(self._channel, rpc, reply_type)(sent, timeout=timeout)
+                    M, await open_call(self._channel, rpc, reply_type)(sent, **self._with(timeout))
                 )
-            call = open_call(self._upload_channel, rpc, reply_type).future(sent, timeout=timeout)
+            call = open_call(self._upload_channel, rpc, reply_type).future(
+                sent, **self._with(timeout)
+            )
             try:
                 return cast(M, await asyncio.to_thread(call.result))
             finally:
@@ -200,7 +259,7 @@ class AsyncClient(_BaseClient):
     ) -> AsyncGenerator[M, None]:
         uploads = not isinstance(sent, Message)
         channel = self._upload_channel if uploads else self._channel
-        call = open_call(channel, rpc, reply_type)(sent, timeout=timeout)
+        call = open_call(channel, rpc, reply_type)(sent, **self._with(timeout))
         try:
             with self._translated_errors():
                 async for reply in _read_in_threads(call) if uploads else call:

@@ -79,22 +79,25 @@ def result_record(result: Result) -> Record:
 
 
 def comparison_records(run: Run) -> Iterator[Record]:
-    for result in run.results:
-        difference = result.difference
-        numbers = optional(difference, "value", "low", "high")
-        yield {
-            "metric": result.name,
-            "variant": result.variant,
-            **result_record(result),
-            "baseline": run.baseline,
-            "difference": numbers["value"],
-            "difference_low": numbers["low"],
-            "difference_high": numbers["high"],
-            "p_value": optional(difference, "p_value")["p_value"],
-            "pairs": optional(difference, "prompt_count")["prompt_count"],
-            "verdict": verdict(result),
-            "difference_reason": difference.reason or None,
-        }
+    return (compared_record(result, run.baseline) for result in run.results)
+
+
+def compared_record(result: Result, baseline: str) -> Record:
+    difference = result.difference
+    numbers = optional(difference, "value", "low", "high", "p_value", "prompt_count")
+    return {
+        "metric": result.name,
+        "variant": result.variant,
+        **result_record(result),
+        "baseline": baseline,
+        "difference": numbers["value"],
+        "difference_low": numbers["low"],
+        "difference_high": numbers["high"],
+        "p_value": numbers["p_value"],
+        "pairs": numbers["prompt_count"],
+        "verdict": verdict(result),
+        "difference_reason": difference.reason or None,
+    }
 
 
 def verdict(result: Result) -> str | None:

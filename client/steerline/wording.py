@@ -1,17 +1,24 @@
 """Phrases that error messages share."""
 
 import difflib
+import re
 import reprlib
 from collections.abc import Collection
 from itertools import islice
 
+# Lets us, and scanners for leaked secrets, know an API key on sight.
+KEY_PREFIX = "stl_"
+
+_API_KEY = re.compile(KEY_PREFIX + "k[0-9a-f]{10}_[0-9a-f]+")
 _MOST_CHOICES = 30
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 80
 
 
 def shown(value: object) -> str:
-    """A caller's value, quoted and shortened."""
+    """A caller's value, quoted and shortened. An API key that was pasted by mistake is left out."""
+    if isinstance(value, str):
+        value = _API_KEY.sub(f"{KEY_PREFIX}…", value)
     return _SHORT.repr(value)
 
 
@@ -20,4 +27,5 @@ def unknown(kind: str, name: str, choices: Collection[str]) -> str:
     nearest = difflib.get_close_matches(name[:200], choices, n=1)
     hint = f" (did you mean {nearest[0]}?)" if nearest else ""
     listed = ", ".join(islice(choices, _MOST_CHOICES)) + ", …" * (len(choices) > _MOST_CHOICES)
-    return f"unknown {kind} {shown(name)}{hint}; the {kind}s are: {listed or 'none'}"
+    kinds = re.sub(r"(?<![aeiou])y$", "ie", kind) + "s"
+    return f"unknown {kind} {shown(name)}{hint}; the {kinds} are: {listed or 'none'}"

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from google.protobuf.message import Message
+from grpc import StatusCode
+
 from steerline.catalogue import Catalogue
 from steerline.client import AsyncClient
-from steerline.errors import invalid, unable
+from steerline.errors import SteerlineError, invalid, unable
+from steerline.requests import M
 from steerline.v1.generation_pb2 import (
     ChatMessage,
     GenerateRequest,
@@ -23,6 +27,10 @@ from steerline_server.gateway.validation import check_request
 RECIPE_FIELDS = ("model", "methods", "max_tokens", "min_tokens")
 
 _LISTING_SECONDS = 10
+
+
+class GeneratorRefuses(SteerlineError):
+    """The gateway that writes an evaluator's text does not take its key."""
 
 
 class Generator(Protocol):
@@ -44,15 +52,24 @@ class RemoteGenerator:
         return False
 
     async def Generate(self, request: GenerateRequest) -> GenerateResponse:
-        return await self._client.call("Generate", request, GenerateResponse)
+        return await self._call("Generate", request, GenerateResponse, None)
 
     async def ListMethods(self, request: ListMethodsRequest) -> ListMethodsResponse:
-        return await self._client.call(
-            "ListMethods", request, ListMethodsResponse, _LISTING_SECONDS
-        )
+        return await self._call("ListMethods", request, ListMethodsResponse, _LISTING_SECONDS)
 
     async def ListModels(self, request: ListModelsRequest) -> ListModelsResponse:
-        return await self._client.call("ListModels", request, ListModelsResponse, _LISTING_SECONDS)
+        return await self._call("ListModels", request, ListModelsResponse, _LISTING_SECONDS)
+
+    async def _call(self, rpc: str, sent: Message, reply_type: type[M], seconds: float | None) -> M:
+        try:
+            return await self._client.call(rpc, sent, reply_type, seconds)
+        except SteerlineError as error:
+            if error.code not in (StatusCode.UNAUTHENTICATED, StatusCode.PERMISSION_DENIED):
+                raise
+            # Passed on as it is, it would blame our own caller's key.
+            advice = "start this evaluator with a caller's key in STEERLINE_API_KEY"
+            message = f"the generator refuses the evaluator ({error}); {advice}"
+            raise GeneratorRefuses(StatusCode.FAILED_PRECONDITION, message) from None
 
 
 async def offer(generator: Generator) -> tuple[dict[str, ModelInfo], Catalogue]:

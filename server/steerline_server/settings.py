@@ -20,7 +20,11 @@ class Settings(BaseSettings, EngineConfig, ScoringConfig):
     )
 
     listen: str = "127.0.0.1:50051"
-    """A loopback `HOST:PORT`, where port 0 takes a free one, or `unix:PATH`."""
+    """`HOST:PORT`, where port 0 takes a free one, or `unix:PATH`."""
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+    behind_tls_proxy: bool = False
+    """The operator's word that a proxy ends TLS. Other machines then reach even loopback."""
     drain_seconds: float = Field(5, ge=0, allow_inf_nan=False)
     """How long running requests may take to finish when the gateway stops."""
     only: Literal["generation", "evaluator"] | None = None
@@ -36,6 +40,10 @@ class Settings(BaseSettings, EngineConfig, ScoringConfig):
     """The most generation requests that all jobs together have in flight."""
     job_lease_seconds: float = Field(10, ge=1, le=3600)
     """How long after its process dies a job may be taken over."""
+
+    @property
+    def is_public(self) -> bool:
+        return self.behind_tls_proxy or not is_local(self.listen)
 
     def scoring(self) -> ScoringConfig:
         """The scoring settings, under which a served model can be measured by its own name."""
@@ -61,26 +69,46 @@ class Settings(BaseSettings, EngineConfig, ScoringConfig):
             return names
         return json.loads(names) if names[0] == "[" else [n.strip() for n in names.split(",")]
 
+    @field_validator("tls_certificate", "tls_key", mode="before")
+    @classmethod
+    def _a_file(cls, path: object) -> object:
+        if "-----" in str(path):
+            # Not a ValueError, whose message would repeat the private key.
+            raise invalid("tls_certificate and tls_key: must name files, not hold their content")
+        return path or None
+
     @field_validator("listen")
     @classmethod
-    def _local_only(cls, address: str) -> str:
-        port = host_and_port(address)[1]
-        if not (socket_path(address) or (":" in address and port.isdigit() and int(port) < 65536)):
+    def _an_address(cls, address: str) -> str:
+        host, port = host_and_port(address)
+        has_port = host and "/" not in address and port.isdigit() and int(port) < 65536
+        if not (socket_path(address) or has_port):
             raise ValueError("must be HOST:PORT or unix:PATH")
-        if not is_local(address):
-            raise ValueError(
-                "must be a loopback address such as 127.0.0.1:50051, or unix:PATH, "
-                "because the gateway does not authenticate callers"
-            )
         return address
 
 
 def load_settings(**overrides: Any) -> Settings:
     """The environment's settings, under those `overrides` that are not None."""
     try:
-        return Settings(**{name: value for name, value in overrides.items() if value is not None})
+        settings = Settings(
+            **{name: value for name, value in overrides.items() if value is not None}
+        )
     except ValidationError as error:
         problem = error.errors()[0]
         name, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
         source = f"STEERLINE_{name.upper()}" if overrides.get(name) is None else name
         raise invalid(f"{source}: {reason}; got {shown(problem['input'])}") from None
+    _check_tls(settings)
+    return settings
+
+
+def _check_tls(settings: Settings) -> None:
+    if bool(settings.tls_certificate) != bool(settings.tls_key):
+        raise invalid("tls_certificate and tls_key: give both or neither")
+    if settings.tls_key and socket_path(settings.listen):
+        raise invalid("tls_certificate: has no effect on a unix socket")
+    if not (is_local(settings.listen) or settings.tls_key or settings.behind_tls_proxy):
+        raise invalid(
+            "listen: must be a loopback address or unix:PATH, unless --tls-certificate and "
+            f"--tls-key, or --behind-tls-proxy, are given; got {shown(settings.listen)}"
+        )

@@ -65,13 +65,13 @@ def postgres() -> Iterator[Postgres]:
             server.stop()
 
 
-def _empty_database(request, tmp_path_factory) -> str:
+def empty_database(request, tmp_path_factory) -> str:
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path_factory.mktemp('store')}/test.db"
     return request.getfixturevalue("postgres").create_database()
 
 
-database = pytest.fixture(params=KINDS, name="database")(_empty_database)
+database = pytest.fixture(params=KINDS, name="database")(empty_database)
 shared_database = pytest.fixture(params=KINDS, scope="session", name="shared_database")(
-    _empty_database
+    empty_database
 )

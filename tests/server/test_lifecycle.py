@@ -78,8 +78,8 @@ def test_a_missing_model_is_one_line():
     assert "/no/such/model" in failure_to_serve("--listen", "127.0.0.1:0")
 
 
-@pytest.mark.parametrize("address", ["0.0.0.0:0", "[::]:0", ":0", "host.invalid:0"])
-def test_settings_refuse_any_address_but_loopback(address):
+@pytest.mark.parametrize("address", ["0.0.0.0:0", "[::]:0", "host.invalid:0"])
+def test_settings_refuse_any_address_but_loopback_without_tls(address):
     with pytest.raises(SteerlineError, match="listen: must be a loopback address"):
         load_settings(listen=address)
 

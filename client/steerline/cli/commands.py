@@ -6,7 +6,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from steerline.cli import experiment_commands, metric_commands, run_commands, stored_commands
+from steerline.cli import (
+    experiment_commands,
+    key_commands,
+    metric_commands,
+    run_commands,
+    stored_commands,
+    study_commands,
+)
 from steerline.cli.options import (
     Address,
     Chat,
@@ -33,7 +40,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (metric_commands, stored_commands, run_commands, experiment_commands):
+for module in (
+    metric_commands,
+    stored_commands,
+    run_commands,
+    study_commands,
+    experiment_commands,
+    key_commands,
+):
     app.add_typer(module.app)
 
 
@@ -41,7 +55,15 @@ for module in (metric_commands, stored_commands, run_commands, experiment_comman
 def serve(
     context: typer.Context,
     listen: Annotated[
-        str | None, Option(help="A loopback HOST:PORT (127.0.0.1:50051), or unix:PATH.")
+        str | None,
+        Option(
+            help="HOST:PORT (127.0.0.1:50051) or unix:PATH. Beyond loopback, with keys and TLS."
+        ),
+    ] = None,
+    tls_certificate: Annotated[Path | None, Option(help="The certificate chain, as PEM.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key, as PEM.")] = None,
+    behind_tls_proxy: Annotated[
+        bool | None, Option(help="A proxy ends TLS for other machines, so require keys.")
     ] = None,
     models: Models = None,
     plugins: Plugins = None,

@@ -13,6 +13,7 @@ from grpc import StatusCode
 from steerline.catalogue import Catalogue
 from steerline.cli.terminal import print_text
 from steerline.client import AsyncClient
+from steerline.credentials import Credentials
 from steerline.errors import SteerlineError, invalid
 from steerline.evaluator import AsyncEvaluator
 from steerline.requests import Options, build_request, knows_methods
@@ -67,7 +68,8 @@ class Gateway:
                 private = {"listen": f"unix:{folder}/socket", "drain_seconds": 0, "only": only}
                 opening = _from_server("open_gateway")(private=True, **self._settings, **private)
                 address = await stack.enter_async_context(opening)
-            yield await stack.enter_async_context(AsyncClient(address))
+            client = AsyncClient(address, Credentials.from_environment())
+            yield await stack.enter_async_context(client)
 
 
 async def serve(settings: dict[str, Any]) -> None:

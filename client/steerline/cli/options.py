@@ -16,7 +16,8 @@ Address = Annotated[
     str | None,
     Option(
         envvar="STEERLINE_ADDRESS",
-        help="The gateway, as HOST:PORT or unix:PATH. Without it, the command runs its own.",
+        help="The gateway, as [grpcs://]HOST:PORT or unix:PATH. "
+        "Without it, the command runs its own.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from steerline.cli.terminal import print_table, print_text
 from steerline.records import direction_in_words, verdict
+from steerline.v1.agreement_pb2 import Statistic
 from steerline.v1.metrics_pb2 import Difference, Result
 from steerline.v1.runs_pb2 import Run
 
@@ -22,19 +23,25 @@ def print_scores(results: Collection[Result]) -> None:
 def print_comparison(run: Run) -> None:
     samples = f", {run.samples} samples a prompt" if run.samples > 1 else ""
     print_text(f"Run {run.name}, on the prompt set {run.prompt_set}{samples}")
-    if not run.results:
-        return
-    compares = len(run.variants) > 1
-    against = [f"less {run.baseline}", "interval", "verdict"] if compares else []
-    rows = [["metric", "variant", *_VALUE_COLUMNS, *against]]
-    for _, group in groupby(run.results, lambda result: result.name):
+    if run.results:
+        print_compared(run.results, run.baseline, "metric")
+
+
+def print_compared(found: Collection[Result], baseline: str, subject: str) -> None:
+    compares = len({result.variant for result in found} - {baseline})
+    against = [f"less {baseline}", "interval", "verdict"] if compares else []
+    rows = [[subject, "variant", *_VALUE_COLUMNS, *against]]
+    for _, group in groupby(found, lambda result: result.name):
         results = list(group)
         decimals = _decimals(results)
         rows += [[""]] if compares else []
         for index, result in enumerate(results):
             row = ["" if index else _title(result), result.variant, *_value_cells(result, decimals)]
             if result.HasField("difference"):
-                row += [*_estimate(result.difference, f"+.{decimals}f"), verdict(result) or "-"]
+                row += [
+                    *estimate_cells(result.difference, f"+.{decimals}f"),
+                    verdict(result) or "-",
+                ]
             elif compares:
                 row += ["", "", "baseline"]
             rows.append(row)
@@ -42,9 +49,9 @@ def print_comparison(run: Run) -> None:
     if compares:
         print_text(
             "\nDifferences are paired by prompt. Their intervals and verdicts are at 95% for each "
-            f"metric, corrected for {len(run.variants) - 1} comparison(s)."
+            f"{subject}, corrected for {compares} comparison(s)."
         )
-    _print_notes(run.results)
+    _print_notes(found)
 
 
 def _title(result: Result) -> str:
@@ -54,10 +61,10 @@ def _title(result: Result) -> str:
 def _value_cells(result: Result, decimals: int) -> list[str]:
     prompts = f" in {result.prompt_count} prompts" * (result.prompt_count != result.output_count)
     counts = f"{result.output_count}{prompts}", str(result.failed_count)
-    return [*_estimate(result, f".{decimals}f"), *counts]
+    return [*estimate_cells(result, f".{decimals}f"), *counts]
 
 
-def _estimate(estimate: Result | Difference, form: str) -> list[str]:
+def estimate_cells(estimate: Result | Difference | Statistic, form: str) -> list[str]:
     value = f"{estimate.value:{form}}" if estimate.HasField("value") else "-"
     has_interval = estimate.HasField("low")
     return [value, f"[{estimate.low:{form}}, {estimate.high:{form}}]" if has_interval else "-"]
@@ -80,5 +87,7 @@ def _print_notes(results: Collection[Result]) -> None:
         f"{', '.join(names)}{' of ' * any(variants)}{', '.join(variants)}: {reason}"
         for reason, (names, variants) in places.items()
     ]
-    signatures = dict.fromkeys(f"  {result.signature}" for result in results)
-    print_text("\n".join(["", *notes, *[""] * bool(notes), "Signatures:", *signatures]))
+    if notes:
+        print_text("\n".join(["", *notes]))
+    if signatures := dict.fromkeys(f"  {each.signature}" for each in results if each.signature):
+        print_text("\n".join(["", "Signatures:", *signatures]))

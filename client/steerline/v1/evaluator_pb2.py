@@ -25,37 +25,54 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import empty_pb2 as google_dot_protobuf_dot_empty__pb2
 from steerline.v1 import metrics_pb2 as steerline_dot_v1_dot_metrics__pb2
 from steerline.v1 import prompts_pb2 as steerline_dot_v1_dot_prompts__pb2
+from steerline.v1 import roles_pb2 as steerline_dot_v1_dot_roles__pb2
 from steerline.v1 import runs_pb2 as steerline_dot_v1_dot_runs__pb2
 from steerline.v1 import variants_pb2 as steerline_dot_v1_dot_variants__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csteerline/v1/evaluator.proto\x12\x0csteerline.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1asteerline/v1/metrics.proto\x1a\x1asteerline/v1/prompts.proto\x1a\x17steerline/v1/runs.proto\x1a\x1bsteerline/v1/variants.proto2\xca\x0b\n\x10\x45valuatorService\x12J\n\rCreateVariant\x12\".steerline.v1.CreateVariantRequest\x1a\x15.steerline.v1.Variant\x12I\n\nGetVariant\x12\x1f.steerline.v1.GetVariantRequest\x1a\x15.steerline.v1.Variant\"\x03\x90\x02\x01\x12Z\n\x0cListVariants\x12!.steerline.v1.ListVariantsRequest\x1a\".steerline.v1.ListVariantsResponse\"\x03\x90\x02\x01\x12K\n\rDeleteVariant\x12\".steerline.v1.DeleteVariantRequest\x1a\x16.google.protobuf.Empty\x12R\n\x0f\x43reatePromptSet\x12$.steerline.v1.CreatePromptSetRequest\x1a\x17.steerline.v1.PromptSet(\x01\x12O\n\x0cGetPromptSet\x12!.steerline.v1.GetPromptSetRequest\x1a\x17.steerline.v1.PromptSet\"\x03\x90\x02\x01\x12`\n\x0eListPromptSets\x12#.steerline.v1.ListPromptSetsRequest\x1a$.steerline.v1.ListPromptSetsResponse\"\x03\x90\x02\x01\x12W\n\x0bListPrompts\x12 .steerline.v1.ListPromptsRequest\x1a!.steerline.v1.ListPromptsResponse\"\x03\x90\x02\x01\x12O\n\x0f\x44\x65letePromptSet\x12$.steerline.v1.DeletePromptSetRequest\x1a\x16.google.protobuf.Empty\x12Z\n\rImportOutputs\x12\".steerline.v1.ImportOutputsRequest\x1a#.steerline.v1.ImportOutputsResponse(\x01\x12>\n\tCreateRun\x12\x1e.steerline.v1.CreateRunRequest\x1a\x11.steerline.v1.Run\x12=\n\x06GetRun\x12\x1b.steerline.v1.GetRunRequest\x1a\x11.steerline.v1.Run\"\x03\x90\x02\x01\x12N\n\x08ListRuns\x12\x1d.steerline.v1.ListRunsRequest\x1a\x1e.steerline.v1.ListRunsResponse\"\x03\x90\x02\x01\x12W\n\x0bListRunRows\x12 .steerline.v1.ListRunRowsRequest\x1a!.steerline.v1.ListRunRowsResponse\"\x03\x90\x02\x01\x12\x43\n\tDeleteRun\x12\x1e.steerline.v1.DeleteRunRequest\x1a\x16.google.protobuf.Empty\x12W\n\x0bListMetrics\x12 .steerline.v1.ListMetricsRequest\x1a!.steerline.v1.ListMetricsResponse\"\x03\x90\x02\x01\x12\x44\n\x05Score\x12\x1a.steerline.v1.ScoreRequest\x1a\x1b.steerline.v1.ScoreResponse(\x01\x30\x01\x12]\n\rCompareTokens\x12\".steerline.v1.CompareTokensRequest\x1a#.steerline.v1.CompareTokensResponse\"\x03\x90\x02\x01\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csteerline/v1/evaluator.proto\x12\x0csteerline.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1asteerline/v1/metrics.proto\x1a\x1asteerline/v1/prompts.proto\x1a\x18steerline/v1/roles.proto\x1a\x17steerline/v1/runs.proto\x1a\x1bsteerline/v1/variants.proto2\xa2\x0c\n\x10\x45valuatorService\x12P\n\rCreateVariant\x12\".steerline.v1.CreateVariantRequest\x1a\x15.steerline.v1.Variant\"\x04\xb0\xde\x19\x02\x12M\n\nGetVariant\x12\x1f.steerline.v1.GetVariantRequest\x1a\x15.steerline.v1.Variant\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12^\n\x0cListVariants\x12!.steerline.v1.ListVariantsRequest\x1a\".steerline.v1.ListVariantsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12Q\n\rDeleteVariant\x12\".steerline.v1.DeleteVariantRequest\x1a\x16.google.protobuf.Empty\"\x04\xb0\xde\x19\x02\x12X\n\x0f\x43reatePromptSet\x12$.steerline.v1.CreatePromptSetRequest\x1a\x17.steerline.v1.PromptSet\"\x04\xb0\xde\x19\x02(\x01\x12S\n\x0cGetPromptSet\x12!.steerline.v1.GetPromptSetRequest\x1a\x17.steerline.v1.PromptSet\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12\x64\n\x0eListPromptSets\x12#.steerline.v1.ListPromptSetsRequest\x1a$.steerline.v1.ListPromptSetsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12[\n\x0bListPrompts\x12 .steerline.v1.ListPromptsRequest\x1a!.steerline.v1.ListPromptsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12U\n\x0f\x44\x65letePromptSet\x12$.steerline.v1.DeletePromptSetRequest\x1a\x16.google.protobuf.Empty\"\x04\xb0\xde\x19\x02\x12`\n\rImportOutputs\x12\".steerline.v1.ImportOutputsRequest\x1a#.steerline.v1.ImportOutputsResponse\"\x04\xb0\xde\x19\x02(\x01\x12\x44\n\tCreateRun\x12\x1e.steerline.v1.CreateRunRequest\x1a\x11.steerline.v1.Run\"\x04\xb0\xde\x19\x02\x12\x41\n\x06GetRun\x12\x1b.steerline.v1.GetRunRequest\x1a\x11.steerline.v1.Run\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12R\n\x08ListRuns\x12\x1d.steerline.v1.ListRunsRequest\x1a\x1e.steerline.v1.ListRunsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12[\n\x0bListRunRows\x12 .steerline.v1.ListRunRowsRequest\x1a!.steerline.v1.ListRunRowsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12I\n\tDeleteRun\x12\x1e.steerline.v1.DeleteRunRequest\x1a\x16.google.protobuf.Empty\"\x04\xb0\xde\x19\x02\x12[\n\x0bListMetrics\x12 .steerline.v1.ListMetricsRequest\x1a!.steerline.v1.ListMetricsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12J\n\x05Score\x12\x1a.steerline.v1.ScoreRequest\x1a\x1b.steerline.v1.ScoreResponse\"\x04\xb0\xde\x19\x02(\x01\x30\x01\x12\x61\n\rCompareTokens\x12\".steerline.v1.CompareTokensRequest\x1a#.steerline.v1.CompareTokensResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'steerline.v1.evaluator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['CreateVariant']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['CreateVariant']._serialized_options = b'\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['GetVariant']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['GetVariant']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['GetVariant']._serialized_options = b'\220\002\001\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['ListVariants']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['ListVariants']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ListVariants']._serialized_options = b'\220\002\001\260\336\031\002'
+  _globals['_EVALUATORSERVICE'].methods_by_name['DeleteVariant']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['DeleteVariant']._serialized_options = b'\260\336\031\002'
+  _globals['_EVALUATORSERVICE'].methods_by_name['CreatePromptSet']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['CreatePromptSet']._serialized_options = b'\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['GetPromptSet']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['GetPromptSet']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['GetPromptSet']._serialized_options = b'\220\002\001\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['ListPromptSets']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['ListPromptSets']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ListPromptSets']._serialized_options = b'\220\002\001\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['ListPrompts']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['ListPrompts']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ListPrompts']._serialized_options = b'\220\002\001\260\336\031\002'
+  _globals['_EVALUATORSERVICE'].methods_by_name['DeletePromptSet']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['DeletePromptSet']._serialized_options = b'\260\336\031\002'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ImportOutputs']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['ImportOutputs']._serialized_options = b'\260\336\031\002'
+  _globals['_EVALUATORSERVICE'].methods_by_name['CreateRun']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['CreateRun']._serialized_options = b'\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['GetRun']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['GetRun']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['GetRun']._serialized_options = b'\220\002\001\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['ListRuns']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['ListRuns']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ListRuns']._serialized_options = b'\220\002\001\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['ListRunRows']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['ListRunRows']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ListRunRows']._serialized_options = b'\220\002\001\260\336\031\002'
+  _globals['_EVALUATORSERVICE'].methods_by_name['DeleteRun']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['DeleteRun']._serialized_options = b'\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['ListMetrics']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['ListMetrics']._serialized_options = b'\220\002\001'
+  _globals['_EVALUATORSERVICE'].methods_by_name['ListMetrics']._serialized_options = b'\220\002\001\260\336\031\002'
+  _globals['_EVALUATORSERVICE'].methods_by_name['Score']._loaded_options = None
+  _globals['_EVALUATORSERVICE'].methods_by_name['Score']._serialized_options = b'\260\336\031\002'
   _globals['_EVALUATORSERVICE'].methods_by_name['CompareTokens']._loaded_options = None
-  _globals['_EVALUATORSERVICE'].methods_by_name['CompareTokens']._serialized_options = b'\220\002\001'
-  _globals['_EVALUATORSERVICE']._serialized_start=186
-  _globals['_EVALUATORSERVICE']._serialized_end=1668
+  _globals['_EVALUATORSERVICE'].methods_by_name['CompareTokens']._serialized_options = b'\220\002\001\260\336\031\002'
+  _globals['_EVALUATORSERVICE']._serialized_start=212
+  _globals['_EVALUATORSERVICE']._serialized_end=1782
 # @@protoc_insertion_point(module_scope)

@@ -1,13 +1,15 @@
-"""Claims the gateway's address."""
+"""Claims the gateway's address, with or without TLS."""
 
 import errno
 import os
 import socket
+import ssl
+from pathlib import Path
 
 import grpc
 
-from steerline.addresses import host_and_port, socket_path
-from steerline.errors import SteerlineError
+from steerline.addresses import TLS_SCHEME, host_and_port, socket_path
+from steerline.errors import SteerlineError, invalid
 
 
 def require_free(address: str) -> None:
@@ -23,8 +25,24 @@ def require_free(address: str) -> None:
         raise _unusable(address, os.strerror(error.errno) if error.errno else str(error)) from None
 
 
-def bind(server: grpc.aio.Server, address: str) -> str:
-    """Returns the bound address, which has the real port in place of 0."""
+def load_tls(certificate: Path | None, key: Path | None) -> grpc.ServerCredentials | None:
+    if not (certificate and key):
+        return None
+    certificate, key = certificate.expanduser(), key.expanduser()
+    try:
+        pair = key.read_bytes(), certificate.read_bytes()
+        # gRPC would say only that it cannot bind.
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except ssl.SSLError:
+        rule = "must be a PEM certificate and its own private key, with no passphrase"
+        raise invalid(f"{certificate} and {key}: {rule}") from None
+    except OSError as error:
+        raise invalid(f"{error.filename}: {error.strerror}") from None
+    return grpc.ssl_server_credentials([pair])
+
+
+def bind(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | None) -> str:
+    """Returns the address for clients, which has the real port in place of 0."""
     try:
         if socket_path(address):
             server.add_insecure_port(address)
@@ -32,6 +50,8 @@ def bind(server: grpc.aio.Server, address: str) -> str:
         # One IP: given `localhost`, gRPC is content with either of its two.
         host, port = host_and_port(address)
         host = f"[{host}]" if ":" in host else host
+        if tls:
+            return f"{TLS_SCHEME}{host}:{server.add_secure_port(f'{host}:{port}', tls)}"
         return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
     except RuntimeError:
         raise _unusable(address, "it is taken or cannot be created") from None

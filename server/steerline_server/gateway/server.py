@@ -12,20 +12,25 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection, reflection_pb2
 
+from steerline.addresses import socket_path
 from steerline.catalogue import plugin_pool
 from steerline.client import AsyncClient
+from steerline.credentials import Credentials
 from steerline.errors import invalid
-from steerline.v1 import generation_pb2
+from steerline.v1 import access_pb2, generation_pb2
 from steerline_server.gateway import listening
+from steerline_server.gateway.access import Guard, Reach
 from steerline_server.gateway.generation import GenerationService, MethodListing
 from steerline_server.gateway.rpc import add_service
 from steerline_server.generators import Generator, RemoteGenerator
 from steerline_server.services.evaluator import open_evaluator
-from steerline_server.settings import load_settings
+from steerline_server.services.keys import AccessService
+from steerline_server.settings import Settings, load_settings
 from steerline_server.store.database import Store
 from steerline_workers.hosts.local import LocalHost
 
 MAX_REQUEST_BYTES = 1 << 20
+ACCESS = access_pb2.DESCRIPTOR.services_by_name["AccessService"]
 GENERATION = generation_pb2.DESCRIPTOR.services_by_name["GenerationService"]
 
 
@@ -34,16 +39,17 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
     """Yields the address of a gateway whose models are loaded. Arguments are `Settings` fields.
 
     A `private` one serves a single command: it opens the store only if a call needs it, and runs
-    only the jobs that its own calls ask for.
+    only the jobs that its own calls ask for. On a unix socket, it asks for no key.
     """
+    if private:
+        overrides |= {"tls_certificate": "", "tls_key": "", "behind_tls_proxy": False}
     settings = load_settings(**overrides)
     if private:
         # The environment may describe a server, and a command knows which services it needs.
         settings.only, settings.generator = overrides.get("only"), None
     if settings.generator and settings.only != "evaluator":
         raise invalid("generator: has no effect without --only evaluator")
-    # Checked before the models load and bound after, so that an open port means a ready server.
-    listening.require_free(settings.listen)
+    tls = listening.load_tls(settings.tls_certificate, settings.tls_key)
     checks = health.aio.HealthServicer()
     loop = asyncio.get_running_loop()
 
@@ -54,11 +60,17 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
 
     async with AsyncExitStack() as shutdown:
         url = settings.database.get_secret_value() if settings.database else None
-        store = Store(url, settings.home.expanduser())
-        shutdown.push_async_callback(store.close)
-        if not private:
-            await store.open()
-        services: dict[ServiceDescriptor, list[object]] = {}
+        # The guard has connections of its own, so that no call waits behind another's long read.
+        store, key_store = (Store(url, settings.home.expanduser()) for _ in range(2))
+        for each in (store, key_store):
+            shutdown.push_async_callback(each.close)
+            if not private:
+                await each.open()
+        guard = Guard(key_store, _reach(settings, private))
+        await guard.require_ready()
+        # Checked before the models load and bound after, so that an open port means a ready server.
+        listening.require_free(settings.listen)
+        services: dict[ServiceDescriptor, list[object]] = {ACCESS: [AccessService(store, guard)]}
         generator: Generator | None = None
         plugin_files = FileDescriptorSet()
         if settings.only != "evaluator":
@@ -69,23 +81,30 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
             services[GENERATION] = [generator]
         else:
             if settings.generator:
-                client = await shutdown.enter_async_context(AsyncClient(settings.generator))
-                generator = RemoteGenerator(client)
+                client = AsyncClient(settings.generator, Credentials.from_environment())
+                generator = RemoteGenerator(await shutdown.enter_async_context(client))
             services[GENERATION] = [MethodListing(generator)]
         if settings.only != "generation":
-            evaluator = open_evaluator(settings, store, generator, private=private)
+            evaluator = open_evaluator(settings, store, guard, generator, private=private)
             services |= await shutdown.enter_async_context(evaluator)
         for service in services.keys() - {GENERATION}:
             await checks.set(service.full_name, HealthCheckResponse.SERVING)
-        server = _build_server(services, checks, plugin_files)
-        address = listening.bind(server, settings.listen)
+        server = _build_server(guard, services, checks, plugin_files)
+        address = listening.bind(server, settings.listen, tls)
         await server.start()
         shutdown.push_async_callback(server.stop, settings.drain_seconds)
         shutdown.push_async_callback(checks.enter_graceful_shutdown)
         yield address
 
 
+def _reach(settings: Settings, private: bool) -> Reach:
+    if settings.is_public:
+        return Reach.NETWORK
+    return Reach.OWNER if private and socket_path(settings.listen) else Reach.MACHINE
+
+
 def _build_server(
+    guard: Guard,
     services: dict[ServiceDescriptor, list[object]],
     checks: health.aio.HealthServicer,
     plugin_files: FileDescriptorSet,
@@ -98,7 +117,7 @@ def _build_server(
         ]
     )
     for descriptor, parts in services.items():
-        add_service(server, descriptor, parts)
+        add_service(server, guard, descriptor, parts)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [*(s.full_name for s in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
     files = *(s.file for s in services), health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from steerline.errors import SteerlineError
 from steerline.v1.generation_pb2 import PRIORITY_BATCH, GenerateRequest, GenerateResponse, ModelInfo
 from steerline.v1.runs_pb2 import RunOutput
-from steerline_server.generators import Generator, follow
+from steerline_server.generators import Generator, GeneratorRefuses, follow
 from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.base import Progress
 from steerline_server.store import outputs, prompt_sets, runs
@@ -97,6 +97,8 @@ class Generating:
         )
         try:
             reply = await self._generate(request)
+        except GeneratorRefuses:
+            raise
         except SteerlineError as error:
             # These say nothing of the prompt, so the job stops and can be resumed.
             if error.code in _PASSING or error.message.startswith("model: "):

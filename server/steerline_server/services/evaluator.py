@@ -5,7 +5,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from steerline.v1 import evaluator_pb2, experiment_service_pb2, jobs_pb2
+from steerline.v1 import evaluator_pb2, experiment_service_pb2, jobs_pb2, rating_pb2, studies_pb2
+from steerline_server.gateway.access import Guard
 from steerline_server.generators import Generator
 from steerline_server.jobs.runner import Runner
 from steerline_server.jobs.runs import RunJobs
@@ -16,7 +17,9 @@ from steerline_server.services.experiments import ExperimentCalls
 from steerline_server.services.jobs import JobService
 from steerline_server.services.metrics import MetricCalls
 from steerline_server.services.prompts import PromptCalls
+from steerline_server.services.rating import RatingService
 from steerline_server.services.runs import RunCalls
+from steerline_server.services.studies import StudyService
 from steerline_server.services.variants import VariantCalls
 from steerline_server.settings import Settings
 from steerline_server.store import runs
@@ -25,11 +28,13 @@ from steerline_server.store.database import Store
 EVALUATOR = evaluator_pb2.DESCRIPTOR.services_by_name["EvaluatorService"]
 EXPERIMENTS = experiment_service_pb2.DESCRIPTOR.services_by_name["ExperimentService"]
 JOBS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"]
+RATING = rating_pb2.DESCRIPTOR.services_by_name["RatingService"]
+STUDIES = studies_pb2.DESCRIPTOR.services_by_name["StudyService"]
 
 
 @asynccontextmanager
 async def open_evaluator(
-    settings: Settings, store: Store, generator: Generator | None, *, private: bool
+    settings: Settings, store: Store, guard: Guard, generator: Generator | None, *, private: bool
 ) -> AsyncIterator[dict[ServiceDescriptor, list[object]]]:
     """Yields the objects that answer each service's calls."""
     async with AsyncExitStack() as shutdown:
@@ -51,4 +56,6 @@ async def open_evaluator(
             ],
             EXPERIMENTS: [ExperimentCalls(store), EventCalls(store), AnalysisCalls(store)],
             JOBS: [JobService(store, runner)],
+            RATING: [RatingService(store)],
+            STUDIES: [StudyService(store, guard)],
         }

@@ -6,10 +6,13 @@ from steerline.errors import SteerlineError, unable
 from steerline_server.store import lookup
 from steerline_server.store.experiment_schema import experiment_arms, experiments, phases
 from steerline_server.store.schema import jobs, output_sets, run_variants, runs, variants
+from steerline_server.store.study_schema import studies
 
 
 def delete_run(db: Connection, name: str) -> None:
     run = lookup.require(db, runs, name)
+    if user := db.scalar(select(studies.c.name).filter_by(run_id=run.id).limit(1)):
+        raise _in_use(runs, name, f"is used by the study {user}; delete that first")
     # The job's row first, as its runner takes them, or each could wait for the other.
     db.execute(select(jobs.c.id).where(jobs.c.id == run.job_id).with_for_update())
     own_sets = db.scalars(select(run_variants.c.output_set_id).filter_by(run_id=run.id)).all()

@@ -1,6 +1,7 @@
 """Finding, paging and inserting, in the same way for every table."""
 
 import itertools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -66,4 +67,4 @@ def taken(table: Table, name: str) -> SteerlineError:
 
 
 def noun(table: Table) -> str:
-    return table.name.removesuffix("s").replace("_", " ")
+    return re.sub("ies$", "y", table.name).removesuffix("s").replace("_", " ")

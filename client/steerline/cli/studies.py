@@ -1,0 +1,164 @@
+"""`steerline studies` and `steerline agreement`."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+from steerline import study_records as records
+from steerline.cli import study_reports as reports
+from steerline.cli.exporting import Target, write_records
+from steerline.cli.gateways import Gateway
+from steerline.cli.keys import print_issued
+from steerline.cli.progress import counted
+from steerline.cli.stored import print_deleted, print_record, print_records
+from steerline.cli.terminal import print_json, print_note, print_text
+from steerline.rating_columns import Rows, read_ratings, read_rubric
+from steerline.records import Record
+from steerline.studies import AsyncStudies
+from steerline.tables import Table
+from steerline.v1.agreement_pb2 import Agreement
+from steerline.v1.rubrics_pb2 import Criterion
+from steerline.v1.studies_pb2 import Study
+
+
+async def measure(gateway: Gateway, table: Table, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        with counted(read_ratings(table, with_texts=False), "Reading") as rows:
+            _print_agreement(await studies.measure_agreement(rows), as_json)
+
+
+async def print_rubrics(gateway: Gateway, language: str, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        criteria = await studies.list_criteria()
+    if as_json:
+        print_json(list(map(records.criterion_record, criteria)))
+    else:
+        print_text("\n\n".join(reports.rubric(criterion, language) for criterion in criteria))
+
+
+async def create(
+    gateway: Gateway, names: Sequence[str], rubric: Rows, request: dict[str, Any], as_json: bool
+) -> None:
+    criteria: list[str | Criterion] = [*names, *read_rubric(rubric)]
+    async with _studies(gateway) as studies:
+        _print_study(await studies.create_study(criteria=criteria, **request), as_json)
+
+
+async def print_list(gateway: Gateway, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        found = [records.study_record(study) async for study in studies.list_studies()]
+    print_records(found, as_json)
+    if not (found or as_json):
+        print_note("There are no studies yet; see `steerline studies create --help`.")
+
+
+async def show(gateway: Gateway, name: str, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        _print_study(await studies.get_study(name), as_json)
+
+
+async def invite(gateway: Gateway, name: str, rater: str, new_key: bool, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        key = await studies.invite_rater(name, rater, new_key=new_key)
+    if key.secret or as_json:
+        print_issued(key, as_json)
+    else:
+        print_note(f"{rater} can rate {name} with their key {key.name}; --new-key replaces it.")
+
+
+async def dismiss(gateway: Gateway, name: str, rater: str, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        await studies.dismiss_rater(name, rater)
+        _print_study(await studies.get_study(name), as_json)
+
+
+async def import_ratings(
+    gateway: Gateway, name: str, table: Table, simulated: bool, as_json: bool
+) -> None:
+    async with _studies(gateway) as studies:
+        with counted(read_ratings(table, with_texts=True), "Importing") as rows:
+            study = await studies.import_ratings(name, rows, simulated=simulated)
+    _print_study(study, as_json)
+
+
+async def show_agreement(gateway: Gateway, name: str, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        if (await studies.get_study(name)).design.simulated:
+            print_note(reports.SIMULATED)
+        _print_agreement(await studies.get_study_agreement(name), as_json)
+
+
+async def show_results(gateway: Gateway, name: str, baseline: str | None, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        results = await studies.get_study_results(name, baseline)
+    if as_json:
+        print_json(records.results_record(results))
+    else:
+        reports.print_results(results)
+
+
+async def show_items(
+    gateway: Gateway, name: str, names: Sequence[str], flagged: bool, limit: int, as_json: bool
+) -> None:
+    found = []
+    async with _studies(gateway) as studies:
+        study = await studies.get_study(name)
+        items = studies.list_study_items(name, names=names, flagged_only=flagged)
+        async with aclosing(items):
+            async for item in items:
+                found.append(item)
+                if len(found) == limit:
+                    break
+    if as_json:
+        print_json(
+            [
+                records.item_record(i) | {"ratings": [*records.answer_records(study, i)]}
+                for i in found
+            ]
+        )
+    elif found:
+        print_text("\n\n".join(map(reports.item_entry, found)))
+    else:
+        print_note("There is no such item.")
+
+
+async def export(gateway: Gateway, name: str, history: bool, target: Target, as_json: bool) -> None:
+    async def ratings(studies: AsyncStudies) -> AsyncIterator[Record]:
+        study = await studies.get_study(name)
+        async for item in studies.list_study_items(name, history=history):
+            about = records.item_record(item)
+            for answer in () if item.expected else records.answer_records(study, item):
+                yield {"item": item.name} | answer | about
+
+    async with _studies(gateway) as studies:
+        await write_records(target, ratings(studies), as_json)
+
+
+async def delete(gateway: Gateway, name: str, force: bool, as_json: bool) -> None:
+    async with _studies(gateway) as studies:
+        await studies.delete_study(name, force=force)
+    print_deleted("study", name, as_json)
+
+
+@asynccontextmanager
+async def _studies(gateway: Gateway) -> AsyncIterator[AsyncStudies]:
+    async with gateway.connect("evaluator") as client:
+        yield client.studies
+
+
+def _print_study(study: Study, as_json: bool) -> None:
+    raters = list(map(records.rater_record, study.raters))
+    if as_json:
+        print_json(records.study_record(study) | {"raters": raters})
+        return
+    print_record(records.study_record(study), as_json)
+    if raters:
+        print_text("")
+        print_records(raters, as_json)
+
+
+def _print_agreement(found: Mapping[str, Agreement], as_json: bool) -> None:
+    if as_json:
+        print_json({name: records.agreement_record(each) for name, each in found.items()})
+    else:
+        reports.print_agreement(list(found.values()))

@@ -1,0 +1,107 @@
+"""Which columns make a rating, a rubric or a check item."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from steerline.columns import read_rows
+from steerline.errors import invalid
+from steerline.rating import spelled
+from steerline.requests import build
+from steerline.rows import Row
+from steerline.tables import Table
+from steerline.v1.agreement_pb2 import RatingRow
+from steerline.v1.rubrics_pb2 import Answer, Criterion, CriterionKind, Material, Point
+from steerline.v1.studies_pb2 import CheckItem
+from steerline.wording import unknown
+
+Rows = Table | Iterable[Mapping[str, object]]
+RatingRows = Table | Iterable[Mapping[str, object] | RatingRow]
+
+_NAMES = ("rater", "item", "criterion", "prompt_id", "side", "variant", "variant_b")
+_TEXTS = ("prompt", "text", "text_b")
+_KINDS = ("scale", "category", "preference")
+_NUMERIC = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?", re.ASCII)
+
+
+def read_ratings(given: RatingRows, *, with_texts: bool) -> Iterator[RatingRow]:
+    """Agreement needs each row's item, and no text but the prompt."""
+    texts = _TEXTS if with_texts else _TEXTS[:1]
+
+    def convert(row: Row) -> RatingRow:
+        score = _score(row, "score")
+        if "score" not in row.cells and "criterion" not in row.cells:
+            raise invalid("score is missing")
+        names = {
+            name: key.strip() for name in _NAMES if name in row.cells and (key := row.key(name))
+        }
+        names |= {name: text for name in texts if name in row.cells and (text := row.key(name))}
+        return build(RatingRow, score=score, line=row.line, **names)
+
+    return read_rows(given, RatingRow, ("score", *_NAMES, *_TEXTS), convert, 2 if with_texts else 3)
+
+
+def read_rubric(given: Rows) -> list[Criterion]:
+    """A row is one point. A criterion's kind and question stand in any of its rows."""
+    columns = ("criterion", "value", "description", "kind", "question")
+    criteria: dict[str, Criterion] = {}
+    for part in read_rows(given, Criterion, columns, _point, 3):
+        criteria.setdefault(part.name, Criterion()).MergeFrom(part)
+    for criterion in criteria.values():
+        criterion.kind = criterion.kind or CriterionKind.Value("CRITERION_KIND_SCALE")
+    return list(criteria.values())
+
+
+def read_checks(given: Rows) -> list[CheckItem]:
+    """A row is one answer that passes. Rows with the same texts are one item."""
+    columns = ("text", "criterion", "score", "side", "text_b", "prompt", "source", "target_label")
+    checks: dict[bytes, CheckItem] = {}
+    for part in read_rows(given, CheckItem, columns, _check, 3):
+        key = part.material.SerializeToString()
+        checks.setdefault(key, CheckItem(material=part.material)).expected.extend(part.expected)
+    return list(checks.values())
+
+
+def _score(row: Row, column: str) -> str | None:
+    cell = row.cells.get(column)
+    if isinstance(cell, str):
+        cell = cell.strip()
+        if cell.isdigit() or not _NUMERIC.fullmatch(cell):
+            return cell or None
+    elif isinstance(cell, bool):
+        return str(cell).lower()
+    elif cell != cell:  # A data frame's missing value.
+        return None
+    number = row.number(column)
+    return None if number is None else spelled(number)
+
+
+def _point(row: Row) -> Criterion:
+    name, kind = row.text("criterion").strip(), (row.optional_text("kind") or "").strip().lower()
+    if kind and kind not in _KINDS:
+        raise invalid(unknown("kind", kind, _KINDS))
+    if not (value := _score(row, "value")):
+        raise invalid("value is empty")
+    return build(
+        Criterion,
+        name=name,
+        kind=f"CRITERION_KIND_{kind.upper()}" if kind else None,
+        question=_by_language(row, "question"),
+        points=[build(Point, value=value, description=_by_language(row, "description"))],
+    )
+
+
+def _by_language(row: Row, column: str) -> dict[str, str]:
+    """`question` is English, and `question_zh` Chinese."""
+    return {
+        name.removeprefix(column).lstrip("_") or "en": text
+        for name in row.cells
+        if name.partition("_")[0] == column and (text := row.optional_text(name))
+    }
+
+
+def _check(row: Row) -> CheckItem:
+    texts = [row.text("text"), *filter(None, [row.optional_text("text_b")])]
+    about = {name: row.key(name) for name in ("prompt", "source", "target_label")}
+    names = {name: (row.key(name) or "").strip() for name in ("criterion", "side")}
+    answer = build(Answer, value=_score(row, "score"), **names)
+    return CheckItem(material=build(Material, texts=texts, **about), expected=[answer])

@@ -1,0 +1,152 @@
+"""Studies, their raters and their progress."""
+
+import secrets
+import statistics
+from collections import Counter
+from collections.abc import Mapping
+
+from grpc import StatusCode
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
+
+from steerline.errors import SteerlineError, unable
+from steerline.v1.rubrics_pb2 import Judgement
+from steerline.v1.studies_pb2 import RaterProgress, Study, StudyDesign
+from steerline.wording import unknown
+from steerline_server.store import lookup
+from steerline_server.store.lookup import Page, Record
+from steerline_server.store.schema import now
+from steerline_server.store.study_schema import (
+    LEASED,
+    RATED,
+    SKIPPED,
+    assignments,
+    studies,
+    study_items,
+    study_raters,
+)
+from steerline_server.studies.judgements import passes
+
+IS_CHECK = study_items.c.position < 0
+
+
+def add(
+    db: Connection,
+    name: str,
+    design: StudyDesign,
+    run_id: int | None = None,
+    check_count: int = 0,
+    failed_counts: Mapping[str, int] | None = None,
+) -> Record:
+    statement = insert(studies).values(
+        name=name,
+        run_id=run_id,
+        design=design.SerializeToString(),
+        salt=secrets.token_bytes(16),
+        check_count=check_count,
+        failed_counts=dict(failed_counts or {}),
+    )
+    return db.execute(statement.returning(studies)).one()
+
+
+def lock(db: Connection, name: str) -> Record:
+    """The study, whose writers take turns from here to the end of their transactions."""
+    row = lookup.require(db, studies, name)
+    query = select(studies).where(studies.c.id == row.id).with_for_update(key_share=True)
+    return db.execute(query).first() or lookup.require(db, studies, name)
+
+
+def design_of(study: Record) -> StudyDesign:
+    return StudyDesign.FromString(study.design)
+
+
+def get(db: Connection, name: str) -> Study:
+    row = lookup.require(db, studies, name)
+    study = _to_message(db, row)
+    query = select(study_raters).filter_by(study_id=row.id).order_by(study_raters.c.id)
+    for rater in db.execute(query).all():
+        study.raters.append(progress(db, rater))
+        if row.check_count:
+            _count_checks(db, rater.id, study.raters[-1])
+    return study
+
+
+def page_of(db: Connection, page: Page) -> tuple[list[Study], int | None]:
+    rows, following = lookup.newest_first(db, studies, page)
+    return [_to_message(db, row) for row in rows], following
+
+
+def remove(db: Connection, name: str, force: bool) -> None:
+    row = lock(db, name)
+    judged = exists().where(assignments.c.study_id == row.id, assignments.c.state != LEASED)
+    if not force and db.scalar(select(judged)):
+        raise unable(f"the study {name} has ratings; --force deletes them too")
+    db.execute(delete(assignments).filter_by(study_id=row.id))
+    db.execute(delete(studies).filter_by(id=row.id))
+
+
+def invite(db: Connection, name: str, rater: str) -> None:
+    study = lock(db, name)
+    if not study.run_id:
+        raise unable(f"the study {name} was imported, so it has no queue; make one from a run")
+    ours = {"study_id": study.id, "name": rater}
+    if not db.execute(update(study_raters).filter_by(**ours).values(invited=True)).rowcount:
+        db.execute(insert(study_raters).values(**ours, invited=True))
+
+
+def dismiss(db: Connection, name: str, rater: str) -> None:
+    ids = rater_ids(db, lock(db, name).id)
+    if rater not in ids:
+        raise SteerlineError(StatusCode.NOT_FOUND, unknown("rater", rater, ids))
+    db.execute(update(study_raters).filter_by(id=ids[rater]).values(invited=False))
+    leases = update(assignments).filter_by(rater_id=ids[rater], state=LEASED)
+    db.execute(leases.values(lease_end_time=now()))
+
+
+def rater_ids(db: Connection, study_id: int) -> dict[str, int]:
+    query = select(study_raters.c.name, study_raters.c.id).filter_by(study_id=study_id)
+    return {row.name: row.id for row in db.execute(query)}
+
+
+def progress(db: Connection, rater: Record) -> RaterProgress:
+    query = select(*assignments.c["state", "flagged", "seconds"]).filter_by(rater_id=rater.id)
+    rows = db.execute(query).all()
+    states = Counter(state for state, _, _ in rows)
+    times = [seconds for state, _, seconds in rows if state == RATED and seconds is not None]
+    return RaterProgress(
+        rater=rater.name,
+        invited=rater.invited,
+        rated_count=states[RATED],
+        skipped_count=states[SKIPPED],
+        flagged_count=sum(flagged for _, flagged, _ in rows),
+        median_seconds=statistics.median(times) if times else None,
+    )
+
+
+def _count_checks(db: Connection, rater_id: int, found: RaterProgress) -> None:
+    query = select(assignments.c.judgement, study_items.c.expected).join(study_items)
+    theirs = assignments.c.rater_id == rater_id, assignments.c.state == RATED
+    for row in db.execute(query.where(*theirs, assignments.c.item_position < 0)):
+        given, expected = map(Judgement.FromString, row)
+        found.checks_rated_count += 1
+        found.checks_passed_count += passes(given, expected.answers)
+
+
+def _to_message(db: Connection, row: Record) -> Study:
+    counts = select(
+        func.count(),
+        func.count().filter(~study_items.c.is_open),
+        func.sum(study_items.c.rating_count),
+    )
+    items, complete, ratings = db.execute(
+        counts.where(study_items.c.study_id == row.id, ~IS_CHECK)
+    ).one()
+    return Study(
+        name=row.name,
+        design=design_of(row),
+        item_count=items,
+        complete_count=complete,
+        rating_count=ratings,
+        check_count=row.check_count,
+        failed_counts=row.failed_counts,
+        create_time=row.create_time,
+    )
