@@ -17,6 +17,7 @@ from benchmarks.reporting import machine, table
 from benchmarks.resident import MB
 from benchmarks.serving import Server, serve
 from steerline import Client
+from steerline.experiments import BATCH_EVENTS
 from steerline.v1.events_pb2 import ReportEventsRequest, ReportEventsResponse
 
 DAYS = 28
@@ -87,7 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--users", type=int, default=1_000_000)
-    parser.add_argument("--batch", type=int, default=5000)
+    parser.add_argument("--batch", type=int, default=BATCH_EVENTS)
     parser.add_argument("--ids", choices=["random", "ordered"], default="random")
     parser.add_argument("--database", help="By default, SQLite in a temporary folder.")
     options = parser.parse_args()

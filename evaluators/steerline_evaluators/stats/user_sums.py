@@ -47,16 +47,29 @@ def tally(cells: Cells) -> Tally:
     return _by_place(_steps(cells))
 
 
-def tally_change(before: Cells, after: Cells) -> Tally:
-    """What to add to a tally when some users' cells change."""
+def tally_change(before: Cells, added: Cells) -> Tally:
+    """What `added` adds to a tally. `before` must have all that was known of its users."""
+    before = _shortened(before, added)
     undone = _steps(before)
     undone[:, len(Place._fields) :] *= -1
-    return _by_place(np.concatenate([undone, _steps(after)]))
+    return _by_place(np.concatenate([undone, _steps(np.concatenate([before, added]))]))
 
 
 def merged(cells: Cells) -> Cells:
     """One row for each user, arm, segment and day, in that order."""
     return _added_up(cells, IMPRESSIONS)
+
+
+def _shortened(before: Cells, added: Cells) -> Cells:
+    """Makes one day of all a user's days before the first that changes, since those cancel out."""
+    both = np.concatenate([before, added])
+    untouched = np.full(both[:, USER].max() + 1, both[:, DAY].max())
+    np.minimum.at(untouched, added[:, USER], added[:, DAY] - 1)
+    # A user who turns up in a second arm leaves the first on every day.
+    untouched[both[_of_mixed_users(both), USER]] = both[:, DAY].min()
+    shortened = before.copy()
+    shortened[:, DAY] = np.maximum(before[:, DAY], untouched[before[:, USER]])
+    return merged(shortened)
 
 
 def _steps(cells: Cells) -> NDArray[np.int64]:
@@ -68,7 +81,7 @@ def _steps(cells: Cells) -> NDArray[np.int64]:
     sliced = whole[(whole[:, SEGMENT] != WHOLE) & (whole[:, ARM] != MIXED)]
     whole[:, SEGMENT] = WHOLE
     rows = merged(np.concatenate([whole, sliced]))
-    first = _starts(rows[:, :DAY])
+    first = _starts(_keys(rows, DAY))
     added = rows[:, [IMPRESSIONS, CLICKS]]
     running = np.cumsum(added, axis=0)
     running -= (running - added)[first][np.cumsum(first) - 1]
@@ -81,7 +94,9 @@ def _of_mixed_users(cells: Cells) -> NDArray[np.bool_]:
     users, arms = cells[:, USER], cells[:, ARM]
     any_arm = np.empty(users.max() + 1, np.int64)
     any_arm[users] = arms
-    return np.isin(users, users[any_arm[users] != arms])
+    is_mixed = np.zeros(len(any_arm), bool)
+    is_mixed[users[any_arm[users] != arms]] = True
+    return is_mixed[users]
 
 
 def _by_place(steps: NDArray[np.int64]) -> Tally:
@@ -93,12 +108,23 @@ def _by_place(steps: NDArray[np.int64]) -> Tally:
 def _added_up(rows: NDArray[np.int64], key_width: int) -> NDArray[np.int64]:
     if not len(rows):
         return rows
-    # Sorting by one packed key is several times faster than by each column in turn.
-    keys = rows[:, :key_width] - rows[:, :key_width].min(axis=0)
-    rows = rows[np.argsort(np.ravel_multi_index(tuple(keys.T), tuple(keys.max(axis=0) + 1)))]
-    starts = np.flatnonzero(_starts(rows[:, :key_width]))
-    return np.hstack([rows[starts, :key_width], np.add.reduceat(rows[:, key_width:], starts)])
+    keys = _keys(rows, key_width)
+    order = np.argsort(keys, kind="stable")
+    rows, starts = rows.take(order, axis=0), np.flatnonzero(_starts(keys[order]))
+    totals = rows.take(starts, axis=0)
+    if len(starts) < len(rows):
+        totals[:, key_width:] = np.add.reduceat(rows[:, key_width:], starts)
+    return totals
+
+
+def _keys(rows: NDArray[np.int64], width: int) -> NDArray[np.int64]:
+    """The first columns as one number, which sorts and compares several times faster."""
+    keys = np.zeros(len(rows), np.int64)
+    for column in rows[:, :width].T.copy():
+        column -= column.min()
+        keys = keys * (column.max() + 1) + column
+    return keys
 
 
 def _starts(keys: NDArray[np.int64]) -> NDArray[np.bool_]:
-    return np.append(True, (keys[1:] != keys[:-1]).any(axis=1))
+    return np.append(True, keys[1:] != keys[:-1])

@@ -22,6 +22,7 @@ T = TypeVar("T")
 _THREADS = 4
 # Long enough for another process's largest import.
 _SQLITE_WAIT_SECONDS = 120
+_SQLITE_LOG_PAGES = 64_000
 _POSTGRES_CONNECT_SECONDS = 5
 
 
@@ -150,5 +151,7 @@ def _sqlite(url: URL) -> Engine:
     def prepare(connection: Any, _: object) -> None:
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA synchronous = FULL")
+        # Events touch pages all over the file. In a longer log, many writes to a page become one.
+        connection.execute(f"PRAGMA wal_autocheckpoint = {_SQLITE_LOG_PAGES}")
 
     return engine

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from enum import IntEnum
 from typing import NamedTuple
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -19,15 +18,11 @@ from steerline_server.store.schema import now
 
 DAY_MILLISECONDS = 86_400_000
 MAX_ID_LENGTH = 128
+# What an impression showed.
+OWN_TEXT, FALLBACK, NOTHING = range(3)
 
 # An earlier time is an unset clock, or a count in the wrong unit.
 _EARLIEST = datetime(2000, 1, 1)
-
-
-class Shown(IntEnum):
-    OWN_TEXT = 0
-    FALLBACK = 1
-    NOTHING = 2
 
 
 class ImpressionRow(NamedTuple):
@@ -79,7 +74,8 @@ class EventRows:
             raise invalid(f"arm: {unknown('arm', name, phase.arms)}")
         if segment and segment not in phase.segments:
             raise invalid(f"segment: {unknown('segment', segment, phase.segments)}")
-        if event.fallback and event.empty:
+        fallback, empty = event.fallback, event.empty
+        if fallback and empty:
             raise invalid("fallback and empty: at most one may be set")
         return ImpressionRow(
             self._experiment_id,
@@ -89,7 +85,7 @@ class EventRows:
             arm,
             phase.segments.get(segment, WHOLE),
             time,
-            int(Shown.FALLBACK if event.fallback else Shown.NOTHING if event.empty else 0),
+            FALLBACK if fallback else NOTHING if empty else OWN_TEXT,
             int(not self._end or time <= self._end),
         )
 
@@ -105,8 +101,8 @@ class EventRows:
             phase=row.phase,
             time=_timestamp(row.time),
             segment=None if row.segment == WHOLE else design.segments[row.segment],
-            fallback=row.shown == Shown.FALLBACK,
-            empty=row.shown == Shown.NOTHING,
+            fallback=row.shown == FALLBACK,
+            empty=row.shown == NOTHING,
         )
 
     def to_click(self, row: Record) -> Click:

@@ -18,12 +18,14 @@ from steerline.v1.events_pb2 import (
 from steerline.wording import shown
 from steerline_evaluators.stats.user_sums import CELL_WIDTH
 from steerline_server.store import experiments, lookup, running_sums
+from steerline_server.store.bulk import is_one_of, write_rows
 from steerline_server.store.event_rows import (
     DAY_MILLISECONDS,
+    FALLBACK,
+    NOTHING,
     ClickRow,
     EventRows,
     ImpressionRow,
-    Shown,
     check_id,
 )
 from steerline_server.store.experiment_schema import clicks, impressions
@@ -57,9 +59,8 @@ def record(db: Connection, request: ReportEventsRequest) -> ReportEventsResponse
 
     if writes:
         _count(db, experiment, phases, known, new_impressions, new_clicks)
-        # In the order of their keys, which is the order of the pages that they go to.
-        lookup.insert_all(db, impressions, (row._asdict() for row in sorted(new_impressions)))
-        lookup.insert_all(db, clicks, (row._asdict() for row in sorted(new_clicks)))
+        write_rows(db, impressions, new_impressions)
+        write_rows(db, clicks, new_clicks)
     stored = len(new_impressions) + len(new_clicks)
     duplicates = len(request.impressions) + len(request.clicks) - stored
     return ReportEventsResponse(stored_count=stored, duplicate_count=duplicates)
@@ -114,7 +115,7 @@ def _each(events: Sequence[Event], work: Callable[[Event], Any]) -> list[Any]:
 def _find(
     db: Connection, table: Table, column: str, experiment: Record, keys: Collection[str]
 ) -> Sequence[Record]:
-    ours = table.c.experiment_id == experiment.id, table.c[column].in_(list(keys))
+    ours = table.c.experiment_id == experiment.id, is_one_of(db, table.c[column], keys)
     return db.execute(select(table).where(*ours)).all() if keys else []
 
 
@@ -156,7 +157,7 @@ def _add_to_sums(
             users, cells = by_phase[row.phase]
             user, day = users.setdefault(row.user_id, len(users)), row.time // DAY_MILLISECONDS
             kind = row.shown if is_new else None
-            counts = is_new, is_clicked, kind == Shown.FALLBACK, kind == Shown.NOTHING
+            counts = is_new, is_clicked, kind == FALLBACK, kind == NOTHING
             cells += user, row.arm, row.segment, day, *counts
     for number, (users, cells) in by_phase.items():
         added = np.array(cells, np.int64).reshape(-1, CELL_WIDTH)

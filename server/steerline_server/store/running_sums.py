@@ -4,17 +4,16 @@ A sum of squares cannot be moved without its user's totals, and a late event mov
 day's. So each user has a history, and a batch adds the difference that it makes to theirs.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, select
 
 from steerline_evaluators.stats import user_sums
 from steerline_evaluators.stats.user_sums import ARM, USER, Cells, Place, Sums, Tally
+from steerline_server.store.bulk import is_one_of, write_rows
 from steerline_server.store.experiment_schema import experiment_sums, user_histories
-from steerline_server.store.lookup import insert_or
 
 # A stored format: the columns of `Cells` after the user.
 STORED_CELL = np.dtype(
@@ -25,21 +24,16 @@ STORED_CELL = np.dtype(
 
 def add(db: Connection, phase_id: int, user_ids: Sequence[str], added: Cells) -> None:
     """The users of `added` are positions in `user_ids`. The experiment must be locked."""
-    ours = user_histories.c.phase_id == phase_id, user_histories.c.user_id.in_(user_ids)
+    ours = user_histories.c.phase_id == phase_id, is_one_of(db, user_histories.c.user_id, user_ids)
     query = select(user_histories.c.user_id, user_histories.c.cells).where(*ours)
     stored: dict[str, bytes] = dict(db.execute(query).all())
     before = _unpack([stored.get(user_id, b"") for user_id in user_ids])
-    after = user_sums.merged(np.concatenate([before, added]))
-    histories = [
-        {"phase_id": phase_id, "user_id": user_id, "cells": cells}
-        for user_id, cells in sorted(zip(user_ids, _pack(after), strict=True))
-    ]
-    _upsert(db, user_histories, histories, adding=False)
-    changes = [
-        {"phase_id": phase_id, **place._asdict(), **sums._asdict()}
-        for place, sums in user_sums.tally_change(before, after).items()
-    ]
-    _upsert(db, experiment_sums, changes, adding=True)
+    after = _pack(user_sums.merged(np.concatenate([before, added])))
+    histories = [(phase_id, *pair) for pair in zip(user_ids, after, strict=True)]
+    write_rows(db, user_histories, histories, if_present="replace")
+    changes = user_sums.tally_change(before, added).items()
+    rows = [(phase_id, *place, *sums) for place, sums in changes]
+    write_rows(db, experiment_sums, rows, if_present="add")
 
 
 def read(db: Connection, phase_id: int) -> Tally:
@@ -59,16 +53,3 @@ def _pack(cells: Cells) -> list[bytes]:
     data = unstructured_to_structured(cells[:, ARM:], STORED_CELL).tobytes()
     ends = (np.cumsum(np.bincount(cells[:, USER])) * STORED_CELL.itemsize).tolist()
     return [data[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-
-
-def _upsert(
-    db: Connection, table: Table, rows: Sequence[Mapping[str, Any]], *, adding: bool
-) -> None:
-    statement = insert_or(db, table)
-    given = statement.excluded
-    values = {
-        column.name: column + given[column.name] if adding else given[column.name]
-        for column in table.c
-        if not column.primary_key
-    }
-    db.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=values), rows)
