@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.reporting import machine, table
 from benchmarks.resident import MB
-from benchmarks.serving import Server, serve
+from benchmarks.serving import Server, start_server
 from steerline import Client
 from steerline.experiments import BATCH_EVENTS
 from steerline.v1.events_pb2 import ReportEventsRequest, ReportEventsResponse
@@ -99,7 +99,7 @@ def main() -> None:
     print(machine("sqlalchemy"), table(header, []), sep="\n\n", flush=True)
     with tempfile.TemporaryDirectory() as home:
         store = f"--database={options.database}" if options.database else f"--home={home}"
-        with serve("none", "--only=evaluator", store) as server, Client(server.address) as client:
+        with start_server("--only=evaluator", store) as server, Client(server.address) as client:
             for row in measure(server, client, options):
                 print(table(header, [row]).splitlines()[-1], flush=True)
 
