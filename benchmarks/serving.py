@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -20,13 +20,17 @@ class Server(NamedTuple):
     gateway: psutil.Process
 
 
+def serve(model: str, *options: str) -> AbstractContextManager[Server]:
+    return start_server("--only", "generation", "--model", model, *options)
+
+
 @contextmanager
-def serve(model: str, *options: str) -> Iterator[Server]:
+def start_server(*options: str) -> Iterator[Server]:
     """A server with the default settings but for `options`, whatever the environment says."""
     command = [Path(sys.executable).with_name("steerline"), "serve", "--listen", "127.0.0.1:0"]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("STEERLINE_")}
     with subprocess.Popen(
-        [*command, "--only", "generation", "--model", model, *options],
+        [*command, *options],
         stdout=subprocess.PIPE,
         text=True,
         env=environment,
@@ -34,7 +38,7 @@ def serve(model: str, *options: str) -> Iterator[Server]:
         try:
             assert gateway.stdout
             if not (greeting := gateway.stdout.readline()):
-                raise SystemExit(f"the server for {model} did not start")
+                raise SystemExit("the server did not start")
             yield Server(greeting.split()[-1], psutil.Process(gateway.pid))
         finally:
             gateway.terminate()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from steerline.columns import read_rows
 from steerline.errors import invalid
@@ -19,23 +20,25 @@ RatingRows = Table | Iterable[Mapping[str, object] | RatingRow]
 
 _NAMES = ("rater", "item", "criterion", "prompt_id", "side", "variant", "variant_b")
 _TEXTS = ("prompt", "text", "text_b")
+_TRUE = ("true", "True", "TRUE", "1")
 _KINDS = ("scale", "category", "preference")
 _NUMERIC = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?", re.ASCII)
 
 
 def read_ratings(given: RatingRows, *, with_texts: bool) -> Iterator[RatingRow]:
     """Agreement needs each row's item, and no text but the prompt."""
-    texts = _TEXTS if with_texts else _TEXTS[:1]
+    wanted = {*_NAMES, *(_TEXTS if with_texts else _TEXTS[:1])}
 
     def convert(row: Row) -> RatingRow:
-        score = _score(row, "score")
-        if "score" not in row.cells and "criterion" not in row.cells:
-            raise invalid("score is missing")
-        names = {
-            name: key.strip() for name in _NAMES if name in row.cells and (key := row.key(name))
-        }
-        names |= {name: text for name in texts if name in row.cells and (text := row.key(name))}
-        return build(RatingRow, score=score, line=row.line, **names)
+        fields: dict[str, Any] = {"score": _score(row, "score"), "line": row.line}
+        for name, cell in row.cells.items():
+            if name in wanted and (text := cell if isinstance(cell, str) else row.key(name)):
+                fields[name] = text if name in _TEXTS else text.strip()
+        if "score" not in row.cells:
+            raise invalid("score is missing; a skip has an empty one, or null")
+        if "simulated" in row.cells:
+            fields["simulated"] = _score(row, "simulated") in _TRUE
+        return build(RatingRow, **fields)
 
     return read_rows(given, RatingRow, ("score", *_NAMES, *_TEXTS), convert, 2 if with_texts else 3)
 

@@ -85,11 +85,17 @@ class AsyncStudies(ServiceClient):
         with upload(first, "rows", read_ratings(ratings, with_texts=True)) as messages:
             return await self._client.call("ImportRatings", messages, Study)
 
-    async def get_study_agreement(self, study: str) -> dict[str, Agreement]:
-        return _by_criterion(await self._ask("GetStudyAgreement", AgreementReport, study=study))
+    async def get_study_agreement(
+        self, study: str, *, without_raters: Sequence[str] = ()
+    ) -> dict[str, Agreement]:
+        fields = {"study": study, "without_raters": without_raters}
+        return _by_criterion(await self._ask("GetStudyAgreement", AgreementReport, **fields))
 
-    async def get_study_results(self, study: str, baseline: str | None = None) -> StudyResults:
-        return await self._ask("GetStudyResults", StudyResults, study=study, baseline=baseline)
+    async def get_study_results(
+        self, study: str, baseline: str | None = None, *, without_raters: Sequence[str] = ()
+    ) -> StudyResults:
+        fields = {"study": study, "baseline": baseline, "without_raters": without_raters}
+        return await self._ask("GetStudyResults", StudyResults, **fields)
 
     async def measure_agreement(self, ratings: RatingRows) -> dict[str, Agreement]:
         """The ratings are not stored."""

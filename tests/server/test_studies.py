@@ -136,6 +136,11 @@ def test_a_repeat_is_stored_once_and_never_undoes_an_amendment(lab, one_item):
     history = [(each.judgement.answers[0].value, each.replaced) for each in stored.ratings]
     assert history == [("2", True), ("5", False)]
     assert lab.admin.studies.get_study_results(study).results[0].value == 5
+    assert (
+        not lab.admin.studies.get_study_results(study, without_raters=["ann"])
+        .results[0]
+        .output_count
+    )
     assert (rating.get_queue(study).rated_count, rating.get_assignment(study, 1)) == (1, amended)
 
 

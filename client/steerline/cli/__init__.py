@@ -14,6 +14,8 @@ from steerline.cli.terminal import print_note
 def main() -> None:
     # gRPC's own log lines would stand beside the one line that explains an error.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # By default, a tenth of the time for a large table goes on looking for cycles among its rows.
+    gc.set_threshold(20_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -35,11 +35,12 @@ async def rate(gateway: Gateway, study: str | None, language: str) -> None:
     if not queues:
         print_note("You have not been invited to a study.")
         return
-    rows = [
-        [q.study, q.rated_count, q.skipped_count, q.remaining_count, f"{q.median_seconds:.1f}"]
-        for q in queues
-    ]
+    rows = [[q.study, q.rated_count, q.skipped_count, q.remaining_count, _pace(q)] for q in queues]
     print_table([[""], ["study", "rated", "skipped", "remaining", "seconds an item"], *rows])
+
+
+def _pace(queue: Queue) -> str:
+    return f"{queue.median_seconds:.1f}" if queue.HasField("median_seconds") else "-"
 
 
 class _Sitting:

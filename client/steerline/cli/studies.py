@@ -81,16 +81,20 @@ async def import_ratings(
     _print_study(study, as_json)
 
 
-async def show_agreement(gateway: Gateway, name: str, as_json: bool) -> None:
+async def show_agreement(
+    gateway: Gateway, name: str, without: Sequence[str], as_json: bool
+) -> None:
     async with _studies(gateway) as studies:
         if (await studies.get_study(name)).design.simulated:
             print_note(reports.SIMULATED)
-        _print_agreement(await studies.get_study_agreement(name), as_json)
+        _print_agreement(await studies.get_study_agreement(name, without_raters=without), as_json)
 
 
-async def show_results(gateway: Gateway, name: str, baseline: str | None, as_json: bool) -> None:
+async def show_results(
+    gateway: Gateway, name: str, baseline: str | None, without: Sequence[str], as_json: bool
+) -> None:
     async with _studies(gateway) as studies:
-        results = await studies.get_study_results(name, baseline)
+        results = await studies.get_study_results(name, baseline, without_raters=without)
     if as_json:
         print_json(records.results_record(results))
     else:

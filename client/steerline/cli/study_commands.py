@@ -26,6 +26,9 @@ app.add_typer(studies, name="studies")
 Rater = Annotated[str, Argument(help="The rater's name.")]
 Language = Annotated[str, Option(help="The rubric's language, such as en or zh.")]
 Baseline = Annotated[str | None, Option(help="The variant to compare with.")]
+Without = Annotated[
+    list[str] | None, Option("--without-rater", help="Leave out this rater. Repeats.")
+]
 Simulated = Annotated[bool, Option("--simulated", help="Its ratings do not come from people.")]
 
 
@@ -170,21 +173,27 @@ def import_ratings(
 
 
 @studies.command("agreement")
-def show_agreement(name: Name, as_json: Json = False, address: Address = None) -> None:
+def show_agreement(
+    name: Name, without: Without = None, as_json: Json = False, address: Address = None
+) -> None:
     """Show how far a study's raters agree, each one's bias, and the disputed items."""
     from steerline.cli import studies
 
-    run(studies.show_agreement(find_gateway(address), name, as_json))
+    run(studies.show_agreement(find_gateway(address), name, without or [], as_json))
 
 
 @studies.command("results")
 def show_results(
-    name: Name, baseline: Baseline = None, as_json: Json = False, address: Address = None
+    name: Name,
+    baseline: Baseline = None,
+    without: Without = None,
+    as_json: Json = False,
+    address: Address = None,
 ) -> None:
     """Show the variants' ratings and win rates, and how the metrics follow the ratings."""
     from steerline.cli import studies
 
-    run(studies.show_results(find_gateway(address), name, baseline, as_json))
+    run(studies.show_results(find_gateway(address), name, baseline, without or [], as_json))
 
 
 @studies.command("items")

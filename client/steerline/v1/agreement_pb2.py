@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csteerline/v1/agreement.proto\x12\x0csteerline.v1\"\xcb\x01\n\tRatingRow\x12\x0c\n\x04item\x18\x01 \x01(\t\x12\r\n\x05rater\x18\x02 \x01(\t\x12\x11\n\tcriterion\x18\x03 \x01(\t\x12\r\n\x05score\x18\x04 \x01(\t\x12\x11\n\tprompt_id\x18\x05 \x01(\t\x12\x0e\n\x06prompt\x18\x06 \x01(\t\x12\x0c\n\x04side\x18\x07 \x01(\t\x12\x0f\n\x07variant\x18\x08 \x01(\t\x12\x0c\n\x04text\x18\t \x01(\t\x12\x11\n\tvariant_b\x18\n \x01(\t\x12\x0e\n\x06text_b\x18\x0b \x01(\t\x12\x0c\n\x04line\x18\x0f \x01(\x05\"E\n\tStatistic\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\x8e\x04\n\tAgreement\x12\x11\n\tcriterion\x18\x01 \x01(\t\x12.\n\ralpha_ordinal\x18\x02 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12.\n\ralpha_nominal\x18\x03 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12/\n\x0e\x61lpha_interval\x18\x04 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12-\n\x0c\x66leiss_kappa\x18\x05 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12.\n\rraw_agreement\x18\x06 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12\x14\n\x0crating_count\x18\x07 \x01(\x05\x12\x15\n\rmissing_count\x18\x08 \x01(\x05\x12\x12\n\nitem_count\x18\t \x01(\x05\x12\x1a\n\x12\x66leiss_rater_count\x18\n \x01(\x05\x12\x1d\n\x15\x66leiss_excluded_count\x18\x0b \x01(\x05\x12+\n\thistogram\x18\x0c \x03(\x0b\x32\x18.steerline.v1.ScoreCount\x12,\n\x06raters\x18\r \x03(\x0b\x32\x1c.steerline.v1.RaterAgreement\x12\'\n\x08\x64isputes\x18\x0e \x03(\x0b\x32\x15.steerline.v1.Dispute\"*\n\nScoreCount\x12\r\n\x05score\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"\x88\x01\n\x0eRaterAgreement\x12\r\n\x05rater\x18\x01 \x01(\t\x12\x14\n\x0crating_count\x18\x02 \x01(\x05\x12%\n\x04\x62ias\x18\x03 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12*\n\tagreement\x18\x04 \x01(\x0b\x32\x17.steerline.v1.Statistic\"\x97\x01\n\x07\x44ispute\x12\x0c\n\x04item\x18\x01 \x01(\t\x12\x0c\n\x04side\x18\x02 \x01(\t\x12\x0e\n\x06spread\x18\x03 \x01(\x01\x12\x31\n\x06scores\x18\x04 \x03(\x0b\x32!.steerline.v1.Dispute.ScoresEntry\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"<\n\x0f\x41greementReport\x12)\n\x08\x63riteria\x18\x01 \x03(\x0b\x32\x17.steerline.v1.Agreementb\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1csteerline/v1/agreement.proto\x12\x0csteerline.v1\"\xde\x01\n\tRatingRow\x12\x0c\n\x04item\x18\x01 \x01(\t\x12\r\n\x05rater\x18\x02 \x01(\t\x12\x11\n\tcriterion\x18\x03 \x01(\t\x12\r\n\x05score\x18\x04 \x01(\t\x12\x11\n\tprompt_id\x18\x05 \x01(\t\x12\x0e\n\x06prompt\x18\x06 \x01(\t\x12\x0c\n\x04side\x18\x07 \x01(\t\x12\x0f\n\x07variant\x18\x08 \x01(\t\x12\x0c\n\x04text\x18\t \x01(\t\x12\x11\n\tvariant_b\x18\n \x01(\t\x12\x0e\n\x06text_b\x18\x0b \x01(\t\x12\x11\n\tsimulated\x18\x0c \x01(\x08\x12\x0c\n\x04line\x18\x0f \x01(\x05\"E\n\tStatistic\x12\r\n\x05value\x18\x01 \x01(\x01\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\x8e\x04\n\tAgreement\x12\x11\n\tcriterion\x18\x01 \x01(\t\x12.\n\ralpha_ordinal\x18\x02 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12.\n\ralpha_nominal\x18\x03 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12/\n\x0e\x61lpha_interval\x18\x04 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12-\n\x0c\x66leiss_kappa\x18\x05 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12.\n\rraw_agreement\x18\x06 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12\x14\n\x0crating_count\x18\x07 \x01(\x05\x12\x15\n\rmissing_count\x18\x08 \x01(\x05\x12\x12\n\nitem_count\x18\t \x01(\x05\x12\x1a\n\x12\x66leiss_rater_count\x18\n \x01(\x05\x12\x1d\n\x15\x66leiss_excluded_count\x18\x0b \x01(\x05\x12+\n\thistogram\x18\x0c \x03(\x0b\x32\x18.steerline.v1.ScoreCount\x12,\n\x06raters\x18\r \x03(\x0b\x32\x1c.steerline.v1.RaterAgreement\x12\'\n\x08\x64isputes\x18\x0e \x03(\x0b\x32\x15.steerline.v1.Dispute\"*\n\nScoreCount\x12\r\n\x05score\x18\x01 \x01(\t\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"\x88\x01\n\x0eRaterAgreement\x12\r\n\x05rater\x18\x01 \x01(\t\x12\x14\n\x0crating_count\x18\x02 \x01(\x05\x12%\n\x04\x62ias\x18\x03 \x01(\x0b\x32\x17.steerline.v1.Statistic\x12*\n\tagreement\x18\x04 \x01(\x0b\x32\x17.steerline.v1.Statistic\"\x97\x01\n\x07\x44ispute\x12\x0c\n\x04item\x18\x01 \x01(\t\x12\x0c\n\x04side\x18\x02 \x01(\t\x12\x0e\n\x06spread\x18\x03 \x01(\x01\x12\x31\n\x06scores\x18\x04 \x03(\x0b\x32!.steerline.v1.Dispute.ScoresEntry\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"<\n\x0f\x41greementReport\x12)\n\x08\x63riteria\x18\x01 \x03(\x0b\x32\x17.steerline.v1.Agreementb\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,19 +34,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DISPUTE_SCORESENTRY']._loaded_options = None
   _globals['_DISPUTE_SCORESENTRY']._serialized_options = b'8\001'
   _globals['_RATINGROW']._serialized_start=47
-  _globals['_RATINGROW']._serialized_end=250
-  _globals['_STATISTIC']._serialized_start=252
-  _globals['_STATISTIC']._serialized_end=321
-  _globals['_AGREEMENT']._serialized_start=324
-  _globals['_AGREEMENT']._serialized_end=850
-  _globals['_SCORECOUNT']._serialized_start=852
-  _globals['_SCORECOUNT']._serialized_end=894
-  _globals['_RATERAGREEMENT']._serialized_start=897
-  _globals['_RATERAGREEMENT']._serialized_end=1033
-  _globals['_DISPUTE']._serialized_start=1036
-  _globals['_DISPUTE']._serialized_end=1187
-  _globals['_DISPUTE_SCORESENTRY']._serialized_start=1142
-  _globals['_DISPUTE_SCORESENTRY']._serialized_end=1187
-  _globals['_AGREEMENTREPORT']._serialized_start=1189
-  _globals['_AGREEMENTREPORT']._serialized_end=1249
+  _globals['_RATINGROW']._serialized_end=269
+  _globals['_STATISTIC']._serialized_start=271
+  _globals['_STATISTIC']._serialized_end=340
+  _globals['_AGREEMENT']._serialized_start=343
+  _globals['_AGREEMENT']._serialized_end=869
+  _globals['_SCORECOUNT']._serialized_start=871
+  _globals['_SCORECOUNT']._serialized_end=913
+  _globals['_RATERAGREEMENT']._serialized_start=916
+  _globals['_RATERAGREEMENT']._serialized_end=1052
+  _globals['_DISPUTE']._serialized_start=1055
+  _globals['_DISPUTE']._serialized_end=1206
+  _globals['_DISPUTE_SCORESENTRY']._serialized_start=1161
+  _globals['_DISPUTE_SCORESENTRY']._serialized_end=1206
+  _globals['_AGREEMENTREPORT']._serialized_start=1208
+  _globals['_AGREEMENTREPORT']._serialized_end=1268
 # @@protoc_insertion_point(module_scope)

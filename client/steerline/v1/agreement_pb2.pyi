@@ -20,8 +20,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class RatingRow(_message.Message):
-    """One score that one rater gave, as a row of a table. Texts have up to 256 KiB, and names up to
-    256 characters.
+    """One score that one rater gave, as a row of a table. All but its texts have up to 256
+    characters.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -37,6 +37,7 @@ class RatingRow(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     VARIANT_B_FIELD_NUMBER: _builtins.int
     TEXT_B_FIELD_NUMBER: _builtins.int
+    SIMULATED_FIELD_NUMBER: _builtins.int
     LINE_FIELD_NUMBER: _builtins.int
     item: _builtins.str
     rater: _builtins.str
@@ -54,6 +55,8 @@ class RatingRow(_message.Message):
     variant_b: _builtins.str
     """The same for its second text."""
     text_b: _builtins.str
+    simulated: _builtins.bool
+    """As an export marks it. A study of real ratings refuses such a row."""
     line: _builtins.int
     """Where it stands in the caller's file, for error messages."""
     def __init__(
@@ -70,11 +73,12 @@ class RatingRow(_message.Message):
         text: _builtins.str | None = ...,
         variant_b: _builtins.str | None = ...,
         text_b: _builtins.str | None = ...,
+        simulated: _builtins.bool | None = ...,
         line: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["criterion", b"criterion", "item", b"item", "line", b"line", "prompt", b"prompt", "prompt_id", b"prompt_id", "rater", b"rater", "score", b"score", "side", b"side", "text", b"text", "text_b", b"text_b", "variant", b"variant", "variant_b", b"variant_b"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["criterion", b"criterion", "item", b"item", "line", b"line", "prompt", b"prompt", "prompt_id", b"prompt_id", "rater", b"rater", "score", b"score", "side", b"side", "simulated", b"simulated", "text", b"text", "text_b", b"text_b", "variant", b"variant", "variant_b", b"variant_b"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["criterion", b"criterion", "item", b"item", "line", b"line", "prompt", b"prompt", "prompt_id", b"prompt_id", "rater", b"rater", "score", b"score", "side", b"side", "text", b"text", "text_b", b"text_b", "variant", b"variant", "variant_b", b"variant_b"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["criterion", b"criterion", "item", b"item", "line", b"line", "prompt", b"prompt", "prompt_id", b"prompt_id", "rater", b"rater", "score", b"score", "side", b"side", "simulated", b"simulated", "text", b"text", "text_b", b"text_b", "variant", b"variant", "variant_b", b"variant_b"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -815,15 +815,21 @@ class GetStudyAgreementRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STUDY_FIELD_NUMBER: _builtins.int
+    WITHOUT_RATERS_FIELD_NUMBER: _builtins.int
     study: _builtins.str
+    @_builtins.property
+    def without_raters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out these raters' ratings."""
+
     def __init__(
         self,
         *,
         study: _builtins.str | None = ...,
+        without_raters: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["study", b"study", "without_raters", b"without_raters"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study", "without_raters", b"without_raters"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -835,18 +841,24 @@ class GetStudyResultsRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     BASELINE_FIELD_NUMBER: _builtins.int
+    WITHOUT_RATERS_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     baseline: _builtins.str
     """Unset, the study's."""
+    @_builtins.property
+    def without_raters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out these raters' ratings."""
+
     def __init__(
         self,
         *,
         study: _builtins.str | None = ...,
         baseline: _builtins.str | None = ...,
+        without_raters: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "study", b"study", "without_raters", b"without_raters"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "study", b"study", "without_raters", b"without_raters"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

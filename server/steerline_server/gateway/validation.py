@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sized
+from functools import lru_cache
 
 import protovalidate
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
 
@@ -64,7 +66,7 @@ def _walk(message: Message, path: str) -> None:
             f"{path or 'request'}: {message.DESCRIPTOR.name} has no field number "
             f"{strangers[0].field_number} of that type; is the client's .proto newer than ours?"
         )
-    for descriptor, value in message.ListFields():
+    for descriptor, value in message.ListFields() if _may_hide_faults(message.DESCRIPTOR) else ():
         if type_of(descriptor) == "map":
             value = value.values()
         for item in value if descriptor.is_repeated else [value]:
@@ -72,6 +74,17 @@ def _walk(message: Message, path: str) -> None:
                 _walk(item, _join(path, descriptor.name))
             elif isinstance(item, float) and not math.isfinite(item):
                 raise invalid(f"{_join(path, descriptor.name)}: must be finite; got {item}")
+
+
+@lru_cache(maxsize=256)
+def _may_hide_faults(message_type: Descriptor) -> bool:
+    """The rows of a large table are often only texts and integers, which need no walk."""
+    kinds = (
+        FieldDescriptor.CPPTYPE_MESSAGE,
+        FieldDescriptor.CPPTYPE_DOUBLE,
+        FieldDescriptor.CPPTYPE_FLOAT,
+    )
+    return any(field.cpp_type in kinds for field in message_type.fields)
 
 
 def _explain(violation: protovalidate.Violation, path: str) -> str:

@@ -75,14 +75,20 @@ class StudyService:
         first = await upload.first()
         check_name("study", first.study)
         rows = await upload.whole()
+        for row in () if first.simulated else (row for row in rows if row.simulated):
+            raise invalid(f"line {row.line}: this rating is simulated, so give --simulated")
         return await self._store.write(rating_imports.add, first.study, first.simulated, rows)
 
     async def GetStudyAgreement(self, request: pb.GetStudyAgreementRequest) -> AgreementReport:
-        found = await self._store.read(study_reports.findings, request.study, with_metrics=False)
+        found = await self._store.read(
+            study_reports.findings, request.study, request.without_raters, with_metrics=False
+        )
         return await asyncio.to_thread(_agreement, found.sheet)
 
     async def GetStudyResults(self, request: pb.GetStudyResultsRequest) -> pb.StudyResults:
-        found = await self._store.read(study_reports.findings, request.study, with_metrics=True)
+        found = await self._store.read(
+            study_reports.findings, request.study, request.without_raters, with_metrics=True
+        )
         return await asyncio.to_thread(_results, found, request.baseline)
 
     async def MeasureAgreement(
@@ -90,7 +96,7 @@ class StudyService:
     ) -> AgreementReport:
         reader = SheetReader()
         async for rows in Upload[RatingRow](requests, "rows").chunks():
-            reader.add(rows)
+            await asyncio.to_thread(reader.add, rows)
         return await asyncio.to_thread(lambda: _agreement(reader.sheet()))
 
 

@@ -24,7 +24,7 @@ from steerline_server.store.study_making import item_row
 from steerline_server.store.study_schema import RATED, assignments, study_items, study_raters
 from steerline_server.studies.judgements import OTHER_SIDE, Form
 from steerline_server.studies.rubrics import CHOICES
-from steerline_server.studies.sheets import Column, Sheet, SheetReader
+from steerline_server.studies.sheets import Column, Sheet, SheetReader, check_length
 
 MAX_VARIANTS = 64
 
@@ -53,7 +53,7 @@ def add(db: Connection, name: str, simulated: bool, rows: Sequence[RatingRow]) -
 def _items(db: Connection, study: Record) -> dict[str, Record]:
     query = select(*study_items.c["name", "position", "prompt_key", "variant_a", "variant_b"])
     query = query.where(study_items.c.study_id == study.id, ~studies.IS_CHECK)
-    return {item.name: item for item in db.execute(query)}
+    return {item.name: item for item in db.execute(query.order_by(study_items.c.position))}
 
 
 def _match(items: Mapping[str, Record], rows: Sequence[RatingRow]) -> list[RatingRow]:
@@ -101,6 +101,8 @@ def _add_items(db: Connection, study: Record, sheet: Sheet, rows: Sequence[Ratin
     for row in rows:
         given = row.variant, row.variant_b
         if row.item not in variants:
+            for name in filter(None, given):
+                check_length("variant", name, row.line)
             texts = [row.text, row.text_b][: 2 if row.text_b else bool(row.text)]
             values = {"position": len(variants), "name": row.item}
             values |= {"variant_a": row.variant, "variant_b": row.variant_b}

@@ -2,14 +2,16 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection, Text, cast, select
 
+from steerline.errors import invalid
 from steerline.rating import questions
 from steerline.v1.rubrics_pb2 import CRITERION_KIND_SCALE, Judgement, Material
 from steerline.v1.studies_pb2 import ListStudyItemsRequest, Rating, StudyDesign, StudyItem
+from steerline.wording import unknown
 from steerline_server.store import lookup, runs, studies, study_schema
 from steerline_server.store.lookup import Page, Record
 from steerline_server.store.schema import scores
@@ -43,7 +45,9 @@ class Findings(NamedTuple):
     """Each automatic score, by output."""
 
 
-def findings(db: Connection, name: str, *, with_metrics: bool) -> Findings:
+def findings(
+    db: Connection, name: str, without: Collection[str], *, with_metrics: bool
+) -> Findings:
     """The latest judgements, without those of check items."""
     study = lookup.require(db, study_schema.studies, name)
     design = studies.design_of(study)
@@ -53,8 +57,13 @@ def findings(db: Connection, name: str, *, with_metrics: bool) -> Findings:
     columns = {c.name: Column(c.kind == CRITERION_KIND_SCALE) for c in design.criteria}
     asked = [(criterion.name, side) for criterion, side in questions(design.criteria)]
     raters = _rater_names(db, study)
+    for stranger in set(without).difference(raters.values()):
+        raise invalid(f"without_raters: {unknown('rater', stranger, list(raters.values()))}")
+    left_out = [number for number, rater in raters.items() if rater in without]
     judged = select(*assignments.c["item_position", "rater_id", "judgement"]).where(
-        assignments.c.study_id == study.id, assignments.c.item_position >= 0
+        assignments.c.study_id == study.id,
+        assignments.c.item_position >= 0,
+        assignments.c.rater_id.not_in(left_out),
     )
     # A few judgements occur over and over, so each is decoded once.
     decoded: dict[bytes, list[tuple[list[Score], str, str]]] = {}

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -45,9 +46,13 @@ def built_in() -> dict[str, Criterion]:
     }
 
 
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
+
+
 def normal(score: str) -> str:
     """One spelling for each number, and one case for each label."""
-    score = score.strip().casefold()
+    score = folded(score)
     return spelled(float(score)) if is_number(score) else score
 
 

@@ -1,6 +1,8 @@
 """Ratings by criterion, from a study or from a user's table."""
 
-from collections.abc import Iterable, Sized
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,12 +10,13 @@ from typing import NamedTuple
 from steerline.errors import invalid
 from steerline.v1.agreement_pb2 import RatingRow
 from steerline.wording import shown
-from steerline_server.studies.rubrics import is_number, normal
+from steerline_server.studies.rubrics import folded, is_number, normal
 
 MAX_CRITERIA = 32
 MAX_RATERS = 10_000
 MAX_NAME_LENGTH = 256
 
+_UNNAMED = "score"
 # What tables write for no value. Beside labels, "none" may be one of them.
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "skip", "skipped", ".", "-"}
 _NO_NUMBER = {"none"}
@@ -48,32 +51,33 @@ class SheetReader:
     """Takes a table's rows as they arrive, and refuses those that contradict each other."""
 
     def __init__(self) -> None:
-        self._scores: dict[str, dict[tuple[str, str, str], Score]] = {}
+        self._scores: dict[str, dict[tuple[str, str, str], Score]] = defaultdict(dict)
         self._prompts: dict[str, str] = {}
-        self._raters: set[str] = set()
+        self._raters = _Names("rater", MAX_RATERS)
+        self._criteria = _Names("criterion", MAX_CRITERIA)
 
     def add(self, rows: Iterable[RatingRow]) -> None:
         for row in rows:
-            score = Score(row.item, row.side.lower(), row.rater, _normal(row.score), row.line)
-            self._note_item(score, row.prompt_id or row.prompt)
-            if score.rater not in self._raters:
-                self._raters.add(_checked("rater", score.rater, score, self._raters, MAX_RATERS))
-            if (name := row.criterion or "score") not in self._scores:
-                self._scores[_checked("criterion", name, score, self._scores, MAX_CRITERIA)] = {}
+            line, value = row.line, row.score
+            value = value and _normal(check_length("score", value, line))
+            rater = self._raters.take(row.rater, line)
+            name = self._criteria.take(row.criterion or _UNNAMED, line)
+            score = Score(row.item, row.side.lower(), rater, value, line)
+            self._note_item(score, _prompt_key(row))
             earlier = self._scores[name].setdefault(score[:3], score)
-            if earlier.value == score.value or score.value in _MISSING:
+            if earlier.value == value or value in _MISSING:
                 continue
             if earlier.value not in _MISSING:
                 raise invalid(
-                    f"line {score.line}: {shown(score.rater)} gave the item {shown(score.item)} "
+                    f"line {line}: {shown(rater)} gave the item {shown(score.item)} "
                     f"another {name} on line {earlier.line}; keep one of the two"
                 )
             self._scores[name][score[:3]] = score
 
     def sheet(self) -> Sheet:
-        if "score" in self._scores and len(self._scores) > 1:
-            line = next(iter(self._scores["score"].values())).line
-            raise invalid(f"line {line}: the criterion is empty or `score`, beside named ones")
+        if _UNNAMED in self._scores and len(self._scores) > 1:
+            line = next(iter(self._scores[_UNNAMED].values())).line
+            raise invalid(f"line {line}: the criterion is empty or `{_UNNAMED}`, beside named ones")
         columns = {name: _column(name, list(s.values())) for name, s in self._scores.items()}
         return Sheet(columns, self._prompts)
 
@@ -81,7 +85,7 @@ class SheetReader:
         if score.side not in ("", "a", "b"):
             raise invalid(f"line {score.line}: side must be a or b; got {shown(score.side)}")
         if (known := self._prompts.get(score.item)) is None:
-            _checked("item", score.item, score)
+            check_length("item", score.item, score.line)
         if known and prompt and known != prompt:
             raise invalid(
                 f"line {score.line}: the item {shown(score.item)} has another prompt further up; "
@@ -90,13 +94,44 @@ class SheetReader:
         self._prompts[score.item] = known or prompt
 
 
-def _checked(kind: str, name: str, score: Score, known: Sized = (), most: int = 1) -> str:
-    if not 0 < len(name) <= MAX_NAME_LENGTH:
-        rule = f"must have 1 to {MAX_NAME_LENGTH} characters"
-        raise invalid(f"line {score.line}: {kind} {rule}; got {shown(name)}")
-    if len(known) >= most:
-        raise invalid(f"line {score.line}: a table may have {most} values of {kind}")
+class _Names:
+    """A table's raters or criteria. A slip in typing one must not make another."""
+
+    def __init__(self, kind: str, most: int) -> None:
+        self._kind = kind
+        self._most = most
+        self._known: set[str] = set()
+        self._by_likeness: dict[str, tuple[str, int]] = {}
+
+    def take(self, name: str, line: int) -> str:
+        if name in self._known:
+            return name
+        likeness = " ".join(folded(check_length(self._kind, name, line)).rstrip(".").split())
+        first, first_line = self._by_likeness.setdefault(likeness, (name, line))
+        if first != name:
+            raise invalid(
+                f"line {line}: the {self._kind} {shown(name)} is spelled {shown(first)} on line "
+                f"{first_line}; use one spelling, or names that differ more"
+            )
+        if len(self._known) == self._most:
+            raise invalid(f"line {line}: a table may have {self._most} values of {self._kind}")
+        self._known.add(name)
+        return name
+
+
+def check_length(kind: str, name: str, line: int) -> str:
+    if not name:
+        raise invalid(f"line {line}: {kind} is empty")
+    if len(name) > MAX_NAME_LENGTH:
+        rule = f"may have {MAX_NAME_LENGTH} characters"
+        raise invalid(f"line {line}: {kind} {rule}; got {len(name)}")
     return name
+
+
+def _prompt_key(row: RatingRow) -> str:
+    if key := row.prompt_id:
+        return check_length("prompt_id", key, row.line)
+    return (text := row.prompt) and hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
 def _column(name: str, scores: list[Score]) -> Column:

@@ -1,0 +1,1 @@
+"""Checks rating studies against published counts, and measures their speed."""
