@@ -1,6 +1,7 @@
 """Which columns make an event or a user's counts, in a user's table or in plain dictionaries."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 from google.protobuf.message import Message
 
@@ -23,12 +24,13 @@ EVENT_COLUMNS = (
 )
 
 
-def read_counts(given: Counts) -> Iterator[UserCounts]:
-    return read_rows(given, UserCounts, COUNT_COLUMNS, _counts, needed=4)
+def read_counts(given: Counts, date_format: str | None = None) -> Iterator[UserCounts]:
+    return read_rows(given, UserCounts, COUNT_COLUMNS, partial(_counts, date_format), needed=4)
 
 
-def read_events(given: Events) -> Iterator[Impression | Click]:
-    for found in read_rows(given, Message, EVENT_COLUMNS, _events, needed=2):
+def read_events(given: Events, date_format: str | None = None) -> Iterator[Impression | Click]:
+    convert = partial(_events, date_format)
+    for found in read_rows(given, Message, EVENT_COLUMNS, convert, needed=2):
         if isinstance(found, ReportEventsRequest):
             yield from found.impressions
             yield from found.clicks
@@ -38,8 +40,8 @@ def read_events(given: Events) -> Iterator[Impression | Click]:
             raise invalid(f"an event must be an Impression or a Click; got {type(found).__name__}")
 
 
-def _counts(row: Row) -> UserCounts:
-    time = row.time("date")
+def _counts(date_format: str | None, row: Row) -> UserCounts:
+    time = row.time("date", date_format)
     return build(
         UserCounts,
         user_id=_name(row, "user"),
@@ -54,9 +56,9 @@ def _counts(row: Row) -> UserCounts:
     )
 
 
-def _events(row: Row) -> ReportEventsRequest:
+def _events(date_format: str | None, row: Row) -> ReportEventsRequest:
     """A row is one event, or an impression that says whether it was clicked."""
-    key, time, events = _name(row, "event_id"), row.time("time"), ReportEventsRequest()
+    key, time, events = _name(row, "event_id"), row.time("time", date_format), ReportEventsRequest()
     if time is None:
         raise _absent(row, "time")
     if "type" not in row.cells and "clicked" not in row.cells:

@@ -19,6 +19,10 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
 _YEAR_FIRST = re.compile(r"^(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?(?=$|[ T])", re.ASCII)
 # Seconds or milliseconds since 1970. From 2001 to 2286, their numbers of digits tell them apart.
 _UNIX_TIME = re.compile(r"(\d{10})(\d{3})?(\.\d+)?", re.ASCII)
+_TIME_RULE = (
+    "have the year first, as 2025-01-31 or 2025-01-31T09:30:00Z, or be Unix time; "
+    "name another form with --date-format, as %d/%m/%Y"
+)
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
 _LIST = re.compile(r"""\s*\[\s*(["'].*)?\]\s*""", re.DOTALL)
 
@@ -89,19 +93,19 @@ class Row:
             raise invalid(f"{column} must be true or false, or 1 or 0; got {shown(value)}")
         return _FLAGS[spelled]
 
-    def time(self, column: str) -> datetime | None:
-        """A date or a time, in UTC, which is assumed if it names no zone."""
+    def time(self, column: str, form: str | None = None) -> datetime | None:
+        """A date or a time, in UTC, which is assumed if it names no zone. `form` is strptime's."""
         value = self._cell(column)
         if value is None or not (spelled := str(value).strip()):
             return None
         try:
-            time = _parse_time(spelled)
+            # A workbook's dates are already dates, whatever form it shows them in.
+            is_text = isinstance(value, str)
+            time = datetime.strptime(spelled, form) if form and is_text else _parse_time(spelled)
             return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-        except (ValueError, OverflowError):
-            raise invalid(
-                f"{column} must have the year first, as 2025-01-31 or 2025-01-31T09:30:00Z, or be "
-                f"seconds or milliseconds since 1970; got {shown(value)}"
-            ) from None
+        except (ValueError, OverflowError, re.error):
+            rule = f"fit {shown(form)}" if form else _TIME_RULE
+            raise invalid(f"{column} must {rule}; got {shown(value)}") from None
 
     def _cell(self, column: str) -> object:
         if self.fault:

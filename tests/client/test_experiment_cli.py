@@ -68,7 +68,7 @@ def test_analyze_takes_weights_and_dates_and_prints_names_as_text(write, gateway
         (["1,A,3,4", "2,B,3,0"], "line 2: clicks: the user '1' has 4 for 3"),
         (["1,A,3,1", ",B,3,0"], "line 3: user is empty"),
         (["1,A,3,1", "2,A,3,0"], "two or more"),
-        (["1,A,3,1", "2,a,3,0"], "differ by more than case"),
+        (["1,A,3,1", "2,a,3,0"], "look like one name"),
         (["1,B,3,1", "2,C,3,0"], "control: unknown arm 'A'"),
         ([f"{n},{n},1,0" for n in range(33)], "line 34: arm: a table may have 32"),
     ],
@@ -99,9 +99,14 @@ def test_a_log_may_spell_its_times_in_many_ways(time):
     assert (impression.time.seconds, impression.id, click.impression_id) == (1740821400, "7", "7")
 
 
-def test_a_date_that_could_be_two_days_is_refused():
-    with pytest.raises(SteerlineError, match="line 1: time must have the year first"):
-        list(read_events([{"event_id": "1", "time": "01/03/2025"}]))
+def test_a_date_that_could_be_two_days_needs_its_format():
+    rows = [{"event_id": "1", "time": "01/03/2025", "type": "click", "impression_id": "2"}]
+    with pytest.raises(
+        SteerlineError, match=r"line 1: time must have the year first.*--date-format"
+    ):
+        list(read_events(rows))
+    (click,) = read_events(rows, "%d/%m/%Y")
+    assert click.time.ToDatetime() == datetime(2025, 3, 1)
 
 
 def test_an_experiment_from_launch_to_export(gateway, client, write, tmp_path):

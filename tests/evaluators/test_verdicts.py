@@ -40,6 +40,7 @@ PATCHY = single_impressions(*BETTER)._replace(fallbacks=1000, empties=1000)
         ([CONTROL, BETTER], {"days": None}, "ship", "arm1 is better than arm0"),
         ([(1000, 20), (1000, 149)], {}, "too_early", "150 clicks"),
         ([(0, 0), (0, 0)], {}, "too_early", "150 clicks"),
+        ([Sums(2, 2000, 201, 2 * 10**6, 20_201, 201_000)] * 2, {}, "too_early", "8 users"),
         ([CONTROL, WORSE], {}, "stop", "arm1 is worse"),
         ([CONTROL, PATCHY], {"min_coverage": 0.9}, "stop", "80.0% of impressions"),
         ([CONTROL, PATCHY], {"min_coverage": 0.8}, "ship", "better"),
@@ -90,6 +91,7 @@ def test_daily_looks_at_equal_arms_with_skewed_users_raise_few_false_alarms():
 def test_a_planted_lift_is_found_at_the_planned_power():
     random = np.random.default_rng(0)
     users = plan(pilot(random), 0.3, [1, 1]).users
-    runs = (tally(simulate(random, users, [1, 1], [0, 0.3])) for _ in range(100))
+    runs = (tally(simulate(random, users, [1, 1], [0, 0.3])) for _ in range(200))
     found = [analyze(design_for([1, 1], users), run, days=28).verdict == SHIP for run in runs]
-    assert 0.8 <= np.mean(found) < 0.98
+    # Three standard errors of 200 runs. The benchmark has more runs.
+    assert np.mean(found) == pytest.approx(0.8, abs=0.085)

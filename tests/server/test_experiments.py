@@ -33,7 +33,7 @@ def test_a_launch_freezes_every_default_and_may_be_repeated(experiments, fresh):
     ("design", "phrase"),
     [
         ({"arms": [{"name": "a"}]}, "two or more"),
-        ({"arms": [{"name": "a"}, {"name": "A"}]}, "must differ"),
+        ({"arms": [{"name": "a"}, {"name": "A"}]}, "look like one name"),
         ({"arms": [{"name": "a"}, {"name": "=b"}]}, "letters, digits"),
         ({"arms": [{"name": "a"}, {"name": "b", "weight": 0}]}, "arms[1].weight"),
         (DESIGN | {"control": "c"}, "unknown arm 'c'"),

@@ -62,6 +62,9 @@ Segments = Annotated[
 ]
 Salt = Annotated[str | None, Option(help="Hashed with user ids. Another one reshuffles users.")]
 Phase = Annotated[int | None, Option(help="By default, the last.")]
+DateFormat = Annotated[
+    str | None, Option(help="For dates without the year first, such as %d/%m/%Y or %m/%d/%y %H:%M.")
+]
 Daily = Annotated[bool, Option("--daily", help="Show each day too.")]
 
 
@@ -191,6 +194,7 @@ def import_events(
     file: File,
     columns: Columns = None,
     encoding: Encoding = None,
+    date_format: DateFormat = None,
     as_json: Json = False,
     address: Address = None,
 ) -> None:
@@ -198,7 +202,8 @@ def import_events(
 
     It reads event_id, time and type; user and arm for an impression, and impression_id for a click.
     """
-    run(_commands(address, as_json).import_events(name, open_table(file, encoding, columns)))
+    table = open_table(file, encoding, columns)
+    run(_commands(address, as_json).import_events(name, table, date_format))
 
 
 @experiments.command()
@@ -229,6 +234,7 @@ def analyze(
     daily: Daily = False,
     columns: Columns = None,
     encoding: Encoding = None,
+    date_format: DateFormat = None,
     as_json: Json = False,
     address: Address = None,
 ) -> None:

@@ -79,11 +79,11 @@ class Commands:
             assignment = await experiments.assign(name, user_id)
         print_record(records.assignment_record(assignment), self.as_json)
 
-    async def import_events(self, name: str, table: Table) -> None:
+    async def import_events(self, name: str, table: Table, date_format: str | None) -> None:
         async with self._connect() as experiments:
             # Batches are stored one by one, so a bad row must be found before the first is.
             for label, validate_only in (("Checking", True), ("Importing", False)):
-                with counted(read_events(table), label) as events:
+                with counted(read_events(table, date_format), label) as events:
                     reply = await experiments.report(name, events, validate_only=validate_only)
         counts = {"stored": reply.stored_count, "duplicates": reply.duplicate_count}
         print_record(counts, self.as_json)
@@ -97,7 +97,7 @@ class Commands:
     ) -> None:
         design = designs.for_table(options)
         async with self._connect() as experiments:
-            with counted(read_counts(table), "Reading") as rows:
+            with counted(read_counts(table, options["date_format"]), "Reading") as rows:
                 found = await experiments.analyze_counts(rows, design, fixed_horizon=fixed_horizon)
         self._print_analysis(found, daily)
 

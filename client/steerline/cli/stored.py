@@ -133,6 +133,6 @@ def steps_in_words(steps: Iterable[Record]) -> str:
 def _in_words(key: str, value: Any) -> str:
     if key == "steps":
         return steps_in_words(value)
-    if value and key in ("created", "updated", "revoked"):
+    if value and key in ("created", "updated", "revoked", "phase_started", "ended"):
         return "" if value.startswith("1970") else f"{value[:10]} {value[11:16]} UTC"
     return " ".join(value) if isinstance(value, list) else "" if value is None else str(value)

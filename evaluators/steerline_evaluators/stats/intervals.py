@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import scipy
 
 from steerline_evaluators.stats.jackknife import Estimate, Floats
 
@@ -27,7 +27,7 @@ def interval(estimate: Estimate, lowest: float, highest: float) -> tuple[float, 
     """
     value, count = estimate.value, len(estimate.left_out)
     influence = _influence(estimate.left_out)
-    t = float(stdtrit(count - 1, 1 - ALPHA / 2))
+    t = float(scipy.special.stdtrit(count - 1, 1 - ALPHA / 2))
     if np.abs(influence).max() <= _ROUNDING * abs(value):
         return _unanimous(value, count, lowest, highest)
     variance = _variance(influence)
@@ -54,8 +54,8 @@ def paired_test(variant: Estimate, baseline: Estimate, comparisons: int) -> Test
     rounding = _ROUNDING * max(abs(variant.value), abs(baseline.value), 1)
     missed = variant.missed_variance + baseline.missed_variance
     error = max(math.sqrt(_variance(influence) + missed), rounding)
-    reach = float(stdtrit(freedom, 1 - ALPHA / comparisons / 2)) * error
-    p_value = 2 * float(stdtr(freedom, -abs(difference) / error))
+    reach = float(scipy.special.stdtrit(freedom, 1 - ALPHA / comparisons / 2)) * error
+    p_value = 2 * float(scipy.special.stdtr(freedom, -abs(difference) / error))
     return Test(difference - reach, difference + reach, min(p_value * comparisons, 1.0))
 
 

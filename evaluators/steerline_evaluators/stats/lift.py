@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from scipy.special import stdtr, stdtrit
+import scipy  # It loads `special` on first use, which spares each command's start.
 
 from steerline_evaluators.stats.intervals import ALPHA, Test
 from steerline_evaluators.stats.user_sums import Sums
@@ -55,7 +55,7 @@ def relative_lift(control: Rate, arm: Rate) -> Lift:
 def fixed_test(lift: Lift, comparisons: int = 1) -> Test:
     """For one look, at a size that was fixed beforehand. Bonferroni's correction applies."""
     reach = fixed_multiplier(lift.freedom, comparisons) * lift.error
-    p_value = 2 * float(stdtr(lift.freedom, -abs(lift.value) / lift.error))
+    p_value = 2 * float(scipy.special.stdtr(lift.freedom, -abs(lift.value) / lift.error))
     return Test(lift.value - reach, lift.value + reach, min(p_value * comparisons, 1.0))
 
 
@@ -68,7 +68,7 @@ def sequential_test(lift: Lift, planned_users: float, comparisons: int = 1) -> T
 
 
 def fixed_multiplier(freedom: float, comparisons: int = 1) -> float:
-    return float(stdtrit(freedom, 1 - ALPHA / comparisons / 2))
+    return float(scipy.special.stdtrit(freedom, 1 - ALPHA / comparisons / 2))
 
 
 def sequential_multiplier(users: float, planned_users: float, comparisons: int = 1) -> float:

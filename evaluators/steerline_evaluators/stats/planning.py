@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scipy.special import ndtri
+import scipy
 
 from steerline_evaluators.stats.lift import fixed_multiplier, sequential_multiplier
 from steerline_evaluators.stats.splitting import shares
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
 def plan(baseline: Baseline, lift: float, weights: Sequence[float], power: float = 0.8) -> Plan:
     """Users in all arms, for the smallest arm to show `lift`. The control's weight is first."""
     control, *others = shares(weights)
-    arm, comparisons, margin = min(others), len(others), float(ndtri(power))
+    arm, comparisons, margin = min(others), len(others), float(scipy.special.ndtri(power))
     noise = baseline.user_variance / (baseline.value * lift) ** 2
     once = (fixed_multiplier(math.inf, comparisons) + margin) ** 2
     always = (sequential_multiplier(1, 1, comparisons) + margin) ** 2

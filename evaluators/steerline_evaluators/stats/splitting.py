@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from scipy.special import chdtrc
+import scipy
 
 SRM_THRESHOLD = 0.001
 # Where an arm expects fewer users, the chi-squared test raises false alarms.
@@ -32,4 +32,4 @@ def sample_ratio_p(users: Sequence[int], weights: Sequence[float]) -> float | No
     if any(total * share < _FEWEST_EXPECTED for _, share in active):
         return None
     statistic = sum((count - total * share) ** 2 / (total * share) for count, share in active)
-    return float(chdtrc(len(active) - 1, statistic))
+    return float(scipy.special.chdtrc(len(active) - 1, statistic))

@@ -14,6 +14,8 @@ WAIT = ExperimentVerdict.EXPERIMENT_VERDICT_WAIT
 
 FEWEST_DAYS = 7
 FEWEST_CLICKS = 150
+# However many clicks they bring, fewer users say too little about the spread between users.
+FEWEST_USERS = 8
 MOST_MIXED_SHARE = 0.01
 
 _NOTABLE_FALLBACK_RATE = 0.05
@@ -72,6 +74,8 @@ def _find(analysis: ExperimentAnalysis, control: ArmResult, arm: ArmResult) -> _
     if (clicks := max(control.sums.clicks, arm.sums.clicks)) < FEWEST_CLICKS:
         needed = f"{control.arm} or {name} needs {FEWEST_CLICKS} clicks"
         return TOO_EARLY, f"{needed}, and the most so far is {clicks}."
+    if min(control.sums.users, arm.sums.users) < FEWEST_USERS:
+        return TOO_EARLY, f"{control.arm} and {name} each need {FEWEST_USERS} users."
     if arm.HasField("coverage") and arm.coverage < design.min_coverage:
         return STOP, (
             f"{name} has its own text for {arm.coverage:.1%} of impressions, "

@@ -1,5 +1,6 @@
 """Checks an experiment's design, and fills in its defaults."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from steerline.errors import invalid
@@ -36,8 +37,6 @@ def complete(design: ExperimentDesign) -> None:
 def _require_distinct(field: str, names: Sequence[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
-        if (key := name.casefold()) in seen:
-            raise invalid(
-                f"{field}: names must differ by more than case; got {shown([seen[key], name])}"
-            )
+        if (key := unicodedata.normalize("NFKC", name).casefold().rstrip(".")) in seen:
+            raise invalid(f"{field}: {shown(seen[key])} and {shown(name)} look like one name")
         seen[key] = name
