@@ -31,6 +31,7 @@ from steerline.v1.experiment_analysis_pb2 import (
 )
 from steerline.v1.experiments_pb2 import (
     ArmAssignment,
+    AssignArmRequest,
     Experiment,
     ExperimentDesign,
     ListExperimentsResponse,
@@ -108,16 +109,24 @@ class AsyncExperiments(ServiceClient):
     async def delete(self, name: str, *, force: bool = False) -> None:
         await self._ask("DeleteExperiment", Empty, name=name, force=force)
 
-    async def assign(self, name: str, user_id: str) -> ArmAssignment:
-        return await self._ask("AssignArm", ArmAssignment, experiment=name, user_id=user_id)
+    async def assign(
+        self, name: str, user_id: str, *, timeout: float | None = None
+    ) -> ArmAssignment:
+        request = build(AssignArmRequest, experiment=name, user_id=user_id)
+        return await self._client.call("AssignArm", request, ArmAssignment, timeout)
 
     async def report(
-        self, name: str, events: Events, *, validate_only: bool = False
+        self,
+        name: str,
+        events: Events,
+        *,
+        validate_only: bool = False,
+        timeout: float | None = None,
     ) -> ReportEventsResponse:
-        """Any number of events, in batches. After a failure, it is safe to send all again."""
+        """Any number of events, in batches that each get `timeout`. It is safe to repeat."""
         total = ReportEventsResponse(stored_count=0, duplicate_count=0)
         for batch in _batches(name, events, validate_only):
-            reply = await self._client.call("ReportEvents", batch, ReportEventsResponse)
+            reply = await self._client.call("ReportEvents", batch, ReportEventsResponse, timeout)
             total.stored_count += reply.stored_count
             total.duplicate_count += reply.duplicate_count
         return total

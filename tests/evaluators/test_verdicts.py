@@ -12,7 +12,7 @@ from steerline.experiment_records import analysis_record
 from steerline.v1.experiments_pb2 import ExperimentDesign
 from steerline_evaluators.stats.experiment import analyze
 from steerline_evaluators.stats.planning import plan
-from steerline_evaluators.stats.user_sums import MIXED, WHOLE, Place, Sums, tally
+from steerline_evaluators.stats.user_sums import DAY, MIXED, WHOLE, Place, Sums, tally, tally_change
 from steerline_evaluators.stats.verdicts import SHIP, STOP
 
 
@@ -75,6 +75,14 @@ def test_the_primary_metric_decides():
     doubled = Sums(10_000, 20_000, 700, 40_000, 700, 1400)
     assert judged(CONTROL, doubled)["verdict"] == "stop"
     assert judged(CONTROL, doubled, metric="EXPERIMENT_METRIC_CLICKS_PER_USER")["verdict"] == "ship"
+
+
+def test_a_large_tally_equals_one_made_in_two_steps():
+    cells = simulate(np.random.default_rng(0), 100_000, [1, 1], [0, 0])
+    odd = cells[:, DAY] % 2 == 1
+    steps = tally(cells[odd]), tally_change(cells[odd], cells[~odd])
+    places = steps[0].keys() | steps[1].keys()
+    assert tally(cells) == {p: Sums.total(step.get(p, Sums()) for step in steps) for p in places}
 
 
 def test_daily_looks_at_equal_arms_with_skewed_users_raise_few_false_alarms():

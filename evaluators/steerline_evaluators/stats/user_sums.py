@@ -16,6 +16,8 @@ MIXED = -1
 WHOLE = -1
 """As a cell's segment, none. As the segment of sums, all impressions."""
 
+_CELLS_AT_ONCE = 200_000
+
 
 class Sums(NamedTuple):
     users: int = 0
@@ -44,7 +46,11 @@ Tally = Mapping[Place, Sums]
 
 def tally(cells: Cells) -> Tally:
     """`cells` must have all that is known of their users, in any order."""
-    return _by_place(_steps(cells))
+    # Some users at a time, since the work takes many times the memory of its cells.
+    count = 1 + len(cells) // _CELLS_AT_ONCE
+    group = cells[:, USER] % count
+    parts = (_steps(cells[group == number]) for number in range(count))
+    return _by_place(np.concatenate([_added_up(part, len(Place._fields)) for part in parts]))
 
 
 def tally_change(before: Cells, added: Cells) -> Tally:
