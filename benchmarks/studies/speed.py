@@ -26,11 +26,11 @@ from steerline_evaluators.stats.ratings import Ratings
 RATINGS, RATERS, PROMPTS, VARIANTS = 100_000, 20, 25_000, 4
 
 
-def simulated(points: int, items_in_a_prompt: int) -> Ratings:
+def simulated(points: int, items_in_a_prompt: int, count: int = RATINGS, seed: int = 0) -> Ratings:
     """Three raters an item, who see one quality through noise."""
-    rng, order = np.random.default_rng(0), np.arange(RATINGS)
+    rng, order = np.random.default_rng(seed), np.arange(count)
     items = order // 3
-    seen = rng.normal(size=RATINGS)[items] + rng.normal(0, 0.8, RATINGS)
+    seen = rng.normal(size=count)[items] + rng.normal(0, 0.8, count)
     scores = np.clip(np.round((seen / 5 + 0.5) * (points - 1)), 0, points - 1) + 1
     return Ratings(items, order % RATERS, scores, items // items_in_a_prompt)
 

@@ -169,3 +169,12 @@ def test_a_difference_is_a_paired_t_test_however_many_rate_each_output():
     expected = stats.ttest_rel(ours[:30], theirs[:30])
     assert (found.prompt_count, found.p_value) == (30, pytest.approx(expected.pvalue))
     assert found.statistic[1:3] == pytest.approx(expected.confidence_interval())
+
+
+def test_winning_every_pair_has_the_exact_binomial_interval():
+    found, expected = (
+        rated.win_rate(rated.Outputs(np.ones(8), np.arange(8)), 1),
+        stats.binomtest(8, 8),
+    )
+    assert found.statistic[1:3] == pytest.approx(expected.proportion_ci())
+    assert found.p_value == pytest.approx(expected.pvalue)

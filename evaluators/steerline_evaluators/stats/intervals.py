@@ -29,7 +29,7 @@ def interval(estimate: Estimate, lowest: float, highest: float) -> tuple[float, 
     influence = _influence(estimate.left_out)
     t = float(scipy.special.stdtrit(count - 1, 1 - ALPHA / 2))
     if np.abs(influence).max() <= _ROUNDING * abs(value):
-        return _unanimous(value, count, lowest, highest)
+        return unanimous(value, count, lowest, highest)
     variance = _variance(influence)
     variance -= min(estimate.doubled_variance, variance / 2)
     variance += estimate.missed_variance
@@ -72,9 +72,11 @@ def _variance(influence: Floats) -> float:
     return float(influence @ influence) * (1 - 1 / len(influence))
 
 
-def _unanimous(value: float, count: int, lowest: float, highest: float) -> tuple[float, float]:
+def unanimous(
+    value: float, count: int, lowest: float, highest: float, comparisons: int = 1
+) -> tuple[float, float]:
     """No toxic output in 50 does not show that there is none: this is the exact binomial bound."""
     if math.isinf(highest - lowest):
         return value, value
-    unseen = 1 - (ALPHA / 2) ** (1 / count)
+    unseen = 1 - (ALPHA / comparisons / 2) ** (1 / count)
     return value - unseen * (value - lowest), value + unseen * (highest - value)

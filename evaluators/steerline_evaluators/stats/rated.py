@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steerline_evaluators.stats.intervals import ALPHA, fewest_prompts, paired_test
+from steerline_evaluators.stats.intervals import ALPHA, fewest_prompts, paired_test, unanimous
 from steerline_evaluators.stats.jackknife import Estimate, Floats, Integers
 from steerline_evaluators.stats.means import mean_estimate, means_by
 from steerline_evaluators.stats.ratings import Statistic
@@ -49,6 +49,12 @@ def difference(variant: Outputs, baseline: Outputs, comparisons: int) -> Contest
 def win_rate(pairs: Outputs, comparisons: int) -> Contest:
     """From each pair's mean of 1 for a win, 0 for a loss and ½ for a tie."""
     rate = mean_estimate(*pairs)
+    if not np.ptp(pairs.values):
+        # Eight wins in eight have no variance, and are no proof of a rate of 1: the sign test.
+        count = len(rate.left_out)
+        p_value = min(2 * comparisons * (0.5 / max(rate.value, 1 - rate.value)) ** count, 1)
+        ends = unanimous(rate.value, count, 0, 1, comparisons)
+        return Contest(Statistic(rate.value, *ends), count, p_value)
     contest = _contest(rate, Estimate(0.5, np.full_like(rate.left_out, 0.5)), comparisons)
     *leads, reason = contest.statistic
     value, low, high = (lead if lead is None else min(max(lead + 0.5, 0), 1) for lead in leads)

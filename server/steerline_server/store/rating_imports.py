@@ -64,8 +64,11 @@ def _match(items: Mapping[str, Record], rows: Sequence[RatingRow]) -> list[Ratin
         side, score = row.side.lower(), row.score
         if not (row.prompt_id and row.variant):
             item, sought = items.get(row.item), f"named {shown(row.item)}"
-            if item and row.variant not in ("", item.variant_a):
-                item, sought = None, f"{sought} of {shown(row.variant)}; give its prompt_id"
+            if item and (
+                row.variant not in ("", item.variant_a)
+                or row.prompt_id not in ("", item.prompt_key)
+            ):
+                item, sought = None, f"{sought} that fits this row; give prompt_id and variant"
         else:
             sought = f"of {shown(row.variant)} for the prompt_id {shown(row.prompt_id)}"
             item = by_content.get((row.prompt_id, row.variant, row.variant_b))

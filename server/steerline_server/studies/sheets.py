@@ -1,6 +1,7 @@
 """Ratings by criterion, from a study or from a user's table."""
 
 import hashlib
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -100,12 +101,13 @@ class _Names:
     def __init__(self, kind: str, most: int) -> None:
         self._kind = kind
         self._most = most
-        self._known: set[str] = set()
+        self._known: dict[str, str] = {}
         self._by_likeness: dict[str, tuple[str, int]] = {}
 
-    def take(self, name: str, line: int) -> str:
-        if name in self._known:
+    def take(self, typed: str, line: int) -> str:
+        if name := self._known.get(typed):
             return name
+        name = unicodedata.normalize("NFC", typed)
         likeness = " ".join(folded(check_length(self._kind, name, line)).rstrip(".").split())
         first, first_line = self._by_likeness.setdefault(likeness, (name, line))
         if first != name:
@@ -113,9 +115,9 @@ class _Names:
                 f"line {line}: the {self._kind} {shown(name)} is spelled {shown(first)} on line "
                 f"{first_line}; use one spelling, or names that differ more"
             )
-        if len(self._known) == self._most:
+        if len(self._by_likeness) > self._most:
             raise invalid(f"line {line}: a table may have {self._most} values of {self._kind}")
-        self._known.add(name)
+        self._known[typed] = name
         return name
 
 
