@@ -20,7 +20,6 @@ RatingRows = Table | Iterable[Mapping[str, object] | RatingRow]
 
 _NAMES = ("rater", "item", "criterion", "prompt_id", "side", "variant", "variant_b")
 _TEXTS = ("prompt", "text", "text_b")
-_TRUE = ("true", "True", "TRUE", "1")
 _KINDS = ("scale", "category", "preference")
 _NUMERIC = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?", re.ASCII)
 
@@ -37,7 +36,7 @@ def read_ratings(given: RatingRows, *, with_texts: bool) -> Iterator[RatingRow]:
         if "score" not in row.cells:
             raise invalid("score is missing; a skip has an empty one, or null")
         if "simulated" in row.cells:
-            fields["simulated"] = _score(row, "simulated") in _TRUE
+            fields["simulated"] = row.flag("simulated")
         return build(RatingRow, **fields)
 
     return read_rows(given, RatingRow, ("score", *_NAMES, *_TEXTS), convert, 2 if with_texts else 3)

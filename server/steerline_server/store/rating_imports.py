@@ -47,6 +47,7 @@ def add(db: Connection, name: str, simulated: bool, rows: Sequence[RatingRow]) -
         _add_items(db, study, sheet, rows)
     _add_judgements(db, study, sheet)
     _recount(db, study)
+    studies.after_bulk_write(db)
     return studies.get(db, name)
 
 

@@ -55,6 +55,12 @@ def lock(db: Connection, name: str) -> Record:
     return db.execute(query).first() or lookup.require(db, studies, name)
 
 
+def after_bulk_write(db: Connection) -> None:
+    """Until it has sampled a new study, PostgreSQL sorts all of its items for every lease."""
+    if db.dialect.name == "postgresql":
+        db.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {study_items.name}, {assignments.name}")
+
+
 def design_of(study: Record) -> StudyDesign:
     return StudyDesign.FromString(study.design)
 

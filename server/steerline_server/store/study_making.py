@@ -52,6 +52,7 @@ def create(db: Connection, request: CreateStudyRequest) -> Study:
         item |= {"position": position, "name": str(position + 1)}
     study = studies.add(db, request.name, design, plan.id, len(checks), failed)
     insert_all(db, study_items, (item_row(study.id, **item) for item in [*items, *checks]))
+    studies.after_bulk_write(db)
     return studies.get(db, request.name)
 
 
