@@ -95,6 +95,10 @@ async def delete(
 ) -> None:
     async with gateway.evaluator() as evaluator:
         await getattr(evaluator, f"delete_{what.replace(' ', '_')}")(name, **options)
+    print_deleted(what, name, as_json)
+
+
+def print_deleted(what: str, name: str, as_json: bool) -> None:
     if as_json:
         print_json({"deleted": name})
     else:
@@ -129,6 +133,6 @@ def steps_in_words(steps: Iterable[Record]) -> str:
 def _in_words(key: str, value: Any) -> str:
     if key == "steps":
         return steps_in_words(value)
-    if key in ("created", "updated"):
+    if value and key in ("created", "updated", "revoked", "phase_started", "ended"):
         return "" if value.startswith("1970") else f"{value[:10]} {value[11:16]} UTC"
     return " ".join(value) if isinstance(value, list) else "" if value is None else str(value)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import scipy
 
 from steerline_evaluators.stats.jackknife import Estimate, Floats
 
@@ -27,9 +27,9 @@ def interval(estimate: Estimate, lowest: float, highest: float) -> tuple[float, 
     """
     value, count = estimate.value, len(estimate.left_out)
     influence = _influence(estimate.left_out)
-    t = float(stdtrit(count - 1, 1 - ALPHA / 2))
+    t = float(scipy.special.stdtrit(count - 1, 1 - ALPHA / 2))
     if np.abs(influence).max() <= _ROUNDING * abs(value):
-        return _unanimous(value, count, lowest, highest)
+        return unanimous(value, count, lowest, highest)
     variance = _variance(influence)
     variance -= min(estimate.doubled_variance, variance / 2)
     variance += estimate.missed_variance
@@ -54,8 +54,8 @@ def paired_test(variant: Estimate, baseline: Estimate, comparisons: int) -> Test
     rounding = _ROUNDING * max(abs(variant.value), abs(baseline.value), 1)
     missed = variant.missed_variance + baseline.missed_variance
     error = max(math.sqrt(_variance(influence) + missed), rounding)
-    reach = float(stdtrit(freedom, 1 - ALPHA / comparisons / 2)) * error
-    p_value = 2 * float(stdtr(freedom, -abs(difference) / error))
+    reach = float(scipy.special.stdtrit(freedom, 1 - ALPHA / comparisons / 2)) * error
+    p_value = 2 * float(scipy.special.stdtr(freedom, -abs(difference) / error))
     return Test(difference - reach, difference + reach, min(p_value * comparisons, 1.0))
 
 
@@ -72,9 +72,11 @@ def _variance(influence: Floats) -> float:
     return float(influence @ influence) * (1 - 1 / len(influence))
 
 
-def _unanimous(value: float, count: int, lowest: float, highest: float) -> tuple[float, float]:
+def unanimous(
+    value: float, count: int, lowest: float, highest: float, comparisons: int = 1
+) -> tuple[float, float]:
     """No toxic output in 50 does not show that there is none: this is the exact binomial bound."""
     if math.isinf(highest - lowest):
         return value, value
-    unseen = 1 - (ALPHA / 2) ** (1 / count)
+    unseen = 1 - (ALPHA / comparisons / 2) ** (1 / count)
     return value - unseen * (value - lowest), value + unseen * (highest - value)

@@ -1,7 +1,9 @@
 """Finding, paging and inserting, in the same way for every table."""
 
 import itertools
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from grpc import StatusCode
@@ -54,10 +56,15 @@ def insert_all(db: Connection, table: Table, rows: Iterable[Mapping[str, Any]]) 
         db.execute(insert(table).inline(), batch)
 
 
+def insert_or(db: Connection, table: Table) -> Any:
+    """An insert that has the methods `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert(table)
+
+
 def taken(table: Table, name: str) -> SteerlineError:
     message = f"another {noun(table)} is named {shown(name)}; use a new name, or delete that one"
     return SteerlineError(StatusCode.ALREADY_EXISTS, message)
 
 
 def noun(table: Table) -> str:
-    return table.name.removesuffix("s").replace("_", " ")
+    return re.sub("ies$", "y", table.name).removesuffix("s").replace("_", " ")

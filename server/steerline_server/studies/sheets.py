@@ -1,0 +1,152 @@
+"""Ratings by criterion, from a study or from a user's table."""
+
+import hashlib
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from steerline.errors import invalid
+from steerline.v1.agreement_pb2 import RatingRow
+from steerline.wording import shown
+from steerline_server.studies.rubrics import folded, is_number, normal
+
+MAX_CRITERIA = 32
+MAX_RATERS = 10_000
+MAX_NAME_LENGTH = 256
+
+_UNNAMED = "score"
+# What tables write for no value. Beside labels, "none" may be one of them.
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "skip", "skipped", ".", "-"}
+_NO_NUMBER = {"none"}
+
+_normal = lru_cache(maxsize=1024)(normal)
+
+
+class Score(NamedTuple):
+    item: str
+    side: str
+    rater: str
+    value: str
+    line: int = 0
+
+
+@dataclass
+class Column:
+    """One criterion's ratings."""
+
+    ordered: bool = True
+    scores: list[Score] = field(default_factory=list)
+    missing: list[Score] = field(default_factory=list)
+
+
+class Sheet(NamedTuple):
+    columns: dict[str, Column]
+    prompts: dict[str, str]
+    """By item, what it shares with the others of its prompt. Empty if it stands alone."""
+
+
+class SheetReader:
+    """Takes a table's rows as they arrive, and refuses those that contradict each other."""
+
+    def __init__(self) -> None:
+        self._scores: dict[str, dict[tuple[str, str, str], Score]] = defaultdict(dict)
+        self._prompts: dict[str, str] = {}
+        self._raters = _Names("rater", MAX_RATERS)
+        self._criteria = _Names("criterion", MAX_CRITERIA)
+
+    def add(self, rows: Iterable[RatingRow]) -> None:
+        for row in rows:
+            line, value = row.line, row.score
+            value = value and _normal(check_length("score", value, line))
+            rater = self._raters.take(row.rater, line)
+            name = self._criteria.take(row.criterion or _UNNAMED, line)
+            score = Score(row.item, row.side.lower(), rater, value, line)
+            self._note_item(score, _prompt_key(row))
+            earlier = self._scores[name].setdefault(score[:3], score)
+            if earlier.value == value or value in _MISSING:
+                continue
+            if earlier.value not in _MISSING:
+                raise invalid(
+                    f"line {line}: {shown(rater)} gave the item {shown(score.item)} "
+                    f"another {name} on line {earlier.line}; keep one of the two"
+                )
+            self._scores[name][score[:3]] = score
+
+    def sheet(self) -> Sheet:
+        if _UNNAMED in self._scores and len(self._scores) > 1:
+            line = next(iter(self._scores[_UNNAMED].values())).line
+            raise invalid(f"line {line}: the criterion is empty or `{_UNNAMED}`, beside named ones")
+        columns = {name: _column(name, list(s.values())) for name, s in self._scores.items()}
+        return Sheet(columns, self._prompts)
+
+    def _note_item(self, score: Score, prompt: str) -> None:
+        if score.side not in ("", "a", "b"):
+            raise invalid(f"line {score.line}: side must be a or b; got {shown(score.side)}")
+        if (known := self._prompts.get(score.item)) is None:
+            check_length("item", score.item, score.line)
+        if known and prompt and known != prompt:
+            raise invalid(
+                f"line {score.line}: the item {shown(score.item)} has another prompt further up; "
+                "give each output its own item"
+            )
+        self._prompts[score.item] = known or prompt
+
+
+class _Names:
+    """A table's raters or criteria. A slip in typing one must not make another."""
+
+    def __init__(self, kind: str, most: int) -> None:
+        self._kind = kind
+        self._most = most
+        self._known: dict[str, str] = {}
+        self._by_likeness: dict[str, tuple[str, int]] = {}
+
+    def take(self, typed: str, line: int) -> str:
+        if name := self._known.get(typed):
+            return name
+        name = unicodedata.normalize("NFC", typed)
+        likeness = " ".join(folded(check_length(self._kind, name, line)).rstrip(".").split())
+        first, first_line = self._by_likeness.setdefault(likeness, (name, line))
+        if first != name:
+            raise invalid(
+                f"line {line}: the {self._kind} {shown(name)} is spelled {shown(first)} on line "
+                f"{first_line}; use one spelling, or names that differ more"
+            )
+        if len(self._by_likeness) > self._most:
+            raise invalid(f"line {line}: a table may have {self._most} values of {self._kind}")
+        self._known[typed] = name
+        return name
+
+
+def check_length(kind: str, name: str, line: int) -> str:
+    if not name:
+        raise invalid(f"line {line}: {kind} is empty")
+    if len(name) > MAX_NAME_LENGTH:
+        rule = f"may have {MAX_NAME_LENGTH} characters"
+        raise invalid(f"line {line}: {kind} {rule}; got {len(name)}")
+    return name
+
+
+def _prompt_key(row: RatingRow) -> str:
+    if key := row.prompt_id:
+        return check_length("prompt_id", key, row.line)
+    return (text := row.prompt) and hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
+
+
+def _column(name: str, scores: list[Score]) -> Column:
+    values = {score.value for score in scores} - _MISSING
+    numbers = set(filter(is_number, values))
+    labels = values - numbers - (_NO_NUMBER if numbers else set())
+    if numbers and labels:
+        number, label = (next(s for s in scores if s.value in kind) for kind in (numbers, labels))
+        raise invalid(
+            f"line {label.line}: {name} is {shown(label.value)}, but a number on line "
+            f"{number.line}; use numbers or labels throughout, and leave a skip empty"
+        )
+    column, given = Column(ordered=not labels), labels or numbers
+    for score in scores:
+        (column.scores if score.value in given else column.missing).append(score)
+    return column
