@@ -75,6 +75,20 @@ def test_a_doubtful_row_is_refused_by_its_line(studies, tmp_path, row, phrase):
         studies.measure_agreement(Table(tmp_path / "r.csv"))
 
 
+@pytest.mark.parametrize(
+    ("cells", "phrase"),
+    [
+        ([{"score": "A"}, {"score": "tie"}], "line 2: better of a pair must be one of a, b, both"),
+        ([{"score": 1}, {"score": 2}], "line 1: better of a pair must be"),
+        ([{"score": 4, "side": "a"}], "line 1: side needs a preference"),
+    ],
+)
+def test_a_score_of_a_pair_is_not_credited_to_its_first_variant(studies, fresh, cells, phrase):
+    pair = {"rater": "ann", "criterion": "better", "variant": "x", "variant_b": "y"}
+    with refused("INVALID_ARGUMENT", phrase):
+        studies.import_ratings(fresh(), [pair | {"item": n} | c for n, c in enumerate(cells)])
+
+
 def test_a_study_goes_from_a_run_through_a_terminal_to_results_and_a_safe_export(tmp_path):
     def command(*arguments):
         return steerline(*arguments, STEERLINE_HOME=str(tmp_path))

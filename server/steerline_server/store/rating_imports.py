@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import Connection, func, select, update
 
 from steerline.errors import invalid, prefixed
+from steerline.rating import is_side_by_side
 from steerline.v1.agreement_pb2 import RatingRow
 from steerline.v1.rubrics_pb2 import (
     CRITERION_KIND_CATEGORY,
@@ -44,6 +45,7 @@ def add(db: Connection, name: str, simulated: bool, rows: Sequence[RatingRow]) -
         criteria = [_criterion(*named, paired) for named in sheet.columns.items()]
         study = studies.add(db, name, StudyDesign(criteria=criteria, simulated=simulated))
     if not study.run_id:
+        _check_pairs(studies.design_of(study), sheet, rows)
         _add_items(db, study, sheet, rows)
     _add_judgements(db, study, sheet)
     _recount(db, study)
@@ -96,6 +98,24 @@ def _criterion(name: str, column: Column, paired: bool) -> Criterion:
         return Criterion(name=name, kind=CRITERION_KIND_PREFERENCE)
     kind = CRITERION_KIND_SCALE if column.ordered else CRITERION_KIND_CATEGORY
     return Criterion(name=name, kind=kind)
+
+
+def _check_pairs(design: StudyDesign, sheet: Sheet, rows: Sequence[RatingRow]) -> None:
+    """Read as any other score, a verdict on two variants would go to the first one's credit."""
+    pairs = {row.item for row in rows if row.variant_b}
+    for name, column in sheet.columns.items():
+        for score in column.scores:
+            if not score.side and score.item in pairs and score.value not in CHOICES:
+                raise invalid(
+                    f"line {score.line}: {name} of a pair must be one of {', '.join(CHOICES)} "
+                    f"(a tie is both), or have a side; got {shown(score.value)}"
+                )
+    if not is_side_by_side(design.criteria):
+        for row in (row for row in rows if row.side and row.score):
+            raise invalid(
+                f"line {row.line}: side needs a preference among the criteria; without one, "
+                "give each text its own item, and the two one prompt_id"
+            )
 
 
 def _add_items(db: Connection, study: Record, sheet: Sheet, rows: Sequence[RatingRow]) -> None:
