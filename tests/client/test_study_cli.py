@@ -89,6 +89,24 @@ def test_a_score_of_a_pair_is_not_credited_to_its_first_variant(studies, fresh, 
         studies.import_ratings(fresh(), [pair | {"item": n} | c for n, c in enumerate(cells)])
 
 
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        ({"rater": "bo", "variant": "beam"}, "the item '1' has another variant"),
+        ({"item": 2, "variant": "Top"}, "the variant 'Top' is spelled 'top'"),
+        ({"rater": "Ann"}, "the rater 'Ann' is spelled 'ann'"),
+    ],
+)
+def test_a_row_must_fit_earlier_rows_and_earlier_imports(studies, fresh, change, phrase):
+    row = {"item": 1, "rater": "ann", "score": 4, "variant": "top"}
+    with refused("INVALID_ARGUMENT", phrase):
+        studies.measure_agreement([row, row | change])
+    name = studies.import_ratings(fresh(), [row]).name
+    with refused("INVALID_ARGUMENT", phrase):
+        studies.import_ratings(name, [row | change])
+    assert studies.import_ratings(name, [row]).rating_count == 1
+
+
 def test_a_study_goes_from_a_run_through_a_terminal_to_results_and_a_safe_export(tmp_path):
     def command(*arguments):
         return steerline(*arguments, STEERLINE_HOME=str(tmp_path))

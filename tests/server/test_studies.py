@@ -244,6 +244,14 @@ def test_an_export_gives_the_same_statistics_when_it_is_imported(lab, create, fr
     assert rates[0] == rates[1]
 
 
+def test_a_slip_in_an_invitation_makes_no_second_rater(lab, one_item):
+    studies, study = lab.admin.studies, one_item()
+    studies.invite_rater(study, "ann")
+    with refused("INVALID_ARGUMENT", "'Ann' is spelled 'ann' in the study"):
+        studies.invite_rater(study, "Ann")
+    assert [each.rater for each in studies.get_study(study).raters] == ["ann"]
+
+
 def test_a_run_and_ratings_are_not_deleted_by_accident(lab, one_item):
     study = one_item()
     rate_all(lab.rater(study, "ann"), study)

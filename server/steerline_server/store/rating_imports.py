@@ -25,7 +25,7 @@ from steerline_server.store.study_making import item_row
 from steerline_server.store.study_schema import RATED, assignments, study_items, study_raters
 from steerline_server.studies.judgements import OTHER_SIDE, Form
 from steerline_server.studies.rubrics import CHOICES
-from steerline_server.studies.sheets import Column, Sheet, SheetReader, check_length
+from steerline_server.studies.sheets import Column, Sheet, SheetReader
 
 MAX_VARIANTS = 64
 
@@ -35,9 +35,11 @@ def add(db: Connection, name: str, simulated: bool, rows: Sequence[RatingRow]) -
     if study and studies.design_of(study).simulated != simulated:
         kind, flag = ("real", "leave out") if simulated else ("simulated", "give")
         raise invalid(f"the study {name} holds {kind} ratings; use another, or {flag} --simulated")
+    items = _items(db, study) if study else {}
     if study and study.run_id:
-        rows = _match(_items(db, study), rows)
-    reader = SheetReader()
+        rows = _match(items, rows)
+    variants = {name: (item.variant_a, item.variant_b) for name, item in items.items()}
+    reader = SheetReader(studies.rater_ids(db, study.id) if study else (), variants)
     reader.add(rows)
     sheet = reader.sheet()
     if not study:
@@ -46,7 +48,7 @@ def add(db: Connection, name: str, simulated: bool, rows: Sequence[RatingRow]) -
         study = studies.add(db, name, StudyDesign(criteria=criteria, simulated=simulated))
     if not study.run_id:
         _check_pairs(studies.design_of(study), sheet, rows)
-        _add_items(db, study, sheet, rows)
+        _add_items(db, study, variants, sheet, rows)
     _add_judgements(db, study, sheet)
     _recount(db, study)
     studies.after_bulk_write(db)
@@ -118,26 +120,24 @@ def _check_pairs(design: StudyDesign, sheet: Sheet, rows: Sequence[RatingRow]) -
             )
 
 
-def _add_items(db: Connection, study: Record, sheet: Sheet, rows: Sequence[RatingRow]) -> None:
-    """An item's first row describes it."""
-    variants = {name: (i.variant_a, i.variant_b) for name, i in _items(db, study).items()}
-    new = []
+def _add_items(
+    db: Connection,
+    study: Record,
+    stored: Mapping[str, tuple[str, str]],
+    sheet: Sheet,
+    rows: Sequence[RatingRow],
+) -> None:
+    """An item's first row describes it. `stored` has the variants of the study's items."""
+    variants, new = dict(stored), []
     for row in rows:
-        given = row.variant, row.variant_b
         if row.item not in variants:
-            for name in filter(None, given):
-                check_length("variant", name, row.line)
             texts = [row.text, row.text_b][: 2 if row.text_b else bool(row.text)]
             values = {"position": len(variants), "name": row.item}
             values |= {"variant_a": row.variant, "variant_b": row.variant_b}
             material = Material(prompt=row.prompt or None, texts=texts).SerializeToString()
             prompt = sheet.prompts[row.item]
             new.append(item_row(study.id, prompt_key=prompt, material=material, **values))
-        if variants.setdefault(row.item, given) != given and any(given):
-            raise invalid(
-                f"line {row.line}: the item {shown(row.item)} has another variant elsewhere; "
-                "give each output its own item, and those of one prompt one prompt_id"
-            )
+            variants[row.item] = row.variant, row.variant_b
     insert_all(db, study_items, new)
     design = studies.design_of(study)
     design.variants[:] = dict.fromkeys(name for pair in variants.values() for name in pair if name)

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from grpc import StatusCode
 from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
-from steerline.errors import SteerlineError, unable
+from steerline.errors import SteerlineError, invalid, unable
 from steerline.v1.rubrics_pb2 import Judgement
 from steerline.v1.studies_pb2 import RaterProgress, Study, StudyDesign
-from steerline.wording import unknown
+from steerline.wording import shown, unknown
 from steerline_server.store import lookup
 from steerline_server.store.lookup import Page, Record
 from steerline_server.store.schema import now
@@ -25,6 +25,7 @@ from steerline_server.store.study_schema import (
     study_raters,
 )
 from steerline_server.studies.judgements import passes
+from steerline_server.studies.sheets import likeness
 
 IS_CHECK = study_items.c.position < 0
 
@@ -94,6 +95,13 @@ def invite(db: Connection, name: str, rater: str) -> None:
     study = lock(db, name)
     if not study.run_id:
         raise unable(f"the study {name} was imported, so it has no queue; make one from a run")
+    # Under two names, one person would be two of an item's raters.
+    for known in rater_ids(db, study.id):
+        if known != rater and likeness(known) == likeness(rater):
+            raise invalid(
+                f"rater: {shown(rater)} is spelled {shown(known)} in the study; "
+                "use that spelling, or a name that differs more"
+            )
     ours = {"study_id": study.id, "name": rater}
     if not db.execute(update(study_raters).filter_by(**ours).values(invited=True)).rowcount:
         db.execute(insert(study_raters).values(**ours, invited=True))

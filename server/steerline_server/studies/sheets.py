@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,6 +17,7 @@ MAX_CRITERIA = 32
 MAX_RATERS = 10_000
 MAX_NAME_LENGTH = 256
 
+_MAX_VARIANT_NAMES = 10_000
 _UNNAMED = "score"
 # What tables write for no value. Beside labels, "none" may be one of them.
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "skip", "skipped", ".", "-"}
@@ -51,10 +52,16 @@ class Sheet(NamedTuple):
 class SheetReader:
     """Takes a table's rows as they arrive, and refuses those that contradict each other."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, raters: Iterable[str] = (), variants: Mapping[str, tuple[str, str]] | None = None
+    ) -> None:
+        """The rows must fit a study's `raters` too, and its `variants` of each item."""
         self._scores: dict[str, dict[tuple[str, str, str], Score]] = defaultdict(dict)
         self._prompts: dict[str, str] = {}
-        self._raters = _Names("rater", MAX_RATERS)
+        self._variants = dict(variants or {})
+        stored = {name for pair in self._variants.values() for name in pair}
+        self._variant_names = _Names("variant", _MAX_VARIANT_NAMES, stored)
+        self._raters = _Names("rater", MAX_RATERS, raters)
         self._criteria = _Names("criterion", MAX_CRITERIA)
 
     def add(self, rows: Iterable[RatingRow]) -> None:
@@ -65,6 +72,7 @@ class SheetReader:
             name = self._criteria.take(row.criterion or _UNNAMED, line)
             score = Score(row.item, row.side.lower(), rater, value, line)
             self._note_item(score, _prompt_key(row))
+            self._note_variants(score, (row.variant, row.variant_b))
             earlier = self._scores[name].setdefault(score[:3], score)
             if earlier.value == value or value in _MISSING:
                 continue
@@ -94,31 +102,45 @@ class SheetReader:
             )
         self._prompts[score.item] = known or prompt
 
+    def _note_variants(self, score: Score, given: tuple[str, str]) -> None:
+        for name in filter(None, given):
+            self._variant_names.take(name, score.line)
+        if self._variants.setdefault(score.item, given) != given and any(given):
+            raise invalid(
+                f"line {score.line}: the item {shown(score.item)} has another variant elsewhere; "
+                "give each output its own item, and those of one prompt one prompt_id"
+            )
+
 
 class _Names:
-    """A table's raters or criteria. A slip in typing one must not make another."""
+    """A table's raters, criteria or variants. A slip in typing one must not make another."""
 
-    def __init__(self, kind: str, most: int) -> None:
+    def __init__(self, kind: str, most: int, stored: Iterable[str] = ()) -> None:
         self._kind = kind
         self._most = most
-        self._known: dict[str, str] = {}
-        self._by_likeness: dict[str, tuple[str, int]] = {}
+        self._known = {name: name for name in stored}
+        self._by_likeness = {likeness(name): (name, "in the study") for name in self._known}
 
     def take(self, typed: str, line: int) -> str:
         if name := self._known.get(typed):
             return name
         name = unicodedata.normalize("NFC", typed)
-        likeness = " ".join(folded(check_length(self._kind, name, line)).rstrip(".").split())
-        first, first_line = self._by_likeness.setdefault(likeness, (name, line))
+        key = likeness(check_length(self._kind, name, line))
+        first, place = self._by_likeness.setdefault(key, (name, f"on line {line}"))
         if first != name:
             raise invalid(
-                f"line {line}: the {self._kind} {shown(name)} is spelled {shown(first)} on line "
-                f"{first_line}; use one spelling, or names that differ more"
+                f"line {line}: the {self._kind} {shown(name)} is spelled {shown(first)} "
+                f"{place}; use one spelling, or names that differ more"
             )
         if len(self._by_likeness) > self._most:
             raise invalid(f"line {line}: a table may have {self._most} values of {self._kind}")
         self._known[typed] = name
         return name
+
+
+def likeness(name: str) -> str:
+    """The same for two spellings of one name."""
+    return " ".join(folded(name).rstrip(".").split())
 
 
 def check_length(kind: str, name: str, line: int) -> str:
