@@ -35,6 +35,9 @@ def read_ratings(given: RatingRows, *, with_texts: bool) -> Iterator[RatingRow]:
                 fields[name] = text if name in _TEXTS else text.strip()
         if "score" not in row.cells:
             raise invalid("score is missing; a skip has an empty one, or null")
+        # An export with its history also has the ratings that were amended or withdrawn.
+        if "replaced" in row.cells and row.flag("replaced"):
+            fields["score"] = None
         if "simulated" in row.cells:
             fields["simulated"] = row.flag("simulated")
         return build(RatingRow, **fields)

@@ -107,6 +107,13 @@ def test_a_row_must_fit_earlier_rows_and_earlier_imports(studies, fresh, change,
     assert studies.import_ratings(name, [row]).rating_count == 1
 
 
+def test_a_replaced_rating_in_an_exported_history_does_not_count(studies, tmp_path):
+    rows = "1,ann,5,True\n1,ann,2,False\n1,bo,4,True\n1,bo,,False\n"
+    (tmp_path / "r.csv").write_text(f"item,rater,score,replaced\n{rows}")
+    found = studies.measure_agreement(Table(tmp_path / "r.csv"))["score"]
+    assert ([bar.score for bar in found.histogram], found.missing_count) == (["2"], 1)
+
+
 def test_a_study_goes_from_a_run_through_a_terminal_to_results_and_a_safe_export(tmp_path):
     def command(*arguments):
         return steerline(*arguments, STEERLINE_HOME=str(tmp_path))
