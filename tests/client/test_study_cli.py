@@ -49,6 +49,8 @@ def studies(tmp_path_factory):
     [
         ("1,a,c,4\n1,b,c, 4.0\n1,c,c,４\n1,d,c,N/A\n1,e,c,None\n1,a,c,4\n", {"4": 3}),
         ("1,a,c,Yes\n1,b,c,yes \n1,c,c,none\n1,d,c,skip\n1,e,c,\n", {"none": 1, "yes": 2}),
+        ("1,a,c,5 - Excellent\n1,b,c,4\n1,c,c,1（很差）\n1,d,c,5\n", {"1": 1, "4": 1, "5": 2}),
+        ("1,a,c,1: yes\n1,b,c,1: no\n", {"1: no": 1, "1: yes": 1}),
         ("1,a,c,10\n1,b,c,9\n1,c,c,-0.5\n", {"-0.5": 1, "9": 1, "10": 1}),
     ],
 )

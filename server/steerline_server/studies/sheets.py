@@ -1,6 +1,7 @@
 """Ratings by criterion, from a study or from a user's table."""
 
 import hashlib
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -22,6 +23,8 @@ _UNNAMED = "score"
 # What tables write for no value. Beside labels, "none" may be one of them.
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "skip", "skipped", ".", "-"}
 _NO_NUMBER = {"none"}
+# A scale's point as survey tools write it: "5 - excellent", "5 = excellent" or "5 (excellent)".
+_WORDED_POINT = re.compile(r"(-?\d+)(?: [-–—] | ?[=:(] ?)[^\W\d].*")
 
 _normal = lru_cache(maxsize=1024)(normal)
 
@@ -158,7 +161,18 @@ def _prompt_key(row: RatingRow) -> str:
     return (text := row.prompt) and hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
 
+def _without_wording(scores: list[Score]) -> list[Score]:
+    """As labels, a scale's points would be as far from their neighbours as from the other end."""
+    matches = map(_WORDED_POINT.fullmatch, {score.value for score in scores})
+    points = {match[0]: normal(match[1]) for match in matches if match}
+    # Where two labels start with one number, it is not their value.
+    if not points or len(set(points.values())) < len(points):
+        return scores
+    return [score._replace(value=points.get(score.value, score.value)) for score in scores]
+
+
 def _column(name: str, scores: list[Score]) -> Column:
+    scores = _without_wording(scores)
     values = {score.value for score in scores} - _MISSING
     numbers = set(filter(is_number, values))
     labels = values - numbers - (_NO_NUMBER if numbers else set())
