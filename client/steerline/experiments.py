@@ -124,11 +124,13 @@ class AsyncExperiments(ServiceClient):
         timeout: float | None = None,
     ) -> ReportEventsResponse:
         """Any number of events, in batches that each get `timeout`. It is safe to repeat."""
-        total = ReportEventsResponse(stored_count=0, duplicate_count=0)
+        total = ReportEventsResponse(
+            stored_count=0, duplicate_count=0, earlier_phase_count=0, after_end_count=0
+        )
         for batch in _batches(name, events, validate_only):
             reply = await self._client.call("ReportEvents", batch, ReportEventsResponse, timeout)
-            total.stored_count += reply.stored_count
-            total.duplicate_count += reply.duplicate_count
+            for field, count in reply.ListFields():
+                setattr(total, field.name, getattr(total, field.name) + count)
         return total
 
     async def events(self, name: str) -> AsyncGenerator[Impression | Click, None]:

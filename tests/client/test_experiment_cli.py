@@ -140,5 +140,8 @@ def test_an_experiment_from_launch_to_export(gateway, client, write, tmp_path):
     changed = run("change", "cli", "--min-lift=2%")
     assert (changed["phase"], changed["min_lift"], changed["salt"]) == (2, 0.02, made["salt"])
     assert [arm["weight"] for arm in changed["arms"]] == [1e9, 1]
+    old = write(LOG + "4,2025-03-03,impression,cy,new,,")
+    noted = steerline("experiments", "import", "cli", old, f"--address={gateway.address}").stderr
+    assert "1 impression(s) count in an earlier phase" in noted
     assert run("end", "cli", "--keep=new")["kept_arm"] == "new"
     assert run("delete", "cli", "--force") == {"deleted": "cli"}

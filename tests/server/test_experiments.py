@@ -70,7 +70,8 @@ def test_a_change_starts_a_phase_that_counts_apart(experiments, fresh):
     assert experiments.assign(name, "u").phase == 2
     assert experiments.report(name, retried).duplicate_count == 1
     late = [{"phase": 1, "arm": "b"}, {"time": START, "arm": "b"}, {"arm": "c"}]
-    experiments.report(name, [Impression(id=f"l{n}", user_id="u", **e) for n, e in enumerate(late)])
+    events = [Impression(id=f"l{n}", user_id="u", **e) for n, e in enumerate(late)]
+    assert experiments.report(name, events).earlier_phase_count == 2
     assert [impressions_in(experiments, name, phase) for phase in (1, 2, None)] == [3, 1, 1]
 
 
@@ -80,7 +81,11 @@ def test_an_ended_experiment_serves_one_arm_and_counts_only_its_past(experiments
     assert set(arms_of(experiments, name, "served_arm")) == {"c"}
     times = START, datetime.now(UTC) + timedelta(seconds=1)
     reply = experiments.report(name, [Impression(id=str(t), user_id="u", time=t) for t in times])
-    assert (reply.stored_count, impressions_in(experiments, name, 1)) == (2, 1)
+    assert (reply.stored_count, reply.after_end_count, impressions_in(experiments, name, 1)) == (
+        2,
+        1,
+        1,
+    )
     with refused("FAILED_PRECONDITION", "has ended"):
         experiments.start_phase(name, DESIGN)
 

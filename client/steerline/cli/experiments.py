@@ -87,6 +87,12 @@ class Commands:
                     reply = await experiments.report(name, events, validate_only=validate_only)
         counts = {"stored": reply.stored_count, "duplicates": reply.duplicate_count}
         print_record(counts, self.as_json)
+        if count := reply.earlier_phase_count:
+            print_note(f"{count:,} impression(s) count in an earlier phase; see `results --phase`.")
+        if count := reply.after_end_count:
+            print_note(
+                f"{count:,} impression(s) came after the experiment's end, and do not count."
+            )
 
     async def results(self, name: str, phase: int | None, daily: bool) -> None:
         async with self._connect() as experiments:

@@ -26,7 +26,7 @@ from steerline.validate import validate_pb2 as buf_dot_validate_dot_validate__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/events.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x01\n\nImpression\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x0b\n\x03\x61rm\x18\x03 \x01(\t\x12\r\n\x05phase\x18\x04 \x01(\x05\x12(\n\x04time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07segment\x18\x06 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x07 \x01(\x08\x12\r\n\x05\x65mpty\x18\x08 \x01(\x08\x12\x0c\n\x04line\x18\x0f \x01(\x05\"b\n\x05\x43lick\x12\n\n\x02id\x18\x01 \x01(\t\x12\x15\n\rimpression_id\x18\x02 \x01(\t\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04line\x18\x0f \x01(\x05\"\xb6\x01\n\x13ReportEventsRequest\x12\x1e\n\nexperiment\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x38\n\x0bimpressions\x18\x02 \x03(\x0b\x32\x18.steerline.v1.ImpressionB\t\xbaH\x06\x92\x01\x03\x10\x90N\x12.\n\x06\x63licks\x18\x03 \x03(\x0b\x32\x13.steerline.v1.ClickB\t\xbaH\x06\x92\x01\x03\x10\x90N\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\"E\n\x14ReportEventsResponse\x12\x14\n\x0cstored_count\x18\x01 \x01(\x03\x12\x17\n\x0f\x64uplicate_count\x18\x02 \x01(\x03\"5\n\x13\x45xportEventsRequest\x12\x1e\n\nexperiment\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"j\n\x14\x45xportEventsResponse\x12-\n\x0bimpressions\x18\x01 \x03(\x0b\x32\x18.steerline.v1.Impression\x12#\n\x06\x63licks\x18\x02 \x03(\x0b\x32\x13.steerline.v1.Clickb\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/events.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x01\n\nImpression\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x0b\n\x03\x61rm\x18\x03 \x01(\t\x12\r\n\x05phase\x18\x04 \x01(\x05\x12(\n\x04time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07segment\x18\x06 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x07 \x01(\x08\x12\r\n\x05\x65mpty\x18\x08 \x01(\x08\x12\x0c\n\x04line\x18\x0f \x01(\x05\"b\n\x05\x43lick\x12\n\n\x02id\x18\x01 \x01(\t\x12\x15\n\rimpression_id\x18\x02 \x01(\t\x12(\n\x04time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04line\x18\x0f \x01(\x05\"\xb6\x01\n\x13ReportEventsRequest\x12\x1e\n\nexperiment\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x38\n\x0bimpressions\x18\x02 \x03(\x0b\x32\x18.steerline.v1.ImpressionB\t\xbaH\x06\x92\x01\x03\x10\x90N\x12.\n\x06\x63licks\x18\x03 \x03(\x0b\x32\x13.steerline.v1.ClickB\t\xbaH\x06\x92\x01\x03\x10\x90N\x12\x15\n\rvalidate_only\x18\x04 \x01(\x08\"{\n\x14ReportEventsResponse\x12\x14\n\x0cstored_count\x18\x01 \x01(\x03\x12\x17\n\x0f\x64uplicate_count\x18\x02 \x01(\x03\x12\x1b\n\x13\x65\x61rlier_phase_count\x18\x03 \x01(\x03\x12\x17\n\x0f\x61\x66ter_end_count\x18\x04 \x01(\x03\"5\n\x13\x45xportEventsRequest\x12\x1e\n\nexperiment\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"j\n\x14\x45xportEventsResponse\x12-\n\x0bimpressions\x18\x01 \x03(\x0b\x32\x18.steerline.v1.Impression\x12#\n\x06\x63licks\x18\x02 \x03(\x0b\x32\x13.steerline.v1.Clickb\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,9 +48,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_REPORTEVENTSREQUEST']._serialized_start=384
   _globals['_REPORTEVENTSREQUEST']._serialized_end=566
   _globals['_REPORTEVENTSRESPONSE']._serialized_start=568
-  _globals['_REPORTEVENTSRESPONSE']._serialized_end=637
-  _globals['_EXPORTEVENTSREQUEST']._serialized_start=639
-  _globals['_EXPORTEVENTSREQUEST']._serialized_end=692
-  _globals['_EXPORTEVENTSRESPONSE']._serialized_start=694
-  _globals['_EXPORTEVENTSRESPONSE']._serialized_end=800
+  _globals['_REPORTEVENTSRESPONSE']._serialized_end=691
+  _globals['_EXPORTEVENTSREQUEST']._serialized_start=693
+  _globals['_EXPORTEVENTSREQUEST']._serialized_end=746
+  _globals['_EXPORTEVENTSRESPONSE']._serialized_start=748
+  _globals['_EXPORTEVENTSRESPONSE']._serialized_end=854
 # @@protoc_insertion_point(module_scope)

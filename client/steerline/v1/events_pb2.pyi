@@ -152,19 +152,27 @@ class ReportEventsResponse(_message.Message):
 
     STORED_COUNT_FIELD_NUMBER: _builtins.int
     DUPLICATE_COUNT_FIELD_NUMBER: _builtins.int
+    EARLIER_PHASE_COUNT_FIELD_NUMBER: _builtins.int
+    AFTER_END_COUNT_FIELD_NUMBER: _builtins.int
     stored_count: _builtins.int
     """Events that were new."""
     duplicate_count: _builtins.int
     """Events whose ids were known, which changed nothing."""
+    earlier_phase_count: _builtins.int
+    """New impressions that count in an earlier phase, and so not in the latest results."""
+    after_end_count: _builtins.int
+    """New impressions from after the experiment's end, which count nowhere."""
     def __init__(
         self,
         *,
         stored_count: _builtins.int | None = ...,
         duplicate_count: _builtins.int | None = ...,
+        earlier_phase_count: _builtins.int | None = ...,
+        after_end_count: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["duplicate_count", b"duplicate_count", "stored_count", b"stored_count"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after_end_count", b"after_end_count", "duplicate_count", b"duplicate_count", "earlier_phase_count", b"earlier_phase_count", "stored_count", b"stored_count"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicate_count", b"duplicate_count", "stored_count", b"stored_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_end_count", b"after_end_count", "duplicate_count", b"duplicate_count", "earlier_phase_count", b"earlier_phase_count", "stored_count", b"stored_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

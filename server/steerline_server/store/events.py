@@ -63,7 +63,12 @@ def record(db: Connection, request: ReportEventsRequest) -> ReportEventsResponse
         write_rows(db, clicks, new_clicks)
     stored = len(new_impressions) + len(new_clicks)
     duplicates = len(request.impressions) + len(request.clicks) - stored
-    return ReportEventsResponse(stored_count=stored, duplicate_count=duplicates)
+    return ReportEventsResponse(
+        stored_count=stored,
+        duplicate_count=duplicates,
+        earlier_phase_count=sum(row.counted for row in new_impressions if row.phase < len(phases)),
+        after_end_count=sum(not row.counted for row in new_impressions),
+    )
 
 
 def page_of(db: Connection, name: str, table: Table, after_id: str) -> ExportEventsResponse:
