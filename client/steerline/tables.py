@@ -297,4 +297,7 @@ def _no_header(columns: Collection[str], found: Iterable[object]) -> _NoHeader:
     names = list(found)
     seen = f"found {shown(names)}" if names else "it is empty"
     advice = "; --column maps other names" if names else ""
-    return _NoHeader(f"needs a column named {' and '.join(columns)}, but {seen}{advice}")
+    present = set(map(_name, names))
+    absent = [column for column in columns if column not in present] or columns
+    wanted = "a column" if len(absent) == 1 else "columns"
+    return _NoHeader(f"needs {wanted} named {', '.join(absent)}, but {seen}{advice}")

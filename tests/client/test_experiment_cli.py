@@ -79,6 +79,12 @@ def test_a_bad_table_is_refused_with_its_line(client, write, rows, phrase):
     assert phrase in raised.value.message
 
 
+def test_only_the_columns_that_a_table_lacks_are_asked_for(client, write):
+    table = Table(write("user_id,variant,impressions,clicks", "1,A,3,0"))
+    with pytest.raises(SteerlineError, match="needs columns named user, arm, but found"):
+        client.experiments.analyze_counts(table, {"control": "A"})
+
+
 def test_a_tables_orphan_clicks_and_mixed_users_are_set_aside(client, write):
     table = Table(write(HEADER, "1,A,3,0", "1,A,0,1", "2,B,0,2", "3,A,5,5", "3,B,1,0"))
     analysis = client.experiments.analyze_counts(table, {"control": "A"})

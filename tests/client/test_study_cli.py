@@ -116,6 +116,12 @@ def test_a_replaced_rating_in_an_exported_history_does_not_count(studies, tmp_pa
     assert ([bar.score for bar in found.histogram], found.missing_count) == (["2"], 1)
 
 
+def test_two_scores_with_no_criterion_point_to_its_column(studies):
+    rows = [{"item": 1, "rater": "ann", "dimension": f"d{n}", "score": n} for n in (3, 4)]
+    with refused("INVALID_ARGUMENT", "or add a criterion column"):
+        studies.measure_agreement(rows)
+
+
 def test_a_study_goes_from_a_run_through_a_terminal_to_results_and_a_safe_export(tmp_path):
     def command(*arguments):
         return steerline(*arguments, STEERLINE_HOME=str(tmp_path))

@@ -83,6 +83,11 @@ class SheetReader:
                 raise invalid(
                     f"line {line}: {shown(rater)} gave the item {shown(score.item)} "
                     f"another {name} on line {earlier.line}; keep one of the two"
+                    + (
+                        ", or add a criterion column that tells them apart"
+                        if name == _UNNAMED
+                        else ""
+                    )
                 )
             self._scores[name][score[:3]] = score
 
