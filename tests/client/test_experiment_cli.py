@@ -52,7 +52,9 @@ def test_analyze_takes_weights_and_dates_and_prints_names_as_text(write, gateway
     ]
     analyze = "experiments", "analyze", write(f"{HEADER},date,segment", *rows), "--control=A"
     there = {"STEERLINE_ADDRESS": gateway.address}
-    assert "Verdict: invalid. Sample-ratio mismatch" in steerline(*analyze, **there).stdout
+    text = steerline(*analyze, **there).stdout
+    assert "Verdict: invalid. Sample-ratio mismatch" in text
+    assert "Equal weights were assumed" in text
     text = steerline(*analyze, "--weight=A=10", "--weight=B=90", "--daily", **there).stdout
     assert "Verdict: too_early" in text
     assert ("2025-03-03" in text, "\\u001b[2J" in text, "\x1b" in text) == (True, True, False)
@@ -83,6 +85,12 @@ def test_only_the_columns_that_a_table_lacks_are_asked_for(client, write):
     table = Table(write("user_id,variant,impressions,clicks", "1,A,3,0"))
     with pytest.raises(SteerlineError, match="needs columns named user, arm, but found"):
         client.experiments.analyze_counts(table, {"control": "A"})
+
+
+def test_a_stray_date_does_not_pass_for_a_week_in_silence(client, write):
+    table = Table(write(f"{HEADER},date", "1,A,3,0,2025-03-01", "2,B,3,1,2025-03-11"))
+    (warning,) = client.experiments.analyze_counts(table, {"control": "A"}).health.warnings
+    assert warning.startswith("Only 2 of the 11 days have rows.")
 
 
 def test_a_tables_orphan_clicks_and_mixed_users_are_set_aside(client, write):

@@ -23,6 +23,7 @@ from steerline_evaluators.stats.user_sums import (
     Cells,
     tally,
 )
+from steerline_evaluators.stats.verdicts import FEWEST_DAYS
 from steerline_server.services import designs
 from steerline_server.store.event_rows import check_id
 
@@ -57,10 +58,11 @@ class CountTable:
                 raise
 
     def analyze(self, fixed_horizon: bool) -> ExperimentAnalysis:
+        weighted = bool(self._design.arms)
         design, cells = self._design, np.frombuffer(self._cells, np.int64).reshape(-1, CELL_WIDTH)
         if fixed_horizon and design.planned_users:
             raise invalid("planned_users: has no effect with a fixed horizon")
-        if not design.arms:
+        if not weighted:
             # By name, so that the order of the rows has no effect.
             design.arms.extend(Arm(name=name) for name in sorted(self._arms))
             cells[:, ARM] = np.argsort(np.argsort(list(self._arms)))[cells[:, ARM]]
@@ -75,6 +77,13 @@ class CountTable:
         analysis = analyze(
             design, tally(cells), days=days, orphan_clicks=orphans, fixed_horizon=fixed_horizon
         )
+        if analysis.health.sample_ratio_mismatch and not weighted:
+            analysis.reason += " Equal weights were assumed; --weight ARM=N gives others."
+        if days and len(analysis.series) < FEWEST_DAYS <= days:
+            analysis.health.warnings.append(
+                f"Only {len(analysis.series)} of the {days} days have rows. "
+                "If a date is wrong, it is too early for a verdict."
+            )
         analysis.segments.sort(key=lambda result: result.segment)
         analysis.design.segments.sort()
         return analysis
