@@ -69,7 +69,7 @@ def test_a_number_has_a_decimal_point_or_comma(table, file, seconds):
         ("text,generated_tokens\na,1.5", {}, "must be a whole number"),
         ("text;references\na;['x' 'y']", {}, "line 2: references opens a list"),
         ("text,references,References\na,b,c", {}, "the column references twice"),
-        ("text\na", {"names": {"references": "gold"}}, "named text and gold"),
+        ("text\na", {"names": {"references": "gold"}}, "a column named gold, but"),
         ("text\na", {"names": {"txt": "text"}}, "did you mean text"),
         ("text\na", {"encoding": "klingon"}, "no text encoding is named"),
         ("text\n" + "a" * (1 << 24), {}, "line 2 must be under"),

@@ -85,10 +85,10 @@ def test_a_doubtful_row_is_refused_by_its_line(studies, tmp_path, row, phrase):
         ([{"score": 4, "side": "a"}], "line 1: side needs a preference"),
     ],
 )
-def test_a_score_of_a_pair_is_not_credited_to_its_first_variant(studies, fresh, cells, phrase):
+def test_a_score_of_a_pair_is_not_credited_to_its_first_variant(studies, cells, phrase):
     pair = {"rater": "ann", "criterion": "better", "variant": "x", "variant_b": "y"}
     with refused("INVALID_ARGUMENT", phrase):
-        studies.import_ratings(fresh(), [pair | {"item": n} | c for n, c in enumerate(cells)])
+        studies.import_ratings("pairs", [pair | {"item": n} | c for n, c in enumerate(cells)])
 
 
 @pytest.mark.parametrize(
@@ -99,11 +99,11 @@ def test_a_score_of_a_pair_is_not_credited_to_its_first_variant(studies, fresh, 
         ({"rater": "Ann"}, "the rater 'Ann' is spelled 'ann'"),
     ],
 )
-def test_a_row_must_fit_earlier_rows_and_earlier_imports(studies, fresh, change, phrase):
+def test_a_row_must_fit_earlier_rows_and_earlier_imports(studies, change, phrase):
     row = {"item": 1, "rater": "ann", "score": 4, "variant": "top"}
     with refused("INVALID_ARGUMENT", phrase):
         studies.measure_agreement([row, row | change])
-    name = studies.import_ratings(fresh(), [row]).name
+    name = studies.import_ratings("earlier", [row]).name
     with refused("INVALID_ARGUMENT", phrase):
         studies.import_ratings(name, [row | change])
     assert studies.import_ratings(name, [row]).rating_count == 1
