@@ -5,8 +5,9 @@ import os
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeVar
 
 import psutil
@@ -20,8 +21,14 @@ class Server(NamedTuple):
     gateway: psutil.Process
 
 
-def serve(model: str, *options: str) -> AbstractContextManager[Server]:
-    return start_server("--only", "generation", "--model", model, *options)
+@contextmanager
+def serve(model: str, *options: str) -> Iterator[Server]:
+    """With a store of its own, as the user's may ask for keys."""
+    with (
+        TemporaryDirectory() as home,
+        start_server("--home", home, "--only", "generation", "--model", model, *options) as server,
+    ):
+        yield server
 
 
 @contextmanager
