@@ -61,7 +61,7 @@ def run(model: str, rows: Sequence[Row], workload: Workload, options: Namespace)
             system, source_of(model), options.device, tasks, options.legacy_python
         )
         for load, one in zip(loads, measurements, strict=True):
-            progress(f"{model}, {system}, {load}: {one.speed:.1f} tokens/s for {one.seconds:.0f} s")
+            progress(f"{model}, {system}, {load}: {one.speed:.1f} tokens/s, {one}")
             results[system, load] = one
     return results
 

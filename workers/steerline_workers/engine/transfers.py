@@ -10,13 +10,24 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 from torch import Tensor
+
+# CUDA queues a copy of this size with its data, and pinning it would cost more than the copy.
+_MOST_INLINE_BYTES = 1 << 16
 
 
 def upload(values: ArrayLike, device: torch.device, dtype: DTypeLike = np.int64) -> Tensor:
-    tensor = torch.from_numpy(np.asarray(values, dtype))
-    return tensor if device.type == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    array = np.asarray(values, dtype)
+    if device.type == "cpu":
+        return torch.from_numpy(array)
+    return staged(array).to(device, non_blocking=True)
+
+
+def staged(array: NDArray[Any]) -> Tensor:
+    """In memory from which a copy to a GPU does not wait."""
+    tensor = torch.from_numpy(array)
+    return tensor if array.nbytes <= _MOST_INLINE_BYTES else tensor.pin_memory()
 
 
 class Fence:
@@ -38,8 +49,8 @@ class Download:
         if tensors and device.type != "cpu":
             starts = accumulate((tensor.numel() for tensor in tensors), initial=0)
             self._starts = dict(zip(map(id, tensors), starts, strict=False))
-            # Token ids are exact in float32.
-            joined = torch.cat([tensor.flatten().float() for tensor in tensors])
+            # Beside scores, token ids become float32, in which they are exact.
+            joined = torch.cat([tensor.flatten() for tensor in tensors])
             self._joined = joined.to("cpu", non_blocking=True).numpy()
         self.fence = Fence(device)
 

@@ -18,7 +18,7 @@ from steerline_workers.engine.cuda.plan import Column, Plan
 from steerline_workers.engine.model.feeds import Feed, Guesses
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.model.passes import ShiftedReader
-from steerline_workers.engine.transfers import upload
+from steerline_workers.engine.transfers import staged, upload
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class CudaModel(Model):
         is_recorded = size in self._graphs and len(array) <= len(self._plan)
         if is_recorded:
             on_device = self._plan
-            on_device[: len(array)].copy_(torch.from_numpy(array).pin_memory(), non_blocking=True)
+            on_device[: len(array)].copy_(staged(array), non_blocking=True)
         else:
             on_device = upload(array, self.device, np.int32)
         lines = _lines(on_device, plan.count)

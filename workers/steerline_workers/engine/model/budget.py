@@ -16,6 +16,8 @@ _SCORE_COPIES = 8
 def cache_tokens(models: Sequence[Model], budget: int | None, limits: Limits) -> list[int]:
     """Each model's capacity. The weights must be loaded by now."""
     on_gpu = models[0].device.type == "cuda"
+    # Loading leaves the stock layers' memory with torch.
+    torch.cuda.empty_cache()
     if budget is None and on_gpu:
         share = _free_for_caches(models, limits) // len(models)
         # A GPU's memory is taken at once, so none is taken that the rows could never fill.
@@ -25,7 +27,6 @@ def cache_tokens(models: Sequence[Model], budget: int | None, limits: Limits) ->
 
 
 def _free_for_caches(models: Sequence[Model], limits: Limits) -> int:
-    torch.cuda.empty_cache()
     free = torch.cuda.mem_get_info()[0]
     scores = limits.max_rows * max(model.vocabulary.size for model in models)
     left = _GPU_SHARE_LEFT * free + _SCORE_COPIES * scores * torch.float32.itemsize
