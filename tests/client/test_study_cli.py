@@ -37,6 +37,13 @@ def test_agreement_needs_no_server_no_store_and_no_torch(tmp_path):
     assert not (tmp_path / "home").exists()
 
 
+@pytest.mark.parametrize(("items", "remark"), [(2, "too few items"), (15, "reliable")])
+def test_raters_are_called_reliable_only_on_enough_items(tmp_path, items, remark):
+    rows = (f"{item},{rater},fit,{item % 5}\n" for item in range(items) for rater in "ab")
+    (file := tmp_path / "r.csv").write_text(HEADER + "".join(rows))
+    assert remark in steerline("agreement", file).stdout
+
+
 @pytest.fixture(scope="module")
 def studies(tmp_path_factory):
     home = f"--home={tmp_path_factory.mktemp('studies')}"

@@ -67,8 +67,16 @@ def test_ratings_give_means_differences_and_correlations(lab, create):
     assert lab.admin.studies.get_study_agreement(study)["fluency"].alpha_ordinal.value == 1
 
 
+def test_by_default_no_text_recurs_more_often_than_another(lab, create):
+    study = create(["preference"], raters_per_item=1, sample_size=1, seed=1)
+    done = rate_all(lab.rater(study, "ann"), study, lambda _: {"preference": "both"})
+    # Two of the three variants write the same text.
+    assert sorted(Counter(text for each in done for text in each.material.texts).values()) == [2, 4]
+    assert len(done) == 3
+
+
 def test_pairs_are_blind_and_shuffled_and_their_sides_are_turned_back(lab, create):
-    study = create(["preference", "fluency"], raters_per_item=1)
+    study = create(["preference", "fluency"], raters_per_item=1, baseline_pairs_only=True)
     rating = lab.rater(study, "ann")
     ahead = rating.lease_items(study, 3).assignments
     assert [each.material for each in rating.lease_items(study, 3).assignments] == [
@@ -199,7 +207,7 @@ def test_an_own_rubric_of_categories_gives_shares(lab, create):
         ({"criteria": ["preference"], "variants": ["vendor-good"]}, "needs two"),
         ({"sample_size": 31}, "at most the run's 30"),
         ({"raters_per_item": 0}, "raters_per_item"),
-        ({"all_pairs": True}, "no effect"),
+        ({"baseline_pairs_only": True}, "no effect"),
         ({"checks": [{"text": "a", "criterion": "fluency", "score": 9}]}, "check item 1"),
     ],
 )

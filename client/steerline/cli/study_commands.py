@@ -84,8 +84,8 @@ def create_study(
         list[str] | None, Option("--variant", help="Repeats. By default, all of the run's.")
     ] = None,
     baseline: Baseline = None,
-    all_pairs: Annotated[
-        bool, Option("--all-pairs", help="Pair every two variants, not each with the baseline.")
+    baseline_pairs_only: Annotated[
+        bool, Option("--baseline-pairs-only", help="Fewer pairs, but raters may spot the baseline.")
     ] = False,
     instructions: Annotated[str | None, Option(help="Shown to raters.")] = None,
     checks: Annotated[Path | None, Option(help="A table of items with known answers.")] = None,
@@ -105,7 +105,8 @@ def create_study(
         raise typer.BadParameter("--encoding has no effect without --rubric or --checks")
     request: dict[str, object] = {"name": name, "run": run_name, "variants": variants, "seed": seed}
     request |= {"raters_per_item": raters_per_item, "sample_size": sample_size}
-    request |= {"baseline": baseline, "all_pairs": all_pairs, "instructions": instructions}
+    request |= {"baseline": baseline, "baseline_pairs_only": baseline_pairs_only}
+    request["instructions"] = instructions
     request |= {"check_every": check_every, "lease_seconds": lease_seconds, "simulated": simulated}
     request["checks"] = open_table(checks, encoding, None) if checks else ()
     own = open_table(rubric, encoding, None) if rubric else ()

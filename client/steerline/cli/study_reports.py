@@ -15,6 +15,8 @@ _MOST_RATERS = 50
 _MOST_DISPUTES = 5
 # Krippendorff's customary thresholds.
 _BANDS = ((0.8, "reliable"), (0.667, "tentative"))
+# Two items on which the raters agree give an alpha of 1, with an interval of no width.
+_FEWEST_ITEMS = 15
 
 
 def in_language(texts: Mapping[str, str], language: str) -> str:
@@ -145,7 +147,8 @@ def _remark(found: Agreement, name: str) -> str:
     statistic, remarks = getattr(found, name), []
     leading = "alpha_ordinal" if found.alpha_ordinal.HasField("value") else "alpha_nominal"
     if name == leading and statistic.HasField("value"):
-        remarks.append(next((b for least, b in _BANDS if statistic.value >= least), "unreliable"))
+        band = next((name for least, name in _BANDS if statistic.value >= least), "unreliable")
+        remarks.append(band if found.item_count >= _FEWEST_ITEMS else "too few items to judge")
     if name == "fleiss_kappa" and found.fleiss_rater_count and found.fleiss_excluded_count:
         without = f"{found.fleiss_excluded_count} items that do not have"
         remarks.append(f"without {without} {found.fleiss_rater_count} ratings")

@@ -35,7 +35,7 @@ class StudyDesign(_message.Message):
     SAMPLE_SIZE_FIELD_NUMBER: _builtins.int
     VARIANTS_FIELD_NUMBER: _builtins.int
     BASELINE_FIELD_NUMBER: _builtins.int
-    ALL_PAIRS_FIELD_NUMBER: _builtins.int
+    BASELINE_PAIRS_ONLY_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     LEASE_SECONDS_FIELD_NUMBER: _builtins.int
     INSTRUCTIONS_FIELD_NUMBER: _builtins.int
@@ -48,8 +48,10 @@ class StudyDesign(_message.Message):
     """How many of the run's prompts to draw. Unset, all."""
     baseline: _builtins.str
     """The variant that the others are compared with. Unset, the run's, or else the first."""
-    all_pairs: _builtins.bool
-    """Whether every two variants make a pair, and not only each with the baseline."""
+    baseline_pairs_only: _builtins.bool
+    """Pairs each variant only with the baseline. That takes fewer items than every two variants do,
+    but a rater may know the baseline by its text, which recurs in each of a prompt's pairs.
+    """
     seed: _builtins.int
     """Fixes which prompts are drawn."""
     lease_seconds: _builtins.float
@@ -77,16 +79,16 @@ class StudyDesign(_message.Message):
         sample_size: _builtins.int | None = ...,
         variants: _abc.Iterable[_builtins.str] | None = ...,
         baseline: _builtins.str | None = ...,
-        all_pairs: _builtins.bool | None = ...,
+        baseline_pairs_only: _builtins.bool | None = ...,
         seed: _builtins.int | None = ...,
         lease_seconds: _builtins.float | None = ...,
         instructions: _builtins.str | None = ...,
         check_every: _builtins.int | None = ...,
         simulated: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["all_pairs", b"all_pairs", "baseline", b"baseline", "check_every", b"check_every", "criteria", b"criteria", "instructions", b"instructions", "lease_seconds", b"lease_seconds", "raters_per_item", b"raters_per_item", "run", b"run", "sample_size", b"sample_size", "seed", b"seed", "simulated", b"simulated", "variants", b"variants"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "baseline_pairs_only", b"baseline_pairs_only", "check_every", b"check_every", "criteria", b"criteria", "instructions", b"instructions", "lease_seconds", b"lease_seconds", "raters_per_item", b"raters_per_item", "run", b"run", "sample_size", b"sample_size", "seed", b"seed", "simulated", b"simulated", "variants", b"variants"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_pairs", b"all_pairs", "baseline", b"baseline", "check_every", b"check_every", "criteria", b"criteria", "instructions", b"instructions", "lease_seconds", b"lease_seconds", "raters_per_item", b"raters_per_item", "run", b"run", "sample_size", b"sample_size", "seed", b"seed", "simulated", b"simulated", "variants", b"variants"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "baseline_pairs_only", b"baseline_pairs_only", "check_every", b"check_every", "criteria", b"criteria", "instructions", b"instructions", "lease_seconds", b"lease_seconds", "raters_per_item", b"raters_per_item", "run", b"run", "sample_size", b"sample_size", "seed", b"seed", "simulated", b"simulated", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -78,8 +78,8 @@ def _fill_in(design: StudyDesign, plan: Plan) -> None:
     # Set, so that a later release's defaults cannot change this study.
     for field in ("raters_per_item", "lease_seconds", "check_every"):
         setattr(design, field, getattr(design, field))
-    if design.all_pairs and not is_side_by_side(design.criteria):
-        raise invalid("all_pairs: has no effect, because no criterion is a preference")
+    if design.baseline_pairs_only and not is_side_by_side(design.criteria):
+        raise invalid("baseline_pairs_only: has no effect, because no criterion is a preference")
     if not (count := design.sample_size * len(_groups(design))):
         raise invalid("variants: a preference needs two or more")
     if count > MAX_ITEMS:
@@ -101,9 +101,9 @@ def _groups(design: StudyDesign) -> Sequence[tuple[str, ...]]:
     """The variants of each of a prompt's items."""
     if not is_side_by_side(design.criteria):
         return [(name,) for name in design.variants]
-    if design.all_pairs:
-        return list(itertools.combinations(design.variants, 2))
-    return [(name, design.baseline) for name in design.variants if name != design.baseline]
+    others = [name for name in design.variants if name != design.baseline]
+    pairs = [(name, design.baseline) for name in others]
+    return pairs if design.baseline_pairs_only else [*pairs, *itertools.combinations(others, 2)]
 
 
 def _items(
