@@ -2,12 +2,10 @@
 
 import json
 import subprocess
-import sys
 from collections.abc import Sequence
 
 from benchmarks.metrics.data import Output
-from benchmarks.reporting import progress
-from benchmarks.speed.launch import ROOT, STORE
+from benchmarks.speed.launch import ROOT, peer_python
 from steerline_evaluators.config import BUILT_IN_SCORERS
 
 # Under transformers 5, bert-score loses RoBERTa's leading space, and its values are wrong.
@@ -23,13 +21,7 @@ PACKAGES = [
 def run_peers(
     outputs: Sequence[Output], metrics: Sequence[str], encoder: str, language_model: str
 ) -> dict:
-    folder = STORE / "bert-score"
-    python, ready = folder / "bin/python", folder / "ready"
-    if not ready.exists():
-        progress(f"installing {' '.join(PACKAGES)} in {folder}")
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES], check=True)
-        ready.touch()
+    python = peer_python("bert-score", PACKAGES)
     task = {
         "outputs": outputs,
         "metrics": metrics,

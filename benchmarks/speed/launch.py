@@ -22,7 +22,7 @@ from benchmarks.speed.rows import (
 )
 from benchmarks.speed.shapes import SHAPES
 from benchmarks.speed.tasks import Measurement, Task
-from steerline_workers.hosts.local import ENGINE_ENVIRONMENT
+from steerline_workers.hosts.children import ENGINE_ENVIRONMENT
 
 ROOT = Path(__file__).parents[2]
 STORE = ROOT / ".bench"
@@ -82,12 +82,17 @@ def source_of(model: str) -> str:
 
 def _legacy_python() -> Path:
     """The last transformers with contrastive search built in needs an environment of its own."""
-    folder = STORE / "transformers-4.46"
+    return peer_python("transformers-4.46", LEGACY_PACKAGES)
+
+
+def peer_python(name: str, packages: Sequence[str]) -> Path:
+    """That of an environment with just these packages, which is made on first use."""
+    folder = STORE / name
     python, ready = folder / "bin/python", folder / "ready"
     if not ready.exists():
-        progress(f"installing {' '.join(LEGACY_PACKAGES)} in {folder}")
+        progress(f"installing {' '.join(packages)} in {folder}")
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *LEGACY_PACKAGES], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
         ready.touch()
     return python
 

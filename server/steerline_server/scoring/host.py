@@ -1,18 +1,12 @@
 """Keeps one scoring process, started on first use, at a lower priority than the engine's."""
 
 import asyncio
-import contextlib
 import os
-import socket
-import sys
 
-from grpc import StatusCode
-
-from steerline.errors import SteerlineError
 from steerline.v1.engine_pb2 import Failure
 from steerline.v1.scorer_pb2 import ScorerReply, ScorerTask
 from steerline_evaluators.config import ScoringConfig
-from steerline_workers.hosts.local import ENGINE_ENVIRONMENT
+from steerline_workers.hosts.children import end_child, error_of, read_frame, start_child
 from steerline_workers.hosts.wire import HEADER
 
 _NICENESS = 10
@@ -42,7 +36,7 @@ class ScorerHost:
         self._exchange.add_done_callback(lambda _: self._turn.release())
         reply = await asyncio.shield(self._exchange)
         if reply.HasField("failure"):
-            raise SteerlineError(StatusCode[reply.failure.code], reply.failure.message)
+            raise error_of(reply.failure)
         return reply
 
     async def close(self) -> None:
@@ -57,25 +51,15 @@ class ScorerHost:
             try:
                 reader, writer = self._streams = self._streams or await self._launch()
                 await _send(writer, task.SerializeToString())
-                (size,) = HEADER.unpack(await reader.readexactly(HEADER.size))
-                return ScorerReply.FromString(await reader.readexactly(size))
+                return ScorerReply.FromString(await read_frame(reader))
             except (asyncio.IncompleteReadError, ConnectionError):
                 await self._stop()
         message = "the scoring process ended twice on this work; it may lack memory"
         return ScorerReply(failure=Failure(code="INTERNAL", message=message))
 
     async def _launch(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "steerline_server.scoring.process"),
-                *(str(theirs.fileno()), self._config.model_dump_json()),
-                pass_fds=[theirs.fileno()],
-                env=ENGINE_ENVIRONMENT | _QUIET | dict(os.environ) | self._threads,
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=sys.__stderr__,
-                process_group=0,
-            )
+        module, environment = "steerline_server.scoring.process", dict(os.environ) | self._threads
+        self._process, ours = await start_child(module, self._config, _QUIET | environment)
         # At once, because on Linux only threads that start later inherit it.
         niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS
         os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
@@ -86,9 +70,7 @@ class ScorerHost:
             self._streams[1].close()
             self._streams = None
         if self._process:
-            with contextlib.suppress(ProcessLookupError):
-                self._process.kill()
-            await self._process.wait()
+            await end_child(self._process)
 
 
 async def _send(writer: asyncio.StreamWriter, body: bytes) -> None:

@@ -3,9 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
-import socket
-import sys
 from collections.abc import AsyncGenerator, Callable
 
 from grpc import StatusCode
@@ -22,19 +19,13 @@ from steerline.v1.engine_pb2 import (
 )
 from steerline.v1.generation_pb2 import GenerateRequest, ModelInfo, StreamGenerateResponse
 from steerline_workers.config import EngineConfig
-from steerline_workers.hosts.wire import HEADER, frame
+from steerline_workers.hosts.children import end_child, error_of, read_frame, start_child
+from steerline_workers.hosts.wire import frame
 
 logger = logging.getLogger(__name__)
 
 RESTART_DELAY_SECONDS = 1
 ENGINE_DOWN = Failure(code="UNAVAILABLE", message="the engine stopped and is being restarted")
-# The operator's own values win over these.
-ENGINE_ENVIRONMENT = {
-    "TOKENIZERS_PARALLELISM": "false",
-    # Long enough to span the Python between two operations. OpenMP's default, ten times as long,
-    # makes a step take seconds when another program takes a core.
-    "GOMP_SPINCOUNT": "30000",
-}
 
 
 class LocalHost:
@@ -59,7 +50,7 @@ class LocalHost:
         self, request_id: str, request: GenerateRequest, *, stream: bool
     ) -> AsyncGenerator[StreamGenerateResponse, None]:
         if not self._ready:
-            raise _error(ENGINE_DOWN)
+            raise error_of(ENGINE_DOWN)
         inbox = self._inboxes[request_id] = asyncio.Queue()
         submission = Submission(request=request, stream=stream)
         self._send(EngineCommand(request_id=request_id, submit=submission))
@@ -69,7 +60,7 @@ class LocalHost:
                 event = await inbox.get()
                 finished = event.HasField("failure") or event.update.HasField("result")
                 if event.HasField("failure"):
-                    raise _error(event.failure)
+                    raise error_of(event.failure)
                 yield event.update
         finally:
             del self._inboxes[request_id]
@@ -87,23 +78,13 @@ class LocalHost:
             self._writer.write(frame(command))
 
     async def _launch(self) -> asyncio.StreamReader:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            self._process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "steerline_workers.hosts.engine_process"),
-                *(str(theirs.fileno()), self._config.model_dump_json()),
-                pass_fds=[theirs.fileno()],
-                env=ENGINE_ENVIRONMENT | dict(os.environ),
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=sys.__stderr__,
-                # Ctrl-C must reach the gateway alone, which drains before it ends the engine.
-                process_group=0,
-            )
+        module = "steerline_workers.hosts.engine_process"
+        self._process, ours = await start_child(module, self._config)
         try:
             reader, self._writer = await asyncio.open_connection(sock=ours)
-            greeting = EngineGreeting.FromString(await _read_frame(reader))
+            greeting = EngineGreeting.FromString(await read_frame(reader))
             if greeting.HasField("failure"):
-                raise _error(greeting.failure)
+                raise error_of(greeting.failure)
         except BaseException as error:
             await self._stop()
             if isinstance(error, asyncio.IncompleteReadError):
@@ -121,7 +102,7 @@ class LocalHost:
         while True:
             with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
                 while True:
-                    self._deliver(EngineReport.FromString(await _read_frame(reader)))
+                    self._deliver(EngineReport.FromString(await read_frame(reader)))
             logger.error("The engine stopped; restarting it")
             on_health(False)
             await self._stop()
@@ -148,15 +129,4 @@ class LocalHost:
         if self._writer:
             self._writer.close()
         if self._process:
-            with contextlib.suppress(ProcessLookupError):
-                self._process.kill()
-            await self._process.wait()
-
-
-async def _read_frame(reader: asyncio.StreamReader) -> bytes:
-    (size,) = HEADER.unpack(await reader.readexactly(HEADER.size))
-    return await reader.readexactly(size)
-
-
-def _error(failure: Failure) -> SteerlineError:
-    return SteerlineError(StatusCode[failure.code], failure.message)
+            await end_child(self._process)

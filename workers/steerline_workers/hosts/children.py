@@ -1,0 +1,56 @@
+"""Starts and ends a child process that does tensor work and talks over one socket."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import sys
+from collections.abc import Mapping
+
+from grpc import StatusCode
+from pydantic import BaseModel
+
+from steerline.errors import SteerlineError
+from steerline.v1.engine_pb2 import Failure
+from steerline_workers.hosts.wire import HEADER
+
+# The operator's own values win over these.
+ENGINE_ENVIRONMENT = {
+    "TOKENIZERS_PARALLELISM": "false",
+    # Long enough to span the Python between two operations. OpenMP's default, ten times as long,
+    # makes a step take seconds when another program takes a core.
+    "GOMP_SPINCOUNT": "30000",
+}
+
+
+async def start_child(
+    module: str, config: BaseModel, environment: Mapping[str, str] = os.environ
+) -> tuple[asyncio.subprocess.Process, socket.socket]:
+    """The process, and our end of its socket."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", module, str(theirs.fileno()), config.model_dump_json()),
+            pass_fds=[theirs.fileno()],
+            env={**ENGINE_ENVIRONMENT, **environment},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=sys.__stderr__,
+            # Ctrl-C must reach the gateway alone, which drains before it ends its children.
+            process_group=0,
+        )
+    return process, ours
+
+
+async def end_child(process: asyncio.subprocess.Process) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        process.kill()
+    await process.wait()
+
+
+async def read_frame(reader: asyncio.StreamReader) -> bytes:
+    (size,) = HEADER.unpack(await reader.readexactly(HEADER.size))
+    return await reader.readexactly(size)
+
+
+def error_of(failure: Failure) -> SteerlineError:
+    return SteerlineError(StatusCode[failure.code], failure.message)
