@@ -11,7 +11,7 @@ from steerline_workers.engine.cpu.lookup import InPlaceLookup
 from steerline_workers.engine.model.attention import attend_densely, joined
 from steerline_workers.engine.model.cache import Cache, Pool, Slots
 from steerline_workers.engine.model.feeds import Feed, Guesses
-from steerline_workers.engine.model.lookup import Bias, Lookup, slot_table
+from steerline_workers.engine.model.lookup import Bias, slot_table
 from steerline_workers.engine.model.model import Model
 
 # One more attention call costs about as much as this many padded places.
@@ -84,13 +84,15 @@ class DecoderBatch:
         return joined(self._attend_buckets(self._sources, layer, query, scale))
 
     def _attend_buckets(
-        self, buckets: list[tuple[slice, Lookup]], layer: int, query: Tensor, scale: float
+        self, buckets: list[tuple[slice, InPlaceLookup]], layer: int, query: Tensor, scale: float
     ) -> list[Tensor]:
         keys, values = self._cache.keys[layer], self._cache.values[layer]
         return [lookup.attend(keys, values, query[span], scale) for span, lookup in buckets]
 
 
-def _buckets(seen: Sequence[Slots], heads: int, pool: Pool) -> Iterator[tuple[slice, Lookup]]:
+def _buckets(
+    seen: Sequence[Slots], heads: int, pool: Pool
+) -> Iterator[tuple[slice, InPlaceLookup]]:
     """Splits queries into runs of similar length, so that a long one does not pad the rest."""
     start = total = widest = 0
     for index, slots in enumerate(seen):
@@ -102,7 +104,7 @@ def _buckets(seen: Sequence[Slots], heads: int, pool: Pool) -> Iterator[tuple[sl
         yield slice(start, len(seen)), _look_up(seen[start:], heads, pool)
 
 
-def _look_up(seen: Sequence[Slots], heads: int, pool: Pool) -> Lookup:
+def _look_up(seen: Sequence[Slots], heads: int, pool: Pool) -> InPlaceLookup:
     return InPlaceLookup(torch.from_numpy(slot_table(seen)), heads, pool)
 
 

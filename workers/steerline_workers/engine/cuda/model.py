@@ -28,7 +28,6 @@ class CudaModel(Model):
     runs_ahead = True
 
     def __post_init__(self) -> None:
-        self._sizes: list[int] = []
         self._graphs: dict[int, tuple[Callable[[], None], Tensor]] = {}
         self._gradient_graphs: GradientGraphs | None = None
 
@@ -51,14 +50,14 @@ class CudaModel(Model):
                     work = partial(self._decode, self._plan, size)
                     recorder.rehearse(work)
                     self._graphs[size] = recorder.record(work)
-        self._sizes, self._gradient_graphs = sizes, GradientGraphs(self)
+        self._gradient_graphs = GradientGraphs(self)
 
     def read(
         self, feeds: Sequence[Feed], guesses: Guesses | None = None
     ) -> tuple[Tensor, list[int]]:
         branches = guesses.branches if guesses else ()
         plan = Plan(feeds, branches)
-        size = next((size for size in self._sizes if size >= plan.count), plan.count)
+        size = min((size for size in self._graphs if size >= plan.count), default=plan.count)
         array = plan.array(size, tile_size(self.cache))
         # What the scheduler admits always fits. The trial at load may not, under low limits.
         is_recorded = size in self._graphs and len(array) <= len(self._plan)
