@@ -98,3 +98,17 @@ def test_an_editing_control_changes_only_its_own_rows(tiny_models, tmp_path):
     assert tokens_of(plain.reply) == [(7,) * 6]
     assert [token == 7 for token in tokens_of(edited.reply)[0]] == [True, False] * 3
     assert outside.outcome.code == "INTERNAL"
+
+
+def test_an_editing_control_with_no_stage_is_refused(tmp_path):
+    plugin = tmp_path / "idle.py"
+    plugin.write_text(
+        "from steerline_workers.plugins import EditingControl, message\n"
+        "class Idle(EditingControl):\n"
+        "    params_type = message('Idle', 'option (traits) = "
+        '{name: "idle" kind: METHOD_KIND_CONTROL};\')\n'
+        "    def edit(self, row, edits):\n"
+        "        edits.forbid([1])\n"
+    )
+    with pytest.raises(SteerlineError, match="needs a stage"):
+        Engine(EngineConfig(plugins=[str(plugin)]))

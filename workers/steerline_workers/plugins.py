@@ -101,5 +101,7 @@ def _check(method: type[Method[Any]], others: Sequence[type[Method[Any]]]) -> No
         raise ValueError(f"the traits of {method.__name__} need a name and kind: {wanted}")
     if any(traits_of(other.params_type).name == traits.name for other in others):
         raise ValueError(f"another method is named {traits.name}")
-    if issubclass(method, Control) and method.adjust is not Control.adjust and not method.stage:
-        raise ValueError(f"{method.__name__} adjusts scores, so it needs a stage")
+    if issubclass(method, Control) and not method.stage:
+        adjusts = method.adjust is not Control.adjust or issubclass(method, EditingControl)
+        if adjusts:
+            raise ValueError(f"{method.__name__} adjusts scores, so it needs a stage")
