@@ -244,12 +244,12 @@ def test_an_export_gives_the_same_statistics_when_it_is_imported(lab, create, fr
         for item in studies.list_study_items(name)
         for answer in answer_records(study, item)
     ]
-    copy = studies.import_ratings(fresh(), rows).name
+    copy, backwards = (studies.import_ratings(fresh(), each).name for each in (rows, rows[::-1]))
     expected = studies.get_study_agreement(name)
     assert studies.measure_agreement(rows) == studies.get_study_agreement(copy) == expected
-    ours, theirs = (studies.get_study_results(each, "vendor-poor") for each in (name, copy))
-    rates = [sorted((w.variant, w.rate.value) for w in each.win_rates) for each in (ours, theirs)]
-    assert rates[0] == rates[1]
+    results = [studies.get_study_results(each, "vendor-poor") for each in (name, copy, backwards)]
+    rates = [[(w.variant, w.opponent, w.rate.value) for w in each.win_rates] for each in results]
+    assert rates[0] == rates[1] == rates[2]
 
 
 def test_a_slip_in_an_invitation_makes_no_second_rater(lab, one_item):

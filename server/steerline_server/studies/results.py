@@ -146,15 +146,15 @@ def _means(
 def _win_rates(
     criterion: str, ratings: _Rated, names: Sequence[str], baseline: str
 ) -> Iterator[WinRate]:
-    # The baseline is always the opponent. A variant that meets itself has no win rate.
-    order = sorted(range(len(names)), key=lambda number: names[number] == baseline)
+    # The opponent is the baseline, or else the later name: never a matter of the rows' order.
+    order = sorted(range(len(names)), key=lambda number: (names[number] == baseline, names[number]))
     met = {
         tuple(sorted(pair, key=order.index))
         for pair in np.unique(ratings.variants, axis=0).tolist()
         if min(pair) >= 0 and pair[0] != pair[1]
     }
     values = np.array(ratings.values)
-    for ours, theirs in sorted(met):
+    for ours, theirs in sorted(met, key=lambda pair: [order.index(side) for side in pair]):
         as_a, as_b = ((ratings.variants == p).all(1) for p in ([ours, theirs], [theirs, ours]))
         won = as_a & (values == "a") | as_b & (values == "b")
         lost = as_a & (values == "b") | as_b & (values == "a")
