@@ -36,8 +36,10 @@ def false_alarms(
     for _ in range(runs):
         cells = simulate(random, users, weights, [0] * len(weights))
         sums = tally(cells)
-        ours = {look.verdict for look in daily_looks(design, sums)}
-        fixed = {look.verdict for look in daily_looks(design, sums, fixed_horizon=True)}
+        ours, fixed = (
+            {arm.verdict for look in daily_looks(design, sums, once) for arm in look.arms}
+            for once in (False, True)
+        )
         naive = analyze(design, _by_impression(cells), days=None, fixed_horizon=True)
         counts["ours"] += bool(ours & {SHIP, STOP})
         counts["invalid"] += INVALID in ours

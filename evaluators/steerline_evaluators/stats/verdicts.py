@@ -22,8 +22,8 @@ _NOTABLE_FALLBACK_RATE = 0.05
 _SUSPICIOUS_LIFT = 0.5
 # An arm with no click has no interval. Where this many were due, it needs none.
 _CLICKS_NEVER_MISSED = 50
-# Of several arms' verdicts, the first in this order is the experiment's.
-_URGENCY = (STOP, SHIP, TOO_EARLY, WAIT, NO_USEFUL_GAIN)
+# The experiment's verdict is that of its most promising arm, so one loser stops only itself.
+_PROMISE = (SHIP, TOO_EARLY, WAIT, NO_USEFUL_GAIN, STOP)
 
 _Finding = tuple[ExperimentVerdict.ValueType, str]
 
@@ -44,9 +44,9 @@ def judge(analysis: ExperimentAnalysis, off_arms: Collection[str]) -> None:
         arm.verdict, arm.reason = finding
     # An arm that is off has been dealt with, and must not hold up the others.
     running = [arm for arm in others if arm.arm not in off_arms] or others
-    running.sort(key=lambda arm: (_URGENCY.index(arm.verdict), -arm.lift))
+    running.sort(key=lambda arm: (_PROMISE.index(arm.verdict), -arm.lift))
     analysis.verdict = running[0].verdict
-    told = [arm for arm in running if arm.verdict in (analysis.verdict, SHIP)]
+    told = [arm for arm in running if arm.verdict in (analysis.verdict, STOP)]
     analysis.reason = " ".join(dict.fromkeys(arm.reason for arm in told))
 
 
