@@ -1,14 +1,17 @@
 """Studies and their queues, with simulated raters."""
 
+import json
+import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations, cycle, permutations, product
 
 import pytest
 
 from steerline import AsyncClient, Client, Credentials, SteerlineError
 from steerline.rating_columns import read_rubric
-from steerline.study_records import answer_records, item_record
+from steerline.study_records import answer_records, item_record, results_record
 from steerline.v1.rating_pb2 import QUEUE_STATE_FINISHED, QUEUE_STATE_HELD_BY_OTHERS, Assignment
 from tests.server.databases import KINDS, empty_database
 from tests.server.evaluator import refused
@@ -244,12 +247,56 @@ def test_an_export_gives_the_same_statistics_when_it_is_imported(lab, create, fr
         for item in studies.list_study_items(name)
         for answer in answer_records(study, item)
     ]
-    copy, backwards = (studies.import_ratings(fresh(), each).name for each in (rows, rows[::-1]))
+    copy = studies.import_ratings(fresh(), rows).name
     expected = studies.get_study_agreement(name)
     assert studies.measure_agreement(rows) == studies.get_study_agreement(copy) == expected
-    results = [studies.get_study_results(each, "vendor-poor") for each in (name, copy, backwards)]
+    results = [studies.get_study_results(each, "vendor-poor") for each in (name, copy)]
     rates = [[(w.variant, w.opponent, w.rate.value) for w in each.win_rates] for each in results]
-    assert rates[0] == rates[1] == rates[2]
+    assert rates[0] == rates[1]
+
+
+def noisy_ratings() -> list[dict]:
+    draw, rows = random.Random(0), []
+    for prompt, pair, rater in product(range(1, PROMPTS), combinations(QUALITY, 2), "xyz"):
+        about = {"prompt_id": prompt, "variant": pair[0], "variant_b": pair[1], "rater": rater}
+        about["item"] = f"{prompt} {pair}"
+        rows.append(
+            about | {"criterion": "preference", "score": draw.choice(["a", "a", "b", "both"])}
+        )
+        rows += [
+            about | {"criterion": "fluency", "side": s, "score": draw.randint(1, 5)} for s in "ab"
+        ]
+    return rows
+
+
+def figures(results) -> list:
+    """Each row of a study's results, with its numbers rounded."""
+    parts = json.loads(
+        json.dumps(results_record(results)), parse_float=lambda n: round(float(n), 9)
+    )
+    lists = [parts[name] for name in ("results", "win_rates", "majorities", "correlations")]
+    return [
+        results.baseline,
+        *(sorted(rows, key=lambda row: str(list(row.values())[:3])) for rows in lists),
+    ]
+
+
+def test_results_do_not_depend_on_the_order_of_imported_rows(lab, fresh):
+    studies, rows = lab.admin.studies, noisy_ratings()
+    orders = rows, rows[::-1], random.Random(1).sample(rows, len(rows))
+    names = [studies.import_ratings(fresh(), each).name for each in orders]
+    first, *others = (figures(studies.get_study_results(name)) for name in names)
+    assert others == [first, first]
+
+
+def test_results_do_not_depend_on_the_order_of_variants_or_of_a_pairs_sides(lab, create):
+    studies, found = lab.admin.studies, []
+    for variants, baseline in zip(permutations(QUALITY), cycle(QUALITY)):
+        name = create(["preference", "fluency"], variants=variants, baseline=baseline)
+        studies.import_ratings(name, noisy_ratings())
+        found.append(figures(studies.get_study_results(name, "vendor-poor")))
+    assert all(found[0])
+    assert found == [found[0]] * len(found)
 
 
 def test_a_slip_in_an_invitation_makes_no_second_rater(lab, one_item):

@@ -10,6 +10,9 @@ from steerline_evaluators.stats.jackknife import Estimate, Floats, Integers
 from steerline_evaluators.stats.ratings import Statistic
 
 _FEWEST_FOR_CORRELATION = 5
+_TOO_FEW = Statistic(reason=f"it needs {_FEWEST_FOR_CORRELATION} outputs that have both values")
+
+Correlate = Callable[[Floats, Floats, Integers], Statistic]
 
 
 def mean_estimate(values: Floats, prompts: Integers) -> Estimate:
@@ -25,12 +28,14 @@ def mean(
 def means_by(groups: Integers, values: Floats) -> tuple[Integers, Floats]:
     """The index of each group's first member, and the group's mean."""
     _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
-    return firsts, np.bincount(numbers, values) / np.bincount(numbers)
+    # Summed in rising order, so that equal sets of scores tie exactly when the means are ranked.
+    rising = np.argsort(values)
+    return firsts, np.bincount(numbers[rising], values[rising]) / np.bincount(numbers)
 
 
 def pearson(x: Floats, y: Floats, prompts: Integers) -> Statistic:
     if len(x) < _FEWEST_FOR_CORRELATION:
-        return Statistic(reason=f"it needs {_FEWEST_FOR_CORRELATION} outputs that have both values")
+        return _TOO_FEW
     if not (np.ptp(x) and np.ptp(y)):
         return Statistic(reason="one of the two values never varies")
     x, y = ((each - each.mean()) / each.std() for each in (x, y))
@@ -48,6 +53,14 @@ def pearson(x: Floats, y: Floats, prompts: Integers) -> Statistic:
 
 def spearman(x: Floats, y: Floats, prompts: Integers) -> Statistic:
     return pearson(_ranks(x), _ranks(y), prompts)
+
+
+def of_pairs(correlate: Correlate, gaps: Floats, leads: Floats, prompts: Integers) -> Statistic:
+    """For two differences between the sides of pairs. Which side comes first is an accident of
+    storage, so each pair counts both ways round."""
+    if len(gaps) < _FEWEST_FOR_CORRELATION:
+        return _TOO_FEW
+    return correlate(np.append(gaps, -gaps), np.append(leads, -leads), np.tile(prompts, 2))
 
 
 def _ranks(values: Floats) -> Floats:

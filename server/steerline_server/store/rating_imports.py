@@ -44,7 +44,7 @@ def add(db: Connection, name: str, simulated: bool, rows: Sequence[RatingRow]) -
     sheet = reader.sheet()
     if not study:
         paired = any(row.side or row.variant_b or row.text_b for row in rows)
-        criteria = [_criterion(*named, paired) for named in sheet.columns.items()]
+        criteria = [_criterion(*named, paired) for named in sorted(sheet.columns.items())]
         study = studies.add(db, name, StudyDesign(criteria=criteria, simulated=simulated))
     if not study.run_id:
         _check_pairs(studies.design_of(study), sheet, rows)
@@ -140,7 +140,7 @@ def _add_items(
             variants[row.item] = row.variant, row.variant_b
     insert_all(db, study_items, new)
     design = studies.design_of(study)
-    design.variants[:] = dict.fromkeys(name for pair in variants.values() for name in pair if name)
+    design.variants[:] = sorted({name for pair in variants.values() for name in pair if name})
     if len(design.variants) > MAX_VARIANTS:
         raise invalid(f"variant: a study may have {MAX_VARIANTS}; got {len(design.variants)}")
     design.baseline = next(iter(design.variants), "")

@@ -14,14 +14,14 @@ from steerline.v1.studies_pb2 import Correlation, Majority, StudyResults, WinRat
 from steerline.wording import unknown
 from steerline_evaluators.stats import rated
 from steerline_evaluators.stats.jackknife import Floats, Integers
-from steerline_evaluators.stats.means import mean, means_by, pearson, spearman
+from steerline_evaluators.stats.means import mean, means_by, of_pairs, pearson, spearman
 from steerline_evaluators.stats.ratings import Statistic
 from steerline_server.store.study_reports import Findings
 from steerline_server.studies.agreement import prompt_numbers, to_message
 from steerline_server.studies.sheets import Column
 
 _MOST_LABELS = 101
-_WINS = {"a": 1.0, "b": 0.0, "both": 0.5, "neither": 0.5}
+_LEADS = {"a": 1.0, "b": -1.0, "both": 0.0, "neither": 0.0}
 
 # By metric, an array with an entry for each output. NaN where it has no score.
 _Metrics = Mapping[str, Floats]
@@ -54,12 +54,11 @@ def results(findings: Findings, baseline: str) -> StudyResults:
         if criterion.kind == CRITERION_KIND_PREFERENCE:
             found.win_rates.extend(_win_rates(criterion.name, ratings, names, baseline))
             found.majorities.extend(_majorities(criterion.name, ratings, names))
-            wins = np.array([_WINS[value] for value in ratings.values])
-            firsts, rates = means_by(ratings.items, wins)
+            firsts, leads = means_by(ratings.items, np.array([_LEADS[v] for v in ratings.values]))
             a, b = ratings.outputs[firsts].T
             gaps = {metric: scores[a] - scores[b] for metric, scores in table.metrics.items()}
             found.correlations.extend(
-                _correlations(criterion.name, rates, gaps, ratings.prompts[firsts])
+                _correlations(criterion.name, leads, gaps, ratings.prompts[firsts], paired=True)
             )
             continue
         own = np.arange(len(ratings.sides)), ratings.sides
@@ -118,7 +117,9 @@ def _measures(
         ends = list(map(float, points)) or [-math.inf, math.inf]
         yield criterion.name, np.array(list(map(float, values))), (min(ends), max(ends))
         return
-    for label in points or sorted(label for label, _ in Counter(values).most_common(_MOST_LABELS)):
+    counts = Counter(values)
+    commonest = sorted(counts, key=lambda label: (-counts[label], label))[:_MOST_LABELS]
+    for label in points or sorted(commonest):
         yield f"{criterion.name}={label}", np.array([v == label for v in values], float), (0, 1)
 
 
@@ -187,17 +188,17 @@ def _majorities(criterion: str, ratings: _Rated, names: Sequence[str]) -> Iterat
 
 
 def _correlations(
-    criterion: str, ratings: Floats, metrics: _Metrics, prompts: Integers
+    criterion: str, ratings: Floats, metrics: _Metrics, prompts: Integers, *, paired: bool = False
 ) -> Iterator[Correlation]:
     for metric, values in metrics.items():
         known = np.isfinite(values)
         arguments = values[known], ratings[known], prompts[known]
+        linear, ranked = (
+            to_message(of_pairs(each, *arguments) if paired else each(*arguments))
+            for each in (pearson, spearman)
+        )
         yield Correlation(
-            criterion=criterion,
-            metric=metric,
-            pearson=to_message(pearson(*arguments)),
-            spearman=to_message(spearman(*arguments)),
-            count=known.sum(),
+            criterion=criterion, metric=metric, pearson=linear, spearman=ranked, count=known.sum()
         )
 
 
