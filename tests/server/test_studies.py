@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +13,19 @@ import pytest
 from steerline import AsyncClient, Client, Credentials, SteerlineError
 from steerline.rating_columns import read_rubric
 from steerline.study_records import answer_records, item_record, results_record
-from steerline.v1.rating_pb2 import QUEUE_STATE_FINISHED, QUEUE_STATE_HELD_BY_OTHERS, Assignment
+from steerline.v1.rating_pb2 import (
+    QUEUE_STATE_FINISHED,
+    QUEUE_STATE_HELD_BY_OTHERS,
+    Assignment,
+    LeaseItemsRequest,
+    LeaseItemsResponse,
+)
 from tests.server.databases import KINDS, empty_database
 from tests.server.evaluator import refused
 from tests.server.gateway import PATIENCE_SECONDS, serving, wait_until
 from tests.server.studies import PROMPTS, QUALITY, honest, open_lab, rate_all
+
+FLUENT = {"criterion": "fluency", "score": 5}
 
 lab_database = pytest.fixture(params=KINDS, scope="module", name="lab_database")(empty_database)
 
@@ -173,6 +182,40 @@ def test_a_rater_reaches_only_their_own_queue_and_must_follow_the_rubric(lab, on
     for name in (study, other, "none"):
         with refused("NOT_FOUND", "you have no queue"):
             ann.lease_items(name)
+
+
+def test_a_queues_id_holds_for_no_other_rater_and_no_later_study_of_its_name(lab, one_item):
+    studies, study = lab.admin.studies, one_item()
+    keys = [studies.invite_rater(study, name, new_key=True).secret for name in ("ann", "bo")]
+    ann, bo = map(lab.client, keys)
+    request = LeaseItemsRequest(study=study, queue_id=ann.rating.get_queue(study).id)
+    assert ann.call("LeaseItems", request, LeaseItemsResponse).assignments
+    with refused("NOT_FOUND", "queue_id"):
+        bo.call("LeaseItems", request, LeaseItemsResponse)
+    studies.delete_study(study)
+    studies.create_study(study, "first", "fluency")
+    studies.invite_rater(study, "ann")
+    with refused("NOT_FOUND", "queue_id"):
+        ann.call("LeaseItems", request, LeaseItemsResponse)
+
+
+def test_progress_has_the_median_pace_and_the_time_of_the_last_change(lab, create):
+    studies, study = lab.admin.studies, create(sample_size=2, variants=[*QUALITY][:2])
+    ann = lab.rater(study, "ann")
+    assert not studies.get_study(study).HasField("rating_time")
+    done, times = rate_all(ann, study), []
+    for change in (
+        lambda: None,
+        lambda: ann.submit_rating(study, done[0], skip=True),
+        lambda: studies.import_ratings(study, [{"item": 1, "rater": "x"} | FLUENT]),
+    ):
+        change()
+        found = studies.get_study(study)
+        ratings = (each for item in studies.list_study_items(study) for each in item.ratings)
+        paces = [r.seconds for r in ratings if r.rater == "ann" and not r.judgement.skipped]
+        assert found.raters[0].median_seconds == pytest.approx(statistics.median(paces))
+        times.append(found.rating_time.ToNanoseconds())
+    assert (times, ann.get_queue(study).last_number) == (sorted(set(times)), 4)
 
 
 def test_check_items_score_the_rater_and_count_in_no_statistic(lab, create):

@@ -28,7 +28,7 @@ from steerline.v1 import roles_pb2 as steerline_dot_v1_dot_roles__pb2
 from steerline.v1 import rubrics_pb2 as steerline_dot_v1_dot_rubrics__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/rating.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18steerline/v1/roles.proto\x1a\x1asteerline/v1/rubrics.proto\"\xc7\x01\n\x05Queue\x12\r\n\x05study\x18\x01 \x01(\t\x12\x14\n\x0cinstructions\x18\x02 \x01(\t\x12)\n\x08\x63riteria\x18\x03 \x03(\x0b\x32\x17.steerline.v1.Criterion\x12\x11\n\tsimulated\x18\x04 \x01(\x08\x12\x13\n\x0brated_count\x18\x05 \x01(\x05\x12\x15\n\rskipped_count\x18\x06 \x01(\x05\x12\x17\n\x0fremaining_count\x18\x07 \x01(\x05\x12\x16\n\x0emedian_seconds\x18\x08 \x01(\x01\"\xb8\x01\n\nAssignment\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12(\n\x08material\x18\x02 \x01(\x0b\x32\x16.steerline.v1.Material\x12*\n\tjudgement\x18\x03 \x01(\x0b\x32\x17.steerline.v1.Judgement\x12\x10\n\x08revision\x18\x04 \x01(\x05\x12\x32\n\x0elease_end_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x13\n\x11ListQueuesRequest\"9\n\x12ListQueuesResponse\x12#\n\x06queues\x18\x01 \x03(\x0b\x32\x13.steerline.v1.Queue\",\n\x0fGetQueueRequest\x12\x19\n\x05study\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"K\n\x11LeaseItemsRequest\x12\x19\n\x05study\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x1b\n\x05\x63ount\x18\x02 \x01(\x05:\x01\x31\x42\t\xbaH\x06\x1a\x04\x18\n(\x01\"\x9c\x01\n\x12LeaseItemsResponse\x12-\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x18.steerline.v1.Assignment\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.steerline.v1.QueueState\x12.\n\nretry_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"I\n\x14GetAssignmentRequest\x12\x19\n\x05study\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x16\n\x06number\x18\x02 \x01(\x05\x42\x06\xbaH\x03\xc8\x01\x01\"\x97\x01\n\x13SubmitRatingRequest\x12\x19\n\x05study\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x16\n\x06number\x18\x02 \x01(\x05\x42\x06\xbaH\x03\xc8\x01\x01\x12\x32\n\tjudgement\x18\x03 \x01(\x0b\x32\x17.steerline.v1.JudgementB\x06\xbaH\x03\xc8\x01\x01\x12\x19\n\x08revision\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00*z\n\nQueueState\x12\x1b\n\x17QUEUE_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11QUEUE_STATE_READY\x10\x01\x12\x1e\n\x1aQUEUE_STATE_HELD_BY_OTHERS\x10\x02\x12\x18\n\x14QUEUE_STATE_FINISHED\x10\x03\x32\xba\x03\n\rRatingService\x12X\n\nListQueues\x12\x1f.steerline.v1.ListQueuesRequest\x1a .steerline.v1.ListQueuesResponse\"\x07\x90\x02\x01\xb0\xde\x19\x03\x12G\n\x08GetQueue\x12\x1d.steerline.v1.GetQueueRequest\x1a\x13.steerline.v1.Queue\"\x07\x90\x02\x01\xb0\xde\x19\x03\x12X\n\nLeaseItems\x12\x1f.steerline.v1.LeaseItemsRequest\x1a .steerline.v1.LeaseItemsResponse\"\x07\x90\x02\x02\xb0\xde\x19\x03\x12V\n\rGetAssignment\x12\".steerline.v1.GetAssignmentRequest\x1a\x18.steerline.v1.Assignment\"\x07\x90\x02\x01\xb0\xde\x19\x03\x12T\n\x0cSubmitRating\x12!.steerline.v1.SubmitRatingRequest\x1a\x18.steerline.v1.Assignment\"\x07\x90\x02\x02\xb0\xde\x19\x03\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/rating.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18steerline/v1/roles.proto\x1a\x1asteerline/v1/rubrics.proto\"\xe8\x01\n\x05Queue\x12\r\n\x05study\x18\x01 \x01(\t\x12\x14\n\x0cinstructions\x18\x02 \x01(\t\x12)\n\x08\x63riteria\x18\x03 \x03(\x0b\x32\x17.steerline.v1.Criterion\x12\x11\n\tsimulated\x18\x04 \x01(\x08\x12\x13\n\x0brated_count\x18\x05 \x01(\x05\x12\x15\n\rskipped_count\x18\x06 \x01(\x05\x12\x17\n\x0fremaining_count\x18\x07 \x01(\x05\x12\x16\n\x0emedian_seconds\x18\x08 \x01(\x01\x12\n\n\x02id\x18\t \x01(\t\x12\x13\n\x0blast_number\x18\n \x01(\x05\"\xb8\x01\n\nAssignment\x12\x0e\n\x06number\x18\x01 \x01(\x05\x12(\n\x08material\x18\x02 \x01(\x0b\x32\x16.steerline.v1.Material\x12*\n\tjudgement\x18\x03 \x01(\x0b\x32\x17.steerline.v1.Judgement\x12\x10\n\x08revision\x18\x04 \x01(\x05\x12\x32\n\x0elease_end_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x13\n\x11ListQueuesRequest\"9\n\x12ListQueuesResponse\x12#\n\x06queues\x18\x01 \x03(\x0b\x32\x13.steerline.v1.Queue\"G\n\x0fGetQueueRequest\x12\x19\n\x05study\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x19\n\x08queue_id\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"f\n\x11LeaseItemsRequest\x12\x19\n\x05study\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x1b\n\x05\x63ount\x18\x02 \x01(\x05:\x01\x31\x42\t\xbaH\x06\x1a\x04\x18\n(\x01\x12\x19\n\x08queue_id\x18\x03 \x01(\tB\x07\xbaH\x04r\x02\x18@\"\x9c\x01\n\x12LeaseItemsResponse\x12-\n\x0b\x61ssignments\x18\x01 \x03(\x0b\x32\x18.steerline.v1.Assignment\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.steerline.v1.QueueState\x12.\n\nretry_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"d\n\x14GetAssignmentRequest\x12\x19\n\x05study\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x16\n\x06number\x18\x02 \x01(\x05\x42\x06\xbaH\x03\xc8\x01\x01\x12\x19\n\x08queue_id\x18\x03 \x01(\tB\x07\xbaH\x04r\x02\x18@\"\xb2\x01\n\x13SubmitRatingRequest\x12\x19\n\x05study\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x16\n\x06number\x18\x02 \x01(\x05\x42\x06\xbaH\x03\xc8\x01\x01\x12\x32\n\tjudgement\x18\x03 \x01(\x0b\x32\x17.steerline.v1.JudgementB\x06\xbaH\x03\xc8\x01\x01\x12\x19\n\x08revision\x18\x04 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x19\n\x08queue_id\x18\x05 \x01(\tB\x07\xbaH\x04r\x02\x18@*z\n\nQueueState\x12\x1b\n\x17QUEUE_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11QUEUE_STATE_READY\x10\x01\x12\x1e\n\x1aQUEUE_STATE_HELD_BY_OTHERS\x10\x02\x12\x18\n\x14QUEUE_STATE_FINISHED\x10\x03\x32\xba\x03\n\rRatingService\x12X\n\nListQueues\x12\x1f.steerline.v1.ListQueuesRequest\x1a .steerline.v1.ListQueuesResponse\"\x07\x90\x02\x01\xb0\xde\x19\x03\x12G\n\x08GetQueue\x12\x1d.steerline.v1.GetQueueRequest\x1a\x13.steerline.v1.Queue\"\x07\x90\x02\x01\xb0\xde\x19\x03\x12X\n\nLeaseItems\x12\x1f.steerline.v1.LeaseItemsRequest\x1a .steerline.v1.LeaseItemsResponse\"\x07\x90\x02\x02\xb0\xde\x19\x03\x12V\n\rGetAssignment\x12\".steerline.v1.GetAssignmentRequest\x1a\x18.steerline.v1.Assignment\"\x07\x90\x02\x01\xb0\xde\x19\x03\x12T\n\x0cSubmitRating\x12!.steerline.v1.SubmitRatingRequest\x1a\x18.steerline.v1.Assignment\"\x07\x90\x02\x02\xb0\xde\x19\x03\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,14 +37,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GETQUEUEREQUEST'].fields_by_name['study']._loaded_options = None
   _globals['_GETQUEUEREQUEST'].fields_by_name['study']._serialized_options = b'\272H\007r\002\030@\310\001\001'
+  _globals['_GETQUEUEREQUEST'].fields_by_name['queue_id']._loaded_options = None
+  _globals['_GETQUEUEREQUEST'].fields_by_name['queue_id']._serialized_options = b'\272H\004r\002\030@'
   _globals['_LEASEITEMSREQUEST'].fields_by_name['study']._loaded_options = None
   _globals['_LEASEITEMSREQUEST'].fields_by_name['study']._serialized_options = b'\272H\007r\002\030@\310\001\001'
   _globals['_LEASEITEMSREQUEST'].fields_by_name['count']._loaded_options = None
   _globals['_LEASEITEMSREQUEST'].fields_by_name['count']._serialized_options = b'\272H\006\032\004\030\n(\001'
+  _globals['_LEASEITEMSREQUEST'].fields_by_name['queue_id']._loaded_options = None
+  _globals['_LEASEITEMSREQUEST'].fields_by_name['queue_id']._serialized_options = b'\272H\004r\002\030@'
   _globals['_GETASSIGNMENTREQUEST'].fields_by_name['study']._loaded_options = None
   _globals['_GETASSIGNMENTREQUEST'].fields_by_name['study']._serialized_options = b'\272H\007r\002\030@\310\001\001'
   _globals['_GETASSIGNMENTREQUEST'].fields_by_name['number']._loaded_options = None
   _globals['_GETASSIGNMENTREQUEST'].fields_by_name['number']._serialized_options = b'\272H\003\310\001\001'
+  _globals['_GETASSIGNMENTREQUEST'].fields_by_name['queue_id']._loaded_options = None
+  _globals['_GETASSIGNMENTREQUEST'].fields_by_name['queue_id']._serialized_options = b'\272H\004r\002\030@'
   _globals['_SUBMITRATINGREQUEST'].fields_by_name['study']._loaded_options = None
   _globals['_SUBMITRATINGREQUEST'].fields_by_name['study']._serialized_options = b'\272H\007r\002\030@\310\001\001'
   _globals['_SUBMITRATINGREQUEST'].fields_by_name['number']._loaded_options = None
@@ -53,6 +59,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SUBMITRATINGREQUEST'].fields_by_name['judgement']._serialized_options = b'\272H\003\310\001\001'
   _globals['_SUBMITRATINGREQUEST'].fields_by_name['revision']._loaded_options = None
   _globals['_SUBMITRATINGREQUEST'].fields_by_name['revision']._serialized_options = b'\272H\004\032\002(\000'
+  _globals['_SUBMITRATINGREQUEST'].fields_by_name['queue_id']._loaded_options = None
+  _globals['_SUBMITRATINGREQUEST'].fields_by_name['queue_id']._serialized_options = b'\272H\004r\002\030@'
   _globals['_RATINGSERVICE'].methods_by_name['ListQueues']._loaded_options = None
   _globals['_RATINGSERVICE'].methods_by_name['ListQueues']._serialized_options = b'\220\002\001\260\336\031\003'
   _globals['_RATINGSERVICE'].methods_by_name['GetQueue']._loaded_options = None
@@ -63,26 +71,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RATINGSERVICE'].methods_by_name['GetAssignment']._serialized_options = b'\220\002\001\260\336\031\003'
   _globals['_RATINGSERVICE'].methods_by_name['SubmitRating']._loaded_options = None
   _globals['_RATINGSERVICE'].methods_by_name['SubmitRating']._serialized_options = b'\220\002\002\260\336\031\003'
-  _globals['_QUEUESTATE']._serialized_start=1139
-  _globals['_QUEUESTATE']._serialized_end=1261
+  _globals['_QUEUESTATE']._serialized_start=1280
+  _globals['_QUEUESTATE']._serialized_end=1402
   _globals['_QUEUE']._serialized_start=160
-  _globals['_QUEUE']._serialized_end=359
-  _globals['_ASSIGNMENT']._serialized_start=362
-  _globals['_ASSIGNMENT']._serialized_end=546
-  _globals['_LISTQUEUESREQUEST']._serialized_start=548
-  _globals['_LISTQUEUESREQUEST']._serialized_end=567
-  _globals['_LISTQUEUESRESPONSE']._serialized_start=569
-  _globals['_LISTQUEUESRESPONSE']._serialized_end=626
-  _globals['_GETQUEUEREQUEST']._serialized_start=628
-  _globals['_GETQUEUEREQUEST']._serialized_end=672
-  _globals['_LEASEITEMSREQUEST']._serialized_start=674
-  _globals['_LEASEITEMSREQUEST']._serialized_end=749
-  _globals['_LEASEITEMSRESPONSE']._serialized_start=752
-  _globals['_LEASEITEMSRESPONSE']._serialized_end=908
-  _globals['_GETASSIGNMENTREQUEST']._serialized_start=910
-  _globals['_GETASSIGNMENTREQUEST']._serialized_end=983
-  _globals['_SUBMITRATINGREQUEST']._serialized_start=986
-  _globals['_SUBMITRATINGREQUEST']._serialized_end=1137
-  _globals['_RATINGSERVICE']._serialized_start=1264
-  _globals['_RATINGSERVICE']._serialized_end=1706
+  _globals['_QUEUE']._serialized_end=392
+  _globals['_ASSIGNMENT']._serialized_start=395
+  _globals['_ASSIGNMENT']._serialized_end=579
+  _globals['_LISTQUEUESREQUEST']._serialized_start=581
+  _globals['_LISTQUEUESREQUEST']._serialized_end=600
+  _globals['_LISTQUEUESRESPONSE']._serialized_start=602
+  _globals['_LISTQUEUESRESPONSE']._serialized_end=659
+  _globals['_GETQUEUEREQUEST']._serialized_start=661
+  _globals['_GETQUEUEREQUEST']._serialized_end=732
+  _globals['_LEASEITEMSREQUEST']._serialized_start=734
+  _globals['_LEASEITEMSREQUEST']._serialized_end=836
+  _globals['_LEASEITEMSRESPONSE']._serialized_start=839
+  _globals['_LEASEITEMSRESPONSE']._serialized_end=995
+  _globals['_GETASSIGNMENTREQUEST']._serialized_start=997
+  _globals['_GETASSIGNMENTREQUEST']._serialized_end=1097
+  _globals['_SUBMITRATINGREQUEST']._serialized_start=1100
+  _globals['_SUBMITRATINGREQUEST']._serialized_end=1278
+  _globals['_RATINGSERVICE']._serialized_start=1405
+  _globals['_RATINGSERVICE']._serialized_end=1847
 # @@protoc_insertion_point(module_scope)

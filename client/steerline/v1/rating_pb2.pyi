@@ -54,6 +54,8 @@ class Queue(_message.Message):
     SKIPPED_COUNT_FIELD_NUMBER: _builtins.int
     REMAINING_COUNT_FIELD_NUMBER: _builtins.int
     MEDIAN_SECONDS_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    LAST_NUMBER_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     instructions: _builtins.str
     simulated: _builtins.bool
@@ -63,6 +65,13 @@ class Queue(_message.Message):
     """Items that still need a rating and that this rater has not judged. Others may take them."""
     median_seconds: _builtins.float
     """The median time for an item."""
+    id: _builtins.str
+    """Differs for each rater, and for a study that is made again under the same name. A request that
+    gives it as `queue_id` is refused by any other queue, so a judgement that waited for a
+    connection never lands on another item of the same number.
+    """
+    last_number: _builtins.int
+    """The highest number that the rater has judged."""
     @_builtins.property
     def criteria(self) -> _containers.RepeatedCompositeFieldContainer[_rubrics_pb2.Criterion]: ...
     def __init__(
@@ -76,10 +85,12 @@ class Queue(_message.Message):
         skipped_count: _builtins.int | None = ...,
         remaining_count: _builtins.int | None = ...,
         median_seconds: _builtins.float | None = ...,
+        id: _builtins.str | None = ...,
+        last_number: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "instructions", b"instructions", "median_seconds", b"median_seconds", "rated_count", b"rated_count", "remaining_count", b"remaining_count", "simulated", b"simulated", "skipped_count", b"skipped_count", "study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "id", b"id", "instructions", b"instructions", "last_number", b"last_number", "median_seconds", b"median_seconds", "rated_count", b"rated_count", "remaining_count", b"remaining_count", "simulated", b"simulated", "skipped_count", b"skipped_count", "study", b"study"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "instructions", b"instructions", "median_seconds", b"median_seconds", "rated_count", b"rated_count", "remaining_count", b"remaining_count", "simulated", b"simulated", "skipped_count", b"skipped_count", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["criteria", b"criteria", "id", b"id", "instructions", b"instructions", "last_number", b"last_number", "median_seconds", b"median_seconds", "rated_count", b"rated_count", "remaining_count", b"remaining_count", "simulated", b"simulated", "skipped_count", b"skipped_count", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -165,15 +176,18 @@ class GetQueueRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STUDY_FIELD_NUMBER: _builtins.int
+    QUEUE_ID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
+    queue_id: _builtins.str
     def __init__(
         self,
         *,
         study: _builtins.str | None = ...,
+        queue_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["queue_id", b"queue_id", "study", b"study"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["queue_id", b"queue_id", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -185,18 +199,21 @@ class LeaseItemsRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
+    QUEUE_ID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     count: _builtins.int
     """More than one lets a page show the next item with no wait."""
+    queue_id: _builtins.str
     def __init__(
         self,
         *,
         study: _builtins.str | None = ...,
         count: _builtins.int | None = ...,
+        queue_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "queue_id", b"queue_id", "study", b"study"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "queue_id", b"queue_id", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -237,17 +254,20 @@ class GetAssignmentRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
+    QUEUE_ID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     number: _builtins.int
+    queue_id: _builtins.str
     def __init__(
         self,
         *,
         study: _builtins.str | None = ...,
         number: _builtins.int | None = ...,
+        queue_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "queue_id", b"queue_id", "study", b"study"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["number", b"number", "queue_id", b"queue_id", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -261,12 +281,14 @@ class SubmitRatingRequest(_message.Message):
     NUMBER_FIELD_NUMBER: _builtins.int
     JUDGEMENT_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    QUEUE_ID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     number: _builtins.int
     revision: _builtins.int
     """The assignment's revision as the rater saw it: 0 at first, and more for an amendment. So a
     repeat that arrives late cannot undo an amendment.
     """
+    queue_id: _builtins.str
     @_builtins.property
     def judgement(self) -> _rubrics_pb2.Judgement: ...
     def __init__(
@@ -276,10 +298,11 @@ class SubmitRatingRequest(_message.Message):
         number: _builtins.int | None = ...,
         judgement: _rubrics_pb2.Judgement | None = ...,
         revision: _builtins.int | None = ...,
+        queue_id: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "number", b"number", "revision", b"revision", "study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "number", b"number", "queue_id", b"queue_id", "revision", b"revision", "study", b"study"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "number", b"number", "revision", b"revision", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "number", b"number", "queue_id", b"queue_id", "revision", b"revision", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

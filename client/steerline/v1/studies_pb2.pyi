@@ -127,6 +127,7 @@ class Study(_message.Message):
     FAILED_COUNTS_FIELD_NUMBER: _builtins.int
     RATERS_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
+    RATING_TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     item_count: _builtins.int
     """Without the check items."""
@@ -147,6 +148,10 @@ class Study(_message.Message):
     def raters(self) -> _containers.RepeatedCompositeFieldContainer[Global___RaterProgress]: ...
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def rating_time(self) -> _timestamp_pb2.Timestamp:
+        """When a judgement was last stored or amended. Its reports stay the same until this changes."""
+
     def __init__(
         self,
         *,
@@ -159,10 +164,11 @@ class Study(_message.Message):
         failed_counts: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         raters: _abc.Iterable[Global___RaterProgress] | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
+        rating_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["check_count", b"check_count", "complete_count", b"complete_count", "create_time", b"create_time", "design", b"design", "failed_counts", b"failed_counts", "item_count", b"item_count", "name", b"name", "raters", b"raters", "rating_count", b"rating_count"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check_count", b"check_count", "complete_count", b"complete_count", "create_time", b"create_time", "design", b"design", "failed_counts", b"failed_counts", "item_count", b"item_count", "name", b"name", "raters", b"raters", "rating_count", b"rating_count", "rating_time", b"rating_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_count", b"check_count", "complete_count", b"complete_count", "create_time", b"create_time", "design", b"design", "failed_counts", b"failed_counts", "item_count", b"item_count", "name", b"name", "raters", b"raters", "rating_count", b"rating_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_count", b"check_count", "complete_count", b"complete_count", "create_time", b"create_time", "design", b"design", "failed_counts", b"failed_counts", "item_count", b"item_count", "name", b"name", "raters", b"raters", "rating_count", b"rating_count", "rating_time", b"rating_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

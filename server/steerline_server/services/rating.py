@@ -24,14 +24,13 @@ class RatingService:
         return ListQueuesResponse(queues=await self._store.read(queues.list_queues, _rater()))
 
     async def GetQueue(self, request: GetQueueRequest) -> Queue:
-        return await self._store.read(queues.get_queue, request.study, _rater())
+        return await self._store.read(queues.get_queue, _rater(), request)
 
     async def LeaseItems(self, request: LeaseItemsRequest) -> LeaseItemsResponse:
-        return await self._store.write(queues.lease, request.study, _rater(), request.count)
+        return await self._store.write(queues.lease, _rater(), request)
 
     async def GetAssignment(self, request: GetAssignmentRequest) -> Assignment:
-        arguments = request.study, _rater(), request.number
-        return await self._store.read(queues.get_assignment, *arguments)
+        return await self._store.read(queues.get_assignment, _rater(), request)
 
     async def SubmitRating(self, request: SubmitRatingRequest) -> Assignment:
         return await self._store.write(submissions.submit, _rater(), request)

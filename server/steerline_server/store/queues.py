@@ -23,11 +23,18 @@ from steerline_server.studies.judgements import Form
 # completed early, and finding the next one does not take longer in a larger study.
 _BLOCK = 64
 
+_Request = (
+    pb.GetQueueRequest | pb.LeaseItemsRequest | pb.GetAssignmentRequest | pb.SubmitRatingRequest
+)
+
 
 class Seat:
     """A rater in a study to which they are invited."""
 
-    def __init__(self, db: Connection, study: str, rater: str, *, writes: bool = False) -> None:
+    def __init__(
+        self, db: Connection, rater: str, asked: _Request, *, writes: bool = False
+    ) -> None:
+        study = asked.study
         row = lookup.find(db, study_schema.studies, study)
         if row and writes:
             row = studies.lock(db, study)
@@ -39,6 +46,10 @@ class Seat:
             raise SteerlineError(StatusCode.NOT_FOUND, message)
         self._db = db
         self.study, self.rater = row, found
+        self.id = f"{self.draw('queue', 0):016x}"
+        if asked.queue_id not in ("", self.id):
+            message = "queue_id: it is another rater's, or that of a study that was deleted"
+            raise SteerlineError(StatusCode.NOT_FOUND, message)
         self.design = studies.design_of(row)
         self.form = Form(self.design.criteria)
 
@@ -89,14 +100,17 @@ def list_queues(db: Connection, rater: str) -> list[pb.Queue]:
     table = study_schema.studies
     query = select(table.c.name).join(study_raters).order_by(table.c.id.desc())
     names = db.scalars(query.where(study_raters.c.name == rater, study_raters.c.invited)).all()
-    return [get_queue(db, name, rater) for name in names]
+    return [get_queue(db, rater, pb.GetQueueRequest(study=name)) for name in names]
 
 
-def get_queue(db: Connection, study: str, rater: str) -> pb.Queue:
-    seat = Seat(db, study, rater)
+def get_queue(db: Connection, rater: str, request: pb.GetQueueRequest) -> pb.Queue:
+    seat = Seat(db, rater, request)
+    last = select(func.max(assignments.c.number)).filter_by(rater_id=seat.rater.id)
     progress = studies.progress(db, seat.rater)
     return pb.Queue(
-        study=study,
+        study=request.study,
+        id=seat.id,
+        last_number=db.scalar(last.where(assignments.c.state != LEASED)),
         instructions=seat.design.instructions,
         criteria=seat.design.criteria,
         simulated=seat.design.simulated,
@@ -107,12 +121,12 @@ def get_queue(db: Connection, study: str, rater: str) -> pb.Queue:
     )
 
 
-def get_assignment(db: Connection, study: str, rater: str, number: int) -> pb.Assignment:
-    return Seat(db, study, rater).view(number)
+def get_assignment(db: Connection, rater: str, request: pb.GetAssignmentRequest) -> pb.Assignment:
+    return Seat(db, rater, request).view(request.number)
 
 
-def lease(db: Connection, study: str, rater: str, count: int) -> pb.LeaseItemsResponse:
-    seat = Seat(db, study, rater, writes=True)
+def lease(db: Connection, rater: str, request: pb.LeaseItemsRequest) -> pb.LeaseItemsResponse:
+    seat, count = Seat(db, rater, request, writes=True), request.count
     time, leases = now(), _leases(db, seat)
     others = [
         each for each in leases if each.rater_id != seat.rater.id and each.lease_end_time > time

@@ -21,6 +21,7 @@ from steerline.v1.studies_pb2 import Study, StudyDesign
 from steerline.wording import shown
 from steerline_server.store import lookup, studies, study_schema, submissions
 from steerline_server.store.lookup import Record, insert_all
+from steerline_server.store.schema import now
 from steerline_server.store.study_making import item_row
 from steerline_server.store.study_schema import RATED, assignments, study_items, study_raters
 from steerline_server.studies.judgements import OTHER_SIDE, Form
@@ -179,6 +180,8 @@ def _add_judgements(db: Connection, study: Record, sheet: Sheet) -> None:
         place = {"rater_id": key[0], "item_position": key[1], "study_id": study.id}
         new.append(place | {"swapped": False} | submissions.columns(judgement, 1))
     insert_all(db, assignments, new)
+    theirs = study_raters.c.id.in_({raters[rater] for rater, _ in given})
+    db.execute(update(study_raters).where(theirs).values(submit_time=now()))
 
 
 def _merge(db: Connection, form: Form, row: Record, answers: Sequence[Answer]) -> None:

@@ -2,7 +2,6 @@
 
 import secrets
 import statistics
-from collections import Counter
 from collections.abc import Mapping
 
 from grpc import StatusCode
@@ -122,18 +121,23 @@ def rater_ids(db: Connection, study_id: int) -> dict[str, int]:
 
 
 def progress(db: Connection, rater: Record) -> RaterProgress:
-    query = select(*assignments.c["state", "flagged", "seconds"]).filter_by(rater_id=rater.id)
-    rows = db.execute(query).all()
-    states = Counter(state for state, _, _ in rows)
-    times = [seconds for state, _, seconds in rows if state == RATED and seconds is not None]
-    return RaterProgress(
+    state, flagged, seconds = assignments.c["state", "flagged", "seconds"]
+    theirs, is_timed = assignments.c.rater_id == rater.id, (state == RATED) & seconds.is_not(None)
+    kinds = state == RATED, state == SKIPPED, flagged, is_timed
+    counts = select(*(func.count().filter(kind) for kind in kinds)).where(theirs)
+    rated, skipped, flags, timed = db.execute(counts).one()
+    found = RaterProgress(
         rater=rater.name,
         invited=rater.invited,
-        rated_count=states[RATED],
-        skipped_count=states[SKIPPED],
-        flagged_count=sum(flagged for _, flagged, _ in rows),
-        median_seconds=statistics.median(times) if times else None,
+        rated_count=rated,
+        skipped_count=skipped,
+        flagged_count=flags,
     )
+    if timed:
+        times = select(seconds).where(theirs, is_timed).order_by(seconds)
+        middle = times.offset((timed - 1) // 2).limit(2 - timed % 2)
+        found.median_seconds = statistics.mean(db.scalars(middle))
+    return found
 
 
 def _count_checks(db: Connection, rater_id: int, found: RaterProgress) -> None:
@@ -154,6 +158,7 @@ def _to_message(db: Connection, row: Record) -> Study:
     items, complete, ratings = db.execute(
         counts.where(study_items.c.study_id == row.id, ~IS_CHECK)
     ).one()
+    latest = select(func.max(study_raters.c.submit_time)).filter_by(study_id=row.id)
     return Study(
         name=row.name,
         design=design_of(row),
@@ -163,4 +168,5 @@ def _to_message(db: Connection, row: Record) -> Study:
         check_count=row.check_count,
         failed_counts=row.failed_counts,
         create_time=row.create_time,
+        rating_time=db.scalar(latest),
     )

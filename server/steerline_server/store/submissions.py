@@ -24,7 +24,7 @@ MAX_REVISIONS = 100
 
 
 def submit(db: Connection, rater: str, request: SubmitRatingRequest) -> Assignment:
-    seat = Seat(db, request.study, rater, writes=True)
+    seat = Seat(db, rater, request, writes=True)
     row, judgement = seat.assignment(request.number), seat.form.judgement(request.judgement)
     if row.swapped:
         judgement = seat.form.swapped(judgement)
