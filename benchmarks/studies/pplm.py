@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.metrics.data import rows
 from benchmarks.reporting import table, verdict
 from steerline import AsyncClient, Table
-from steerline.cli.results import estimate_cells
+from steerline.figures import estimate_cells
 from steerline_server.gateway.server import open_gateway
 
 # Of 270 texts each, those in which most of three raters saw the wanted sentiment.

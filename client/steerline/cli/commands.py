@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from steerline.cli import (
+    dashboard_commands,
     experiment_commands,
     key_commands,
     metric_commands,
@@ -41,6 +42,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for module in (
+    dashboard_commands,
     metric_commands,
     stored_commands,
     run_commands,

@@ -4,7 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -14,7 +14,7 @@ from steerline.catalogue import Catalogue
 from steerline.cli.terminal import print_text
 from steerline.client import AsyncClient
 from steerline.credentials import Credentials
-from steerline.errors import SteerlineError, invalid
+from steerline.errors import SteerlineError, invalid, unable
 from steerline.evaluator import AsyncEvaluator
 from steerline.requests import Options, build_request, knows_methods
 
@@ -57,25 +57,46 @@ class Gateway:
 
     @asynccontextmanager
     async def connect(self, only: str | None = "generation") -> AsyncIterator[AsyncClient]:
+        async with (
+            self.opened(private=True, only=only) as address,
+            AsyncClient(address, Credentials.from_environment()) as client,
+        ):
+            yield client
+
+    @asynccontextmanager
+    async def opened(self, **settings: object) -> AsyncIterator[str]:
+        """Yields the address. The arguments are more settings for a private gateway."""
         if self.address and self._settings:
             option = next(iter(self._settings)).removesuffix("s").replace("_", "-")
             raise invalid(f"--{option} has no effect with an address; give it to `steerline serve`")
-        async with AsyncExitStack() as stack:
-            address = self.address
-            if not address:
-                # Only this user can enter the folder, so no one else can reach the socket.
-                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steerline-"))
-                private = {"listen": f"unix:{folder}/socket", "drain_seconds": 0, "only": only}
-                opening = _from_server("open_gateway")(private=True, **self._settings, **private)
-                address = await stack.enter_async_context(opening)
-            client = AsyncClient(address, Credentials.from_environment())
-            yield await stack.enter_async_context(client)
+        if self.address:
+            yield self.address
+            return
+        # Only this user can enter the folder, so no one else can reach the socket.
+        with tempfile.TemporaryDirectory(prefix="steerline-") as folder:
+            settings |= {"listen": f"unix:{folder}/socket", "drain_seconds": 0}
+            async with _from_server("open_gateway")(**self._settings, **settings) as address:
+                yield address
 
 
 async def serve(settings: dict[str, Any]) -> None:
     """Serves until it is cancelled."""
     async with _from_server("open_gateway")(**settings) as address:
         print_text(f"Listening on {address}")
+        await asyncio.Event().wait()
+
+
+async def serve_dashboard(gateway: Gateway, *listening: object) -> None:
+    """Serves until it is cancelled."""
+    try:
+        dashboard = entry_points(group="steerline.dashboard")["dashboard"].load()(*listening)
+    except (KeyError, ModuleNotFoundError):
+        advice = "run `pip install '.[dashboard]'` in the repository"
+        raise unable(f"the dashboard is not installed: {advice}") from None
+    # Others can reach the pages, so their gateway asks for keys as one in their place would.
+    settings = {"tls_certificate": "", "tls_key": "", "behind_tls_proxy": dashboard.is_public}
+    async with gateway.opened(**settings) as address, dashboard.serving(address):
+        print_text(f"The dashboard is at {dashboard.url}")
         await asyncio.Event().wait()
 
 

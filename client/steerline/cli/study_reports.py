@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from steerline.cli.results import estimate_cells, print_compared
+from steerline.cli.results import print_compared
 from steerline.cli.terminal import print_note, print_table, print_text
+from steerline.figures import estimate_cells
 from steerline.study_records import COEFFICIENTS
 from steerline.v1.agreement_pb2 import Agreement
 from steerline.v1.rubrics_pb2 import Criterion, Judgement, Material

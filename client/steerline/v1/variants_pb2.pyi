@@ -31,10 +31,13 @@ class Variant(_message.Message):
     GENERATION_FIELD_NUMBER: _builtins.int
     EXTERNAL_FIELD_NUMBER: _builtins.int
     REFERENCES_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
     METHOD_SPECS_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     description: _builtins.str
+    number: _builtins.int
+    """Output only. Its place in the order of creation, from 1, and 0 for `references`."""
     @_builtins.property
     def generation(self) -> Global___GenerationVariant: ...
     @_builtins.property
@@ -61,12 +64,13 @@ class Variant(_message.Message):
         generation: Global___GenerationVariant | None = ...,
         external: Global___ExternalVariant | None = ...,
         references: Global___ReferencesVariant | None = ...,
+        number: _builtins.int | None = ...,
         method_specs: _abc.Iterable[_builtins.str] | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "external", b"external", "generation", b"generation", "kind", b"kind", "method_specs", b"method_specs", "name", b"name", "references", b"references"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "external", b"external", "generation", b"generation", "kind", b"kind", "method_specs", b"method_specs", "name", b"name", "number", b"number", "references", b"references"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "external", b"external", "generation", b"generation", "kind", b"kind", "method_specs", b"method_specs", "name", b"name", "references", b"references"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "external", b"external", "generation", b"generation", "kind", b"kind", "method_specs", b"method_specs", "name", b"name", "number", b"number", "references", b"references"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["generation", "external", "references"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015

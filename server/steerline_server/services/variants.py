@@ -35,7 +35,7 @@ class VariantCalls:
         check_variant_name("variant.name", variant.name)
         if variant.HasField("references"):
             raise invalid("variant.references: only the built-in variant has this kind")
-        for output_only in ("method_specs", "create_time"):
+        for output_only in ("number", "method_specs", "create_time"):
             variant.ClearField(output_only)
         if not variant.description:
             variant.ClearField("description")

@@ -40,5 +40,6 @@ def page_of(db: Connection, page: Page) -> tuple[list[Variant], int | None]:
 
 def to_message(row: Record) -> Variant:
     variant = Variant.FromString(row.definition)
+    variant.number = row.id
     variant.create_time.FromDatetime(row.create_time)
     return variant

@@ -1,0 +1,1 @@
+"""Tries methods side by side on one prompt."""

@@ -1,0 +1,1 @@
+"""What the gateway serves and works on."""

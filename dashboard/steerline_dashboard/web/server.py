@@ -1,0 +1,111 @@
+"""Starts and stops the dashboard's web server."""
+
+import asyncio
+import os
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import streamlit as st
+import uvicorn
+from starlette.middleware import Middleware
+from streamlit.web.bootstrap import load_config_options
+
+from steerline.addresses import host_and_port, is_local
+from steerline.errors import invalid, unable
+from steerline.wording import shown
+from steerline_dashboard import app, gateway
+from steerline_dashboard.ui.failures import show_failure
+from steerline_dashboard.web import settings, signing_in
+from steerline_dashboard.web.own_site import OwnSiteOnly
+
+ROUTES = [*signing_in.ROUTES]
+
+
+@dataclass
+class Dashboard:
+    """Its address is checked and taken at once, so that a fault shows before any model loads."""
+
+    listen: str
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None
+    behind_tls_proxy: bool = False
+
+    def __post_init__(self) -> None:
+        host, port = host_and_port(self.listen)
+        if not (host and "/" not in self.listen and port.isdecimal() and int(port) < 65536):
+            raise invalid(f"listen: must be HOST:PORT; got {shown(self.listen)}")
+        self._check_tls()
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._socket = socket.create_server((host, int(port)), family=family)
+        except OSError as error:
+            reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            raise unable(f"cannot listen on {self.listen}: {reason}") from None
+        # Inherited by each connection, whose small replies would otherwise wait 40 ms.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        scheme, host = "https" if self.tls_key else "http", f"[{host}]" if ":" in host else host
+        self.url = f"{scheme}://{host}:{self._socket.getsockname()[1]}"
+
+    @property
+    def is_public(self) -> bool:
+        return self.behind_tls_proxy or not is_local(self.listen)
+
+    @asynccontextmanager
+    async def serving(self, address: str, label: str = "") -> AsyncIterator[None]:
+        """Serves the pages of the gateway at `address`. A process can do so once."""
+        gateway.configure(gateway.Site(address, self.is_public, label))
+        gateway.client_for("")
+        server = _Server(self._config())
+        running = asyncio.create_task(server.serve([self._socket]))
+        try:
+            while not (server.started or running.done()):
+                await asyncio.sleep(0.01)
+            yield
+        finally:
+            server.should_exit = True
+            await running
+
+    def _config(self) -> uvicorn.Config:
+        pages = st.App(
+            app.main,
+            routes=ROUTES,
+            middleware=[Middleware(OwnSiteOnly)],
+            on_script_error=show_failure,
+        )
+        load_config_options(settings.STREAMLIT)
+        return uvicorn.Config(
+            pages,
+            ssl_certfile=self.tls_certificate,
+            ssl_keyfile=self.tls_key,
+            ws="websockets-sansio",
+            ws_per_message_deflate=False,
+            log_level="warning",
+            timeout_graceful_shutdown=2,
+        )
+
+    def _check_tls(self) -> None:
+        certificate, key = self.tls_certificate, self.tls_key
+        if bool(certificate) != bool(key):
+            raise invalid("tls_certificate and tls_key: give both or neither")
+        if not (is_local(self.listen) or key or self.behind_tls_proxy):
+            raise invalid(
+                "listen: must be a loopback address, unless --tls-certificate and --tls-key, "
+                f"or --behind-tls-proxy, are given; got {shown(self.listen)}"
+            )
+        try:
+            if certificate:
+                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, "")
+        except OSError:
+            rule = "must be a PEM certificate and its own private key, with no passphrase"
+            raise invalid(f"{certificate} and {key}: {rule}") from None
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The command handles them, since it has a gateway to stop too."""
+        yield
