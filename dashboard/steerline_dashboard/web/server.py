@@ -18,11 +18,12 @@ from steerline.addresses import host_and_port, is_local
 from steerline.errors import invalid, unable
 from steerline.wording import shown
 from steerline_dashboard import app, gateway
+from steerline_dashboard.rate import routes as rating
 from steerline_dashboard.ui.failures import show_failure
 from steerline_dashboard.web import settings, signing_in
 from steerline_dashboard.web.own_site import OwnSiteOnly
 
-ROUTES = [*signing_in.ROUTES]
+ROUTES = [*signing_in.ROUTES, *rating.ROUTES]
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Dashboard:
         try:
             self._socket = socket.create_server((host, int(port)), family=family)
         except OSError as error:
-            reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise unable(f"cannot listen on {self.listen}: {reason}") from None
         # Inherited by each connection, whose small replies would otherwise wait 40 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -50,9 +50,10 @@ def link(key: str, to: str = "/") -> str:
     return f"/sign-in?{urlencode({'to': to})}#{urlencode({'key': key})}"
 
 
-def cookie_name(host: str) -> str:
-    """Browsers share cookies among a host's ports, where other dashboards may listen."""
-    return f"steerline_key_{urlsplit(f'//{host}').port or ''}"
+def cookie_name(host: str, *, rater: bool = False) -> str:
+    """A rater's is apart, so that an analyst can try a personal link and stay signed in."""
+    # Browsers share cookies among a host's ports, where other dashboards may listen.
+    return f"steerline_{'rater' if rater else 'key'}_{urlsplit(f'//{host}').port or ''}"
 
 
 async def _show(request: Request) -> Response:
@@ -67,12 +68,11 @@ async def _sign_in(request: Request) -> Response:
     except SteerlineError as error:
         status = 503 if error.code == StatusCode.UNAVAILABLE else 401
         return _page(to, sentence(error.message), status)
-    if identity.role == ROLE_RATER:
-        # Rate keeps a rater's key itself.
-        return RedirectResponse(f"/rate#{urlencode({'key': key})}", 303)
+    if (is_rater := identity.role == ROLE_RATER) and urlsplit(to).path != "/rate":
+        to = "/rate"
     response = RedirectResponse(to, 303)
     response.set_cookie(
-        cookie_name(request.url.netloc),
+        cookie_name(request.url.netloc, rater=is_rater),
         key,
         max_age=_COOKIE_SECONDS,
         httponly=True,
@@ -83,8 +83,9 @@ async def _sign_in(request: Request) -> Response:
 
 
 async def _sign_out(request: Request) -> Response:
-    response = RedirectResponse("/", 303)
-    response.delete_cookie(cookie_name(request.url.netloc))
+    is_rater = "rater" in request.query_params
+    response = RedirectResponse("/rate" if is_rater else "/", 303)
+    response.delete_cookie(cookie_name(request.url.netloc, rater=is_rater))
     return response
 
 
