@@ -1,10 +1,13 @@
 """A variant's colour and shape, the same on every page."""
 
+import zlib
 from typing import NamedTuple
 
 import streamlit as st
+from grpc import StatusCode
 from markupsafe import Markup
 
+from steerline import SteerlineError
 from steerline.v1.variants_pb2 import Variant
 from steerline_dashboard import session
 
@@ -44,4 +47,10 @@ def chip(variant: Variant | str, label: str = "") -> Markup:
 
 @st.cache_data(ttl=60, show_spinner=False)
 def _number_of(name: str) -> int:
-    return session.client().evaluator.get_variant(name).number
+    try:
+        return session.client().evaluator.get_variant(name).number
+    except SteerlineError as error:
+        if error.code not in (StatusCode.NOT_FOUND, StatusCode.INVALID_ARGUMENT):
+            raise
+    # Imported ratings may name variants that were never stored.
+    return zlib.crc32(name.encode())

@@ -6,10 +6,14 @@ from markupsafe import Markup
 
 from steerline import figures
 from steerline.records import verdict
+from steerline.v1.agreement_pb2 import Statistic
 from steerline.v1.metrics_pb2 import Difference, Result
 from steerline_dashboard.ui import text
+from steerline_dashboard.ui.charts import NEUTRAL
 from steerline_dashboard.ui.marks import chip, mark_of
 from steerline_dashboard.ui.tables import table
+
+Estimate = Difference | Statistic
 
 _TONES: dict[str, text.Tone] = {
     "better": "good",
@@ -29,7 +33,10 @@ def by_score(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 def verdict_badge(result: Result) -> Markup:
     """Only a difference outside the noise stands out."""
-    words = verdict(result) or "not tested"
+    return verdict_words(verdict(result) or "not tested")
+
+
+def verdict_words(words: str) -> Markup:
     return text.badge(words, _TONES[words]) if words in _TONES else text.muted(words)
 
 
@@ -46,7 +53,8 @@ def compared(results: Sequence[Result], baseline: str, subject: str = "Score") -
             row = [title, chip(result.variant), *figures.value_cells(result, decimals)]
             if result.HasField("difference"):
                 row += figures.estimate_cells(result.difference, f"+.{decimals}f")
-                row += [_span(result, [each.difference for each in group]), verdict_badge(result)]
+                others, colour = [each.difference for each in group], mark_of(result.variant).colour
+                row += [span(result.difference, others, colour), verdict_badge(result)]
             elif comparisons:
                 row += ["", "", "", text.muted("baseline")]
             rows.append(row)
@@ -56,15 +64,16 @@ def compared(results: Sequence[Result], baseline: str, subject: str = "Score") -
     text.footnotes(pairing, *figures.notes(results))
 
 
-def _span(result: Result, others: Sequence[Difference]) -> str:
-    """The difference's interval beside a line at zero, on one scale with the others."""
-    ends = [0.0, *(end for each in others for end in (each.low, each.value, each.high))]
-    least, width, ours = min(ends), max(ends) - min(ends), result.difference
+def span(ours: Estimate, others: Iterable[Estimate], colour: str = NEUTRAL, zero: float = 0) -> str:
+    """An interval beside a line at no difference, on one scale with the others."""
+    drawn = [each for each in others if each.HasField("low")]
+    ends = [zero, *(end for each in drawn for end in (each.low, each.value, each.high))]
+    least, width = min(ends), max(ends) - min(ends)
     if not (width and ours.HasField("low")):
         return ""
-    places = [f"{(at - least) / width:.1%}" for at in (0, ours.low, ours.value, ours.high)]
+    places = [f"{(at - least) / width:.1%}" for at in (zero, ours.low, ours.value, ours.high)]
     html = Markup(
         '<div class="sl-span" aria-hidden="true" '
         'style="color:{}; --zero:{}; --low:{}; --value:{}; --high:{}"><i></i></div>'
     )
-    return html.format(mark_of(result.variant).colour, *places)
+    return html.format(colour, *places)
