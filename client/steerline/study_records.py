@@ -162,6 +162,13 @@ def answer_records(study: Study, item: StudyItem) -> Iterator[Record]:
             }
 
 
+def rating_records(study: Study, item: StudyItem) -> Iterator[Record]:
+    """An item's rows of an export, in the columns that an import reads. A check item has none."""
+    about = item_record(item)
+    for answer in () if item.expected else answer_records(study, item):
+        yield {"item": item.name} | answer | about
+
+
 def _as_number(criterion: Criterion, value: str | None) -> str | float | None:
     if value is None or criterion.kind != CriterionKind.Value("CRITERION_KIND_SCALE"):
         return value

@@ -15,6 +15,7 @@ from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.rating_columns import Rows, read_ratings, read_rubric
 from steerline.records import Record
 from steerline.studies import AsyncStudies
+from steerline.study_figures import SIMULATED
 from steerline.tables import Table
 from steerline.v1.agreement_pb2 import Agreement
 from steerline.v1.rubrics_pb2 import Criterion
@@ -86,7 +87,7 @@ async def show_agreement(
 ) -> None:
     async with _studies(gateway) as studies:
         if (await studies.get_study(name)).design.simulated:
-            print_note(reports.SIMULATED)
+            print_note(SIMULATED)
         _print_agreement(await studies.get_study_agreement(name, without_raters=without), as_json)
 
 
@@ -130,9 +131,8 @@ async def export(gateway: Gateway, name: str, history: bool, target: Target, as_
     async def ratings(studies: AsyncStudies) -> AsyncIterator[Record]:
         study = await studies.get_study(name)
         async for item in studies.list_study_items(name, history=history):
-            about = records.item_record(item)
-            for answer in () if item.expected else records.answer_records(study, item):
-                yield {"item": item.name} | answer | about
+            for record in records.rating_records(study, item):
+                yield record
 
     async with _studies(gateway) as studies:
         await write_records(target, ratings(studies), as_json)

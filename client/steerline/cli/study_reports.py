@@ -1,27 +1,25 @@
 """Prints rubrics, items, agreement and a study's results for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from steerline.cli.results import print_compared
 from steerline.cli.terminal import print_note, print_table, print_text
 from steerline.figures import estimate_cells
+from steerline.study_figures import (
+    SIMULATED,
+    in_language,
+    judgement_in_words,
+    leading_alpha,
+    reliability,
+    win_verdict,
+)
 from steerline.study_records import COEFFICIENTS
 from steerline.v1.agreement_pb2 import Agreement
-from steerline.v1.rubrics_pb2 import Criterion, Judgement, Material
+from steerline.v1.rubrics_pb2 import Criterion, Material
 from steerline.v1.studies_pb2 import StudyItem, StudyResults, WinRate
-
-SIMULATED = "These ratings are simulated."
 
 _MOST_RATERS = 50
 _MOST_DISPUTES = 5
-# Krippendorff's customary thresholds.
-_BANDS = ((0.8, "reliable"), (0.667, "tentative"))
-# Two items on which the raters agree give an alpha of 1, with an interval of no width.
-_FEWEST_ITEMS = 15
-
-
-def in_language(texts: Mapping[str, str], language: str) -> str:
-    return texts.get(language) or texts.get("en") or min(texts.values(), default="")
 
 
 def rubric(criterion: Criterion, language: str) -> str:
@@ -41,14 +39,6 @@ def material_entry(material: Material, titles: Sequence[str]) -> str:
         *zip(titles, material.texts, strict=False),
     ]
     return "\n".join(f"{title}\n  │ " + text.replace("\n", "\n  │ ") for title, text in shown)
-
-
-def judgement_in_words(judgement: Judgement) -> str:
-    parts = [
-        " ".join(filter(None, [a.criterion, a.side])) + f" = {a.value}" for a in judgement.answers
-    ]
-    parts += ["skipped"] * judgement.skipped + [f"flag: {judgement.flag!r}"] * bool(judgement.flag)
-    return ", ".join(parts)
 
 
 def item_entry(item: StudyItem) -> str:
@@ -136,20 +126,14 @@ def _print_section(header: Sequence[str], rows: Sequence[Sequence[object]]) -> N
 
 
 def _win_cells(rate: WinRate) -> list[object]:
-    verdict = "within noise" if rate.HasField("p_value") else rate.rate.reason
-    if rate.significant:
-        verdict = "better" if rate.rate.value > 0.5 else "worse"
     counts = rate.win_count, rate.loss_count, rate.both_count, rate.neither_count
     names = rate.criterion, rate.variant, rate.opponent
-    return [*names, *estimate_cells(rate.rate, ".3f"), *counts, verdict]
+    return [*names, *estimate_cells(rate.rate, ".3f"), *counts, win_verdict(rate)]
 
 
 def _remark(found: Agreement, name: str) -> str:
-    statistic, remarks = getattr(found, name), []
-    leading = "alpha_ordinal" if found.alpha_ordinal.HasField("value") else "alpha_nominal"
-    if name == leading and statistic.HasField("value"):
-        band = next((name for least, name in _BANDS if statistic.value >= least), "unreliable")
-        remarks.append(band if found.item_count >= _FEWEST_ITEMS else "too few items to judge")
+    statistic = getattr(found, name)
+    remarks = [reliability(found)] if name == leading_alpha(found) else []
     if name == "fleiss_kappa" and found.fleiss_rater_count and found.fleiss_excluded_count:
         without = f"{found.fleiss_excluded_count} items that do not have"
         remarks.append(f"without {without} {found.fleiss_rater_count} ratings")

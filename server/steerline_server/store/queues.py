@@ -106,7 +106,7 @@ def list_queues(db: Connection, rater: str) -> list[pb.Queue]:
 def get_queue(db: Connection, rater: str, request: pb.GetQueueRequest) -> pb.Queue:
     seat = Seat(db, rater, request)
     last = select(func.max(assignments.c.number)).filter_by(rater_id=seat.rater.id)
-    progress = studies.progress(db, seat.rater)
+    (progress,) = studies.progress(db, study_raters.c.id == seat.rater.id).values()
     return pb.Queue(
         study=request.study,
         id=seat.id,

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Mapping
 
 from grpc import StatusCode
-from sqlalchemy import Connection, delete, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, insert, select, update
 
 from steerline.errors import SteerlineError, invalid, unable
 from steerline.v1.rubrics_pb2 import Judgement
@@ -68,11 +68,9 @@ def design_of(study: Record) -> StudyDesign:
 def get(db: Connection, name: str) -> Study:
     row = lookup.require(db, studies, name)
     study = _to_message(db, row)
-    query = select(study_raters).filter_by(study_id=row.id).order_by(study_raters.c.id)
-    for rater in db.execute(query).all():
-        study.raters.append(progress(db, rater))
-        if row.check_count:
-            _count_checks(db, rater.id, study.raters[-1])
+    raters = progress(db, study_raters.c.study_id == row.id)
+    _count_checks(db, row, raters)
+    study.raters.extend(raters.values())
     return study
 
 
@@ -120,33 +118,34 @@ def rater_ids(db: Connection, study_id: int) -> dict[str, int]:
     return {row.name: row.id for row in db.execute(query)}
 
 
-def progress(db: Connection, rater: Record) -> RaterProgress:
+def progress(db: Connection, which: ColumnElement[bool]) -> dict[int, RaterProgress]:
+    """By id, of the raters whom `which` selects, in the order in which they joined."""
     state, flagged, seconds = assignments.c["state", "flagged", "seconds"]
-    theirs, is_timed = assignments.c.rater_id == rater.id, (state == RATED) & seconds.is_not(None)
+    is_timed = (state == RATED) & seconds.is_not(None)
     kinds = state == RATED, state == SKIPPED, flagged, is_timed
-    counts = select(*(func.count().filter(kind) for kind in kinds)).where(theirs)
-    rated, skipped, flags, timed = db.execute(counts).one()
-    found = RaterProgress(
-        rater=rater.name,
-        invited=rater.invited,
-        rated_count=rated,
-        skipped_count=skipped,
-        flagged_count=flags,
-    )
-    if timed:
-        times = select(seconds).where(theirs, is_timed).order_by(seconds)
-        middle = times.offset((timed - 1) // 2).limit(2 - timed % 2)
-        found.median_seconds = statistics.mean(db.scalars(middle))
+    about = study_raters.c["id", "name", "invited"]
+    query = select(*about, *(func.count().filter(kind) for kind in kinds))
+    query = query.outerjoin_from(study_raters, assignments).where(which).group_by(*about)
+    found = {}
+    for key, name, invited, rated, skipped, flags, timed in db.execute(query.order_by("id")).all():
+        counts = {"rated_count": rated, "skipped_count": skipped, "flagged_count": flags}
+        found[key] = RaterProgress(rater=name, invited=invited, **counts)
+        if timed:
+            times = select(seconds).where(assignments.c.rater_id == key, is_timed).order_by(seconds)
+            middle = times.offset((timed - 1) // 2).limit(2 - timed % 2)
+            found[key].median_seconds = statistics.mean(db.scalars(middle))
     return found
 
 
-def _count_checks(db: Connection, rater_id: int, found: RaterProgress) -> None:
-    query = select(assignments.c.judgement, study_items.c.expected).join(study_items)
-    theirs = assignments.c.rater_id == rater_id, assignments.c.state == RATED
-    for row in db.execute(query.where(*theirs, assignments.c.item_position < 0)):
-        given, expected = map(Judgement.FromString, row)
-        found.checks_rated_count += 1
-        found.checks_passed_count += passes(given, expected.answers)
+def _count_checks(db: Connection, study: Record, raters: Mapping[int, RaterProgress]) -> None:
+    query = select(*assignments.c["rater_id", "judgement"], study_items.c.expected).join(
+        study_items
+    )
+    ours = assignments.c.study_id == study.id, assignments.c.item_position < 0
+    for rater, *judgements in db.execute(query.where(*ours, assignments.c.state == RATED)):
+        given, expected = map(Judgement.FromString, judgements)
+        raters[rater].checks_rated_count += 1
+        raters[rater].checks_passed_count += passes(given, expected.answers)
 
 
 def _to_message(db: Connection, row: Record) -> Study:
