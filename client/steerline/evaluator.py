@@ -24,7 +24,7 @@ from steerline.v1 import runs_pb2 as runs
 from steerline.v1 import variants_pb2 as variants_pb
 from steerline.v1.jobs_pb2 import Job
 from steerline.v1.metrics_pb2 import CompareTokensResponse, MetricInfo, Result
-from steerline.v1.prompts_pb2 import ImportedOutputs, Prompt, PromptSet
+from steerline.v1.prompts_pb2 import ImportedOutputs, Prompt, PromptSet, PromptSlice
 from steerline.v1.runs_pb2 import Run, RunRow
 from steerline.v1.variants_pb2 import GenerationVariant, Variant
 
@@ -83,6 +83,10 @@ class AsyncEvaluator(ServiceClient):
 
     def list_prompts(self, prompt_set: str) -> AsyncGenerator[Prompt, None]:
         return self._list("ListPrompts", prompts_pb.ListPromptsResponse, prompt_set=prompt_set)
+
+    async def list_prompt_slices(self, prompt_set: str) -> list[PromptSlice]:
+        reply_type = prompts_pb.ListPromptSlicesResponse
+        return list((await self._ask("ListPromptSlices", reply_type, prompt_set=prompt_set)).slices)
 
     async def delete_prompt_set(self, name: str, *, force: bool = False) -> None:
         await self._ask("DeletePromptSet", Empty, name=name, force=force)
@@ -146,8 +150,26 @@ class AsyncEvaluator(ServiceClient):
     def list_runs(self) -> AsyncGenerator[Run, None]:
         return self._list("ListRuns", runs.ListRunsResponse)
 
-    def list_run_rows(self, run: str, *, failed_only: bool = False) -> AsyncGenerator[RunRow, None]:
-        return self._list("ListRunRows", runs.ListRunRowsResponse, run=run, failed_only=failed_only)
+    def list_run_rows(
+        self,
+        run: str,
+        *,
+        failed_only: bool = False,
+        variants: Sequence[str] = (),
+        search: str | None = None,
+        slices: Sequence[PromptSlice] = (),
+        order_by_gap: str | None = None,
+    ) -> AsyncGenerator[RunRow, None]:
+        return self._list(
+            "ListRunRows",
+            runs.ListRunRowsResponse,
+            run=run,
+            failed_only=failed_only,
+            variants=_listed(variants),
+            search=search,
+            slices=slices,
+            order_by_gap=order_by_gap,
+        )
 
     async def delete_run(self, name: str) -> None:
         await self._ask("DeleteRun", Empty, name=name)
@@ -207,6 +229,7 @@ class Evaluator:
     get_prompt_set = blocking(AsyncEvaluator.get_prompt_set)
     list_prompt_sets = iterating(AsyncEvaluator.list_prompt_sets)
     list_prompts = iterating(AsyncEvaluator.list_prompts)
+    list_prompt_slices = blocking(AsyncEvaluator.list_prompt_slices)
     delete_prompt_set = blocking(AsyncEvaluator.delete_prompt_set)
     import_outputs = blocking(AsyncEvaluator.import_outputs)
     create_run = blocking(AsyncEvaluator.create_run)

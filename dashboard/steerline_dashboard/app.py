@@ -14,7 +14,7 @@ from steerline.credentials import role_in_words
 from steerline.v1.access_pb2 import ApiKey
 from steerline.v1.roles_pb2 import ROLE_ADMIN, ROLE_ANALYST, ROLE_CALLER, Role
 from steerline_dashboard import gateway, session
-from steerline_dashboard.ui import text
+from steerline_dashboard.ui import links, text
 from steerline_dashboard.ui.failures import show_failure
 
 _LOGO = files("steerline_dashboard.ui").joinpath("logo.svg").read_text("utf-8")
@@ -43,6 +43,10 @@ def main() -> None:
     st.set_page_config(layout="wide", page_icon=_LOGO)
     st.logo(_LOGO)
     st.html(Markup("<style>{}</style>").format(text.STYLE))
+    st.html(
+        Markup('<script class="sl-hidden">{}</script>').format(links.SCRIPT),
+        unsafe_allow_javascript=True,
+    )
     try:
         visitor: ApiKey | SteerlineError = session.check_in()
     except SteerlineError as error:

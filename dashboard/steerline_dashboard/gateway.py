@@ -6,6 +6,7 @@ from functools import lru_cache
 from grpc import StatusCode
 
 from steerline import Client, Credentials, SteerlineError
+from steerline.addresses import socket_path
 from steerline.v1.access_pb2 import ApiKey, GetIdentityRequest
 
 _PATIENCE_SECONDS = 5
@@ -19,6 +20,11 @@ class Site:
     """Whether other machines can reach the dashboard."""
     label: str = ""
     """Said on every page, such as that this is a demo."""
+
+    @property
+    def shared_address(self) -> str | None:
+        """None for a gateway on a private socket, which a visitor's own programs cannot call."""
+        return None if socket_path(self.address) else self.address
 
 
 _site: Site

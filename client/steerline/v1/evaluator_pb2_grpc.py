@@ -83,6 +83,11 @@ class EvaluatorServiceStub:
                 request_serializer=steerline_dot_v1_dot_prompts__pb2.ListPromptsRequest.SerializeToString,
                 response_deserializer=steerline_dot_v1_dot_prompts__pb2.ListPromptsResponse.FromString,
                 _registered_method=True)
+        self.ListPromptSlices = channel.unary_unary(
+                '/steerline.v1.EvaluatorService/ListPromptSlices',
+                request_serializer=steerline_dot_v1_dot_prompts__pb2.ListPromptSlicesRequest.SerializeToString,
+                response_deserializer=steerline_dot_v1_dot_prompts__pb2.ListPromptSlicesResponse.FromString,
+                _registered_method=True)
         self.DeletePromptSet = channel.unary_unary(
                 '/steerline.v1.EvaluatorService/DeletePromptSet',
                 request_serializer=steerline_dot_v1_dot_prompts__pb2.DeletePromptSetRequest.SerializeToString,
@@ -195,6 +200,13 @@ class EvaluatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListPromptSlices(self, request, context):
+        """The parts of a set that ListRunRows can be held to.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeletePromptSet(self, request, context):
         """Refused while a run uses it.
         """
@@ -230,7 +242,7 @@ class EvaluatorServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListRunRows(self, request, context):
-        """Each prompt with the outputs that it has so far, in the set's order.
+        """Each prompt with the outputs that it has so far, in the set's order unless another is asked.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -305,6 +317,11 @@ def add_EvaluatorServiceServicer_to_server(servicer, server):
                     servicer.ListPrompts,
                     request_deserializer=steerline_dot_v1_dot_prompts__pb2.ListPromptsRequest.FromString,
                     response_serializer=steerline_dot_v1_dot_prompts__pb2.ListPromptsResponse.SerializeToString,
+            ),
+            'ListPromptSlices': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPromptSlices,
+                    request_deserializer=steerline_dot_v1_dot_prompts__pb2.ListPromptSlicesRequest.FromString,
+                    response_serializer=steerline_dot_v1_dot_prompts__pb2.ListPromptSlicesResponse.SerializeToString,
             ),
             'DeletePromptSet': grpc.unary_unary_rpc_method_handler(
                     servicer.DeletePromptSet,
@@ -578,6 +595,33 @@ class EvaluatorService:
             '/steerline.v1.EvaluatorService/ListPrompts',
             steerline_dot_v1_dot_prompts__pb2.ListPromptsRequest.SerializeToString,
             steerline_dot_v1_dot_prompts__pb2.ListPromptsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPromptSlices(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/steerline.v1.EvaluatorService/ListPromptSlices',
+            steerline_dot_v1_dot_prompts__pb2.ListPromptSlicesRequest.SerializeToString,
+            steerline_dot_v1_dot_prompts__pb2.ListPromptSlicesResponse.FromString,
             options,
             channel_credentials,
             insecure,

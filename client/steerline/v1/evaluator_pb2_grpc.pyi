@@ -54,6 +54,8 @@ class EvaluatorServiceStub:
     ListPromptSets: _grpc.UnaryUnaryMultiCallable[_prompts_pb2.ListPromptSetsRequest, _prompts_pb2.ListPromptSetsResponse]
     ListPrompts: _grpc.UnaryUnaryMultiCallable[_prompts_pb2.ListPromptsRequest, _prompts_pb2.ListPromptsResponse]
     """In the set's order."""
+    ListPromptSlices: _grpc.UnaryUnaryMultiCallable[_prompts_pb2.ListPromptSlicesRequest, _prompts_pb2.ListPromptSlicesResponse]
+    """The parts of a set that ListRunRows can be held to."""
     DeletePromptSet: _grpc.UnaryUnaryMultiCallable[_prompts_pb2.DeletePromptSetRequest, _empty_pb2.Empty]
     """Refused while a run uses it."""
     ImportOutputs: _grpc.StreamUnaryMultiCallable[_prompts_pb2.ImportOutputsRequest, _prompts_pb2.ImportOutputsResponse]
@@ -64,7 +66,7 @@ class EvaluatorServiceStub:
     ListRuns: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]
     """Without their results."""
     ListRunRows: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListRunRowsRequest, _runs_pb2.ListRunRowsResponse]
-    """Each prompt with the outputs that it has so far, in the set's order."""
+    """Each prompt with the outputs that it has so far, in the set's order unless another is asked."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.DeleteRunRequest, _empty_pb2.Empty]
     """Also removes its job, and the generated outputs that no other run shares."""
     ListMetrics: _grpc.UnaryUnaryMultiCallable[_metrics_pb2.ListMetricsRequest, _metrics_pb2.ListMetricsResponse]
@@ -95,6 +97,8 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     ListPromptSets: _aio.UnaryUnaryMultiCallable[_prompts_pb2.ListPromptSetsRequest, _prompts_pb2.ListPromptSetsResponse]  # type: ignore[assignment]
     ListPrompts: _aio.UnaryUnaryMultiCallable[_prompts_pb2.ListPromptsRequest, _prompts_pb2.ListPromptsResponse]  # type: ignore[assignment]
     """In the set's order."""
+    ListPromptSlices: _aio.UnaryUnaryMultiCallable[_prompts_pb2.ListPromptSlicesRequest, _prompts_pb2.ListPromptSlicesResponse]  # type: ignore[assignment]
+    """The parts of a set that ListRunRows can be held to."""
     DeletePromptSet: _aio.UnaryUnaryMultiCallable[_prompts_pb2.DeletePromptSetRequest, _empty_pb2.Empty]  # type: ignore[assignment]
     """Refused while a run uses it."""
     ImportOutputs: _aio.StreamUnaryMultiCallable[_prompts_pb2.ImportOutputsRequest, _prompts_pb2.ImportOutputsResponse]  # type: ignore[assignment]
@@ -105,7 +109,7 @@ class EvaluatorServiceAsyncStub(EvaluatorServiceStub):
     ListRuns: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Without their results."""
     ListRunRows: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListRunRowsRequest, _runs_pb2.ListRunRowsResponse]  # type: ignore[assignment]
-    """Each prompt with the outputs that it has so far, in the set's order."""
+    """Each prompt with the outputs that it has so far, in the set's order unless another is asked."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.DeleteRunRequest, _empty_pb2.Empty]  # type: ignore[assignment]
     """Also removes its job, and the generated outputs that no other run shares."""
     ListMetrics: _aio.UnaryUnaryMultiCallable[_metrics_pb2.ListMetricsRequest, _metrics_pb2.ListMetricsResponse]  # type: ignore[assignment]
@@ -183,6 +187,14 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         """In the set's order."""
 
     @_abc_1.abstractmethod
+    def ListPromptSlices(
+        self,
+        request: _prompts_pb2.ListPromptSlicesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_prompts_pb2.ListPromptSlicesResponse, _abc.Awaitable[_prompts_pb2.ListPromptSlicesResponse]]:
+        """The parts of a set that ListRunRows can be held to."""
+
+    @_abc_1.abstractmethod
     def DeletePromptSet(
         self,
         request: _prompts_pb2.DeletePromptSetRequest,
@@ -227,7 +239,7 @@ class EvaluatorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.ListRunRowsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.ListRunRowsResponse, _abc.Awaitable[_runs_pb2.ListRunRowsResponse]]:
-        """Each prompt with the outputs that it has so far, in the set's order."""
+        """Each prompt with the outputs that it has so far, in the set's order unless another is asked."""
 
     @_abc_1.abstractmethod
     def DeleteRun(

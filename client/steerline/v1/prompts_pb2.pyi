@@ -323,6 +323,85 @@ class ListPromptsResponse(_message.Message):
 Global___ListPromptsResponse: _TypeAlias = ListPromptsResponse  # noqa: Y015
 
 @_typing.final
+class PromptSlice(_message.Message):
+    """A part of a prompt set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTRIBUTE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    MIN_LENGTH_FIELD_NUMBER: _builtins.int
+    MAX_LENGTH_FIELD_NUMBER: _builtins.int
+    PROMPT_COUNT_FIELD_NUMBER: _builtins.int
+    attribute: _builtins.str
+    """The prompts whose attribute of this name, or whose `target_label`, is `value`."""
+    value: _builtins.str
+    min_length: _builtins.int
+    """The prompts of this many characters, with both ends."""
+    max_length: _builtins.int
+    prompt_count: _builtins.int
+    """Output only."""
+    def __init__(
+        self,
+        *,
+        attribute: _builtins.str | None = ...,
+        value: _builtins.str | None = ...,
+        min_length: _builtins.int | None = ...,
+        max_length: _builtins.int | None = ...,
+        prompt_count: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attribute", b"attribute", "max_length", b"max_length", "min_length", b"min_length", "prompt_count", b"prompt_count", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attribute", b"attribute", "max_length", b"max_length", "min_length", b"min_length", "prompt_count", b"prompt_count", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PromptSlice: _TypeAlias = PromptSlice  # noqa: Y015
+
+@_typing.final
+class ListPromptSlicesRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROMPT_SET_FIELD_NUMBER: _builtins.int
+    prompt_set: _builtins.str
+    def __init__(
+        self,
+        *,
+        prompt_set: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["prompt_set", b"prompt_set"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["prompt_set", b"prompt_set"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPromptSlicesRequest: _TypeAlias = ListPromptSlicesRequest  # noqa: Y015
+
+@_typing.final
+class ListPromptSlicesResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLICES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def slices(self) -> _containers.RepeatedCompositeFieldContainer[Global___PromptSlice]:
+        """Each value of each attribute that has 2 to 100 values, then up to three ranges of length with
+        about as many prompts in each.
+        """
+
+    def __init__(
+        self,
+        *,
+        slices: _abc.Iterable[Global___PromptSlice] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["slices", b"slices"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["slices", b"slices"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPromptSlicesResponse: _TypeAlias = ListPromptSlicesResponse  # noqa: Y015
+
+@_typing.final
 class DeletePromptSetRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

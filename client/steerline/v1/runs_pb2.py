@@ -31,7 +31,7 @@ from steerline.v1 import prompts_pb2 as steerline_dot_v1_dot_prompts__pb2
 from steerline.v1 import variants_pb2 as steerline_dot_v1_dot_variants__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17steerline/v1/runs.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsteerline/v1/generation.proto\x1a\x17steerline/v1/jobs.proto\x1a\x1asteerline/v1/metrics.proto\x1a\x1asteerline/v1/prompts.proto\x1a\x1bsteerline/v1/variants.proto\"\x8a\x02\n\x03Run\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nprompt_set\x18\x02 \x01(\t\x12\'\n\x08variants\x18\x03 \x03(\x0b\x32\x15.steerline.v1.Variant\x12\x10\n\x08\x62\x61seline\x18\x04 \x01(\t\x12\x0f\n\x07metrics\x18\x05 \x03(\t\x12\x0f\n\x07samples\x18\x06 \x01(\x05\x12\x0c\n\x04seed\x18\x07 \x01(\x04\x12\x1e\n\x03job\x18\x08 \x01(\x0b\x32\x11.steerline.v1.Job\x12%\n\x07results\x18\t \x03(\x0b\x32\x14.steerline.v1.Result\x12/\n\x0b\x63reate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xd3\x02\n\x10\x43reateRunRequest\x12\x15\n\x04name\x18\x01 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x1b\n\nprompt_set\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x19\n\x08\x62\x61se_run\x18\x03 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\"\n\x08variants\x18\x04 \x03(\tB\x10\xbaH\r\x92\x01\n\x10@\x18\x01\"\x04r\x02\x18@\x12\x19\n\x08\x62\x61seline\x18\x05 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12 \n\x07metrics\x18\x06 \x03(\tB\x0f\xbaH\x0c\x92\x01\t\x10 \"\x05r\x03\x18\xd0\x0f\x12\x1d\n\x07samples\x18\x07 \x01(\x05:\x01\x31\x42\t\xbaH\x06\x1a\x04\x18@(\x01\x12\x1c\n\x04seed\x18\x08 \x01(\x04\x42\x0e\xbaH\x0b\x32\t\x10\x80\x80\x80\x80\x80\x80\x80\x10\x12\x1c\n\nrequest_id\x18\t \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\x12\x15\n\rvalidate_only\x18\n \x01(\x08:\x1d\xbaH\x1a\"\x18\n\nprompt_set\n\x08\x62\x61se_run\x10\x01\")\n\rGetRunRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"J\n\x0fListRunsRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"L\n\x10ListRunsResponse\x12\x1f\n\x04runs\x18\x01 \x03(\x0b\x32\x11.steerline.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\",\n\x10\x44\x65leteRunRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"{\n\x12ListRunRowsRequest\x12\x17\n\x03run\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x13\n\x0b\x66\x61iled_only\x18\x02 \x01(\x08\x12\x1a\n\tpage_size\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x04 \x01(\tB\x07\xbaH\x04r\x02\x18@\"R\n\x13ListRunRowsResponse\x12\"\n\x04rows\x18\x01 \x03(\x0b\x32\x14.steerline.v1.RunRow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"X\n\x06RunRow\x12$\n\x06prompt\x18\x01 \x01(\x0b\x32\x14.steerline.v1.Prompt\x12(\n\x07outputs\x18\x02 \x03(\x0b\x32\x17.steerline.v1.RunOutput\"\xf9\x03\n\tRunOutput\x12\x0f\n\x07variant\x18\x01 \x01(\t\x12\x0e\n\x06sample\x18\x02 \x01(\x05\x12\x0e\n\x04text\x18\x03 \x01(\tH\x00\x12\x0f\n\x05\x65rror\x18\x04 \x01(\tH\x00\x12\x0c\n\x04seed\x18\x05 \x01(\x04\x12\x31\n\rfinish_reason\x18\x06 \x01(\x0e\x32\x1a.steerline.v1.FinishReason\x12\x18\n\x10generated_tokens\x18\x07 \x01(\x05\x12\x0f\n\x07latency\x18\x08 \x01(\x01\x12\x33\n\x06origin\x18\t \x03(\x0b\x32#.steerline.v1.RunOutput.OriginEntry\x12\x33\n\x06scores\x18\n \x03(\x0b\x32#.steerline.v1.RunOutput.ScoresEntry\x12\x39\n\tundefined\x18\x0b \x03(\x0b\x32&.steerline.v1.RunOutput.UndefinedEntry\x1a-\n\x0bOriginEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x30\n\x0eUndefinedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07outcomeb\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17steerline/v1/runs.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsteerline/v1/generation.proto\x1a\x17steerline/v1/jobs.proto\x1a\x1asteerline/v1/metrics.proto\x1a\x1asteerline/v1/prompts.proto\x1a\x1bsteerline/v1/variants.proto\"\x8a\x02\n\x03Run\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nprompt_set\x18\x02 \x01(\t\x12\'\n\x08variants\x18\x03 \x03(\x0b\x32\x15.steerline.v1.Variant\x12\x10\n\x08\x62\x61seline\x18\x04 \x01(\t\x12\x0f\n\x07metrics\x18\x05 \x03(\t\x12\x0f\n\x07samples\x18\x06 \x01(\x05\x12\x0c\n\x04seed\x18\x07 \x01(\x04\x12\x1e\n\x03job\x18\x08 \x01(\x0b\x32\x11.steerline.v1.Job\x12%\n\x07results\x18\t \x03(\x0b\x32\x14.steerline.v1.Result\x12/\n\x0b\x63reate_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xd3\x02\n\x10\x43reateRunRequest\x12\x15\n\x04name\x18\x01 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x1b\n\nprompt_set\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x19\n\x08\x62\x61se_run\x18\x03 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\"\n\x08variants\x18\x04 \x03(\tB\x10\xbaH\r\x92\x01\n\x10@\x18\x01\"\x04r\x02\x18@\x12\x19\n\x08\x62\x61seline\x18\x05 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12 \n\x07metrics\x18\x06 \x03(\tB\x0f\xbaH\x0c\x92\x01\t\x10 \"\x05r\x03\x18\xd0\x0f\x12\x1d\n\x07samples\x18\x07 \x01(\x05:\x01\x31\x42\t\xbaH\x06\x1a\x04\x18@(\x01\x12\x1c\n\x04seed\x18\x08 \x01(\x04\x42\x0e\xbaH\x0b\x32\t\x10\x80\x80\x80\x80\x80\x80\x80\x10\x12\x1c\n\nrequest_id\x18\t \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\x12\x15\n\rvalidate_only\x18\n \x01(\x08:\x1d\xbaH\x1a\"\x18\n\nprompt_set\n\x08\x62\x61se_run\x10\x01\")\n\rGetRunRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"J\n\x0fListRunsRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"L\n\x10ListRunsResponse\x12\x1f\n\x04runs\x18\x01 \x03(\x0b\x32\x11.steerline.v1.Run\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\",\n\x10\x44\x65leteRunRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"\x8c\x02\n\x12ListRunRowsRequest\x12\x17\n\x03run\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x13\n\x0b\x66\x61iled_only\x18\x02 \x01(\x08\x12\x1a\n\tpage_size\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x04 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12 \n\x08variants\x18\x05 \x03(\tB\x0e\xbaH\x0b\x92\x01\x08\x10@\"\x04r\x02\x18@\x12\x18\n\x06search\x18\x06 \x01(\tB\x08\xbaH\x05r\x03\x18\xc8\x01\x12\x33\n\x06slices\x18\x07 \x03(\x0b\x32\x19.steerline.v1.PromptSliceB\x08\xbaH\x05\x92\x01\x02\x10\x10\x12\x1e\n\x0corder_by_gap\x18\x08 \x01(\tB\x08\xbaH\x05r\x03\x18\xb4\x10\"f\n\x13ListRunRowsResponse\x12\"\n\x04rows\x18\x01 \x03(\x0b\x32\x14.steerline.v1.RunRow\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12\x12\n\ntotal_size\x18\x03 \x01(\x05\"e\n\x06RunRow\x12$\n\x06prompt\x18\x01 \x01(\x0b\x32\x14.steerline.v1.Prompt\x12(\n\x07outputs\x18\x02 \x03(\x0b\x32\x17.steerline.v1.RunOutput\x12\x0b\n\x03gap\x18\x03 \x01(\x01\"\xf9\x03\n\tRunOutput\x12\x0f\n\x07variant\x18\x01 \x01(\t\x12\x0e\n\x06sample\x18\x02 \x01(\x05\x12\x0e\n\x04text\x18\x03 \x01(\tH\x00\x12\x0f\n\x05\x65rror\x18\x04 \x01(\tH\x00\x12\x0c\n\x04seed\x18\x05 \x01(\x04\x12\x31\n\rfinish_reason\x18\x06 \x01(\x0e\x32\x1a.steerline.v1.FinishReason\x12\x18\n\x10generated_tokens\x18\x07 \x01(\x05\x12\x0f\n\x07latency\x18\x08 \x01(\x01\x12\x33\n\x06origin\x18\t \x03(\x0b\x32#.steerline.v1.RunOutput.OriginEntry\x12\x33\n\x06scores\x18\n \x03(\x0b\x32#.steerline.v1.RunOutput.ScoresEntry\x12\x39\n\tundefined\x18\x0b \x03(\x0b\x32&.steerline.v1.RunOutput.UndefinedEntry\x1a-\n\x0bOriginEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x30\n\x0eUndefinedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\t\n\x07outcomeb\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -72,6 +72,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTRUNROWSREQUEST'].fields_by_name['page_size']._serialized_options = b'\272H\004\032\002(\000'
   _globals['_LISTRUNROWSREQUEST'].fields_by_name['page_token']._loaded_options = None
   _globals['_LISTRUNROWSREQUEST'].fields_by_name['page_token']._serialized_options = b'\272H\004r\002\030@'
+  _globals['_LISTRUNROWSREQUEST'].fields_by_name['variants']._loaded_options = None
+  _globals['_LISTRUNROWSREQUEST'].fields_by_name['variants']._serialized_options = b'\272H\013\222\001\010\020@\"\004r\002\030@'
+  _globals['_LISTRUNROWSREQUEST'].fields_by_name['search']._loaded_options = None
+  _globals['_LISTRUNROWSREQUEST'].fields_by_name['search']._serialized_options = b'\272H\005r\003\030\310\001'
+  _globals['_LISTRUNROWSREQUEST'].fields_by_name['slices']._loaded_options = None
+  _globals['_LISTRUNROWSREQUEST'].fields_by_name['slices']._serialized_options = b'\272H\005\222\001\002\020\020'
+  _globals['_LISTRUNROWSREQUEST'].fields_by_name['order_by_gap']._loaded_options = None
+  _globals['_LISTRUNROWSREQUEST'].fields_by_name['order_by_gap']._serialized_options = b'\272H\005r\003\030\264\020'
   _globals['_RUNOUTPUT_ORIGINENTRY']._loaded_options = None
   _globals['_RUNOUTPUT_ORIGINENTRY']._serialized_options = b'8\001'
   _globals['_RUNOUTPUT_SCORESENTRY']._loaded_options = None
@@ -90,18 +98,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTRUNSRESPONSE']._serialized_end=1050
   _globals['_DELETERUNREQUEST']._serialized_start=1052
   _globals['_DELETERUNREQUEST']._serialized_end=1096
-  _globals['_LISTRUNROWSREQUEST']._serialized_start=1098
-  _globals['_LISTRUNROWSREQUEST']._serialized_end=1221
-  _globals['_LISTRUNROWSRESPONSE']._serialized_start=1223
-  _globals['_LISTRUNROWSRESPONSE']._serialized_end=1305
-  _globals['_RUNROW']._serialized_start=1307
-  _globals['_RUNROW']._serialized_end=1395
-  _globals['_RUNOUTPUT']._serialized_start=1398
-  _globals['_RUNOUTPUT']._serialized_end=1903
-  _globals['_RUNOUTPUT_ORIGINENTRY']._serialized_start=1750
-  _globals['_RUNOUTPUT_ORIGINENTRY']._serialized_end=1795
-  _globals['_RUNOUTPUT_SCORESENTRY']._serialized_start=1797
-  _globals['_RUNOUTPUT_SCORESENTRY']._serialized_end=1842
-  _globals['_RUNOUTPUT_UNDEFINEDENTRY']._serialized_start=1844
-  _globals['_RUNOUTPUT_UNDEFINEDENTRY']._serialized_end=1892
+  _globals['_LISTRUNROWSREQUEST']._serialized_start=1099
+  _globals['_LISTRUNROWSREQUEST']._serialized_end=1367
+  _globals['_LISTRUNROWSRESPONSE']._serialized_start=1369
+  _globals['_LISTRUNROWSRESPONSE']._serialized_end=1471
+  _globals['_RUNROW']._serialized_start=1473
+  _globals['_RUNROW']._serialized_end=1574
+  _globals['_RUNOUTPUT']._serialized_start=1577
+  _globals['_RUNOUTPUT']._serialized_end=2082
+  _globals['_RUNOUTPUT_ORIGINENTRY']._serialized_start=1929
+  _globals['_RUNOUTPUT_ORIGINENTRY']._serialized_end=1974
+  _globals['_RUNOUTPUT_SCORESENTRY']._serialized_start=1976
+  _globals['_RUNOUTPUT_SCORESENTRY']._serialized_end=2021
+  _globals['_RUNOUTPUT_UNDEFINEDENTRY']._serialized_start=2023
+  _globals['_RUNOUTPUT_UNDEFINEDENTRY']._serialized_end=2071
 # @@protoc_insertion_point(module_scope)

@@ -231,12 +231,28 @@ class ListRunRowsRequest(_message.Message):
     FAILED_ONLY_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    VARIANTS_FIELD_NUMBER: _builtins.int
+    SEARCH_FIELD_NUMBER: _builtins.int
+    SLICES_FIELD_NUMBER: _builtins.int
+    ORDER_BY_GAP_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     failed_only: _builtins.bool
     """Leaves out every output that has a text, and every prompt with no other."""
     page_size: _builtins.int
     """100 if unset, and 1,000 at most."""
     page_token: _builtins.str
+    search: _builtins.str
+    """Keeps the prompts that have this text, in any case, in themselves or in an output."""
+    order_by_gap: _builtins.str
+    """The name of a score. The prompts on which the variants differ most in it come first."""
+    @_builtins.property
+    def variants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only the outputs of these variants are listed, searched and compared. With none, of all."""
+
+    @_builtins.property
+    def slices(self) -> _containers.RepeatedCompositeFieldContainer[_prompts_pb2.PromptSlice]:
+        """Keeps the prompts that are in all of these."""
+
     def __init__(
         self,
         *,
@@ -244,10 +260,14 @@ class ListRunRowsRequest(_message.Message):
         failed_only: _builtins.bool | None = ...,
         page_size: _builtins.int | None = ...,
         page_token: _builtins.str | None = ...,
+        variants: _abc.Iterable[_builtins.str] | None = ...,
+        search: _builtins.str | None = ...,
+        slices: _abc.Iterable[_prompts_pb2.PromptSlice] | None = ...,
+        order_by_gap: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["failed_only", b"failed_only", "page_size", b"page_size", "page_token", b"page_token", "run", b"run"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["failed_only", b"failed_only", "order_by_gap", b"order_by_gap", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "search", b"search", "slices", b"slices", "variants", b"variants"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_only", b"failed_only", "page_size", b"page_size", "page_token", b"page_token", "run", b"run"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed_only", b"failed_only", "order_by_gap", b"order_by_gap", "page_size", b"page_size", "page_token", b"page_token", "run", b"run", "search", b"search", "slices", b"slices", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -259,7 +279,10 @@ class ListRunRowsResponse(_message.Message):
 
     ROWS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    TOTAL_SIZE_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
+    total_size: _builtins.int
+    """How many rows all the pages have. Set on the first page only."""
     @_builtins.property
     def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunRow]: ...
     def __init__(
@@ -267,10 +290,11 @@ class ListRunRowsResponse(_message.Message):
         *,
         rows: _abc.Iterable[Global___RunRow] | None = ...,
         next_page_token: _builtins.str | None = ...,
+        total_size: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "rows", b"rows"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "rows", b"rows", "total_size", b"total_size"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "rows", b"rows"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "rows", b"rows", "total_size", b"total_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -282,6 +306,11 @@ class RunRow(_message.Message):
 
     PROMPT_FIELD_NUMBER: _builtins.int
     OUTPUTS_FIELD_NUMBER: _builtins.int
+    GAP_FIELD_NUMBER: _builtins.int
+    gap: _builtins.float
+    """With `order_by_gap`, the highest variant's mean score less the lowest's. Unset, and listed
+    last, if fewer than two variants have the score.
+    """
     @_builtins.property
     def prompt(self) -> _prompts_pb2.Prompt: ...
     @_builtins.property
@@ -293,10 +322,11 @@ class RunRow(_message.Message):
         *,
         prompt: _prompts_pb2.Prompt | None = ...,
         outputs: _abc.Iterable[Global___RunOutput] | None = ...,
+        gap: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["outputs", b"outputs", "prompt", b"prompt"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gap", b"gap", "outputs", b"outputs", "prompt", b"prompt"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["outputs", b"outputs", "prompt", b"prompt"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gap", b"gap", "outputs", b"outputs", "prompt", b"prompt"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,14 +6,17 @@ from markupsafe import Markup
 from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED, Job, ListJobsResponse
 from steerline.v1.roles_pb2 import ROLE_CALLER
 from steerline_dashboard import gateway, session
+from steerline_dashboard.system import workers
 from steerline_dashboard.ui import jobs, links, text
 from steerline_dashboard.ui.failures import shown_in_place
 from steerline_dashboard.ui.tables import Pager, bar, table
 
+_UNSERVED = text.badge("no worker", "error")
+
 
 def show() -> None:
-    address = gateway.site().address
-    where = "The dashboard's own gateway" if address.startswith("unix:") else f"Gateway {address}"
+    address = gateway.site().shared_address
+    where = f"Gateway {address}" if address else "A gateway on a private socket"
     text.heading("System", where, f"refreshed every {jobs.REFRESH_SECONDS} seconds")
     _live()
 
@@ -24,6 +27,9 @@ def _live() -> None:
     with shown_in_place():
         _models()
     if session.identity().role != ROLE_CALLER:
+        st.subheader("Workers", anchor=False)
+        with shown_in_place():
+            workers.show(session.client().list_workers())
         st.subheader("Jobs", anchor=False)
         with shown_in_place():
             _jobs()
@@ -37,7 +43,7 @@ def _models() -> None:
         cache = f"{load.reserved_cache_tokens:,} of {model.cache_tokens:,} tokens"
         rows.append(
             [
-                text.literal(model.name),
+                text.joined(text.literal(model.name), "" if model.HasField("load") else _UNSERVED),
                 ", ".join(filter(None, kind)),
                 f"{model.precision} on {model.device}",
                 f"{model.context_tokens:,}",
@@ -46,6 +52,9 @@ def _models() -> None:
                 text.joined(bar(load.reserved_cache_tokens, model.cache_tokens), text.muted(cache)),
             ]
         )
+    if not rows:
+        text.empty("No model is served", "Start a worker that has one.")
+        return
     numeric = ["Context", "Running", "Waiting"]
     table(["Model", "Kind", "Runs in", *numeric, "Cache"], rows, numeric=numeric, name="Models")
 

@@ -24,10 +24,14 @@ def state_badge(job: Job) -> Markup:
     return text.badge(state, _TONES.get(state, "plain"))
 
 
+def failed_count(job: Job) -> int:
+    # A later step counts an item that failed again.
+    return max((step.failed_count for step in job.steps), default=0)
+
+
 def progress(job: Job) -> Markup:
     """The step that it is at, and how many items have failed."""
-    # A later step counts an item that failed again.
-    failed = max((step.failed_count for step in job.steps), default=0)
+    failed = failed_count(job)
     parts: list[str] = []
     if step := next((s for s in job.steps if s.done_count < s.total_count), None):
         words = f"{step.name} {step.done_count:,} of {step.total_count:,}"

@@ -1,10 +1,13 @@
 """A view is its URL: the page's path, and query parameters for all else."""
 
+from importlib.resources import files
 from typing import NoReturn
 from urllib.parse import urlencode, urlsplit
 
 import streamlit as st
 from markupsafe import Markup
+
+SCRIPT = Markup(files(__package__).joinpath("links.js").read_text("utf-8"))
 
 
 def url(page: str, **query: object) -> str:
@@ -13,12 +16,14 @@ def url(page: str, **query: object) -> str:
 
 
 def link(label: str, page: str, **query: object) -> Markup:
-    return Markup('<a class="sl-link" href="{}">{}</a>').format(url(page, **query), label)
+    return Markup('<a class="sl-link" data-view href="{}">{}</a>').format(url(page, **query), label)
 
 
 def button(label: str, page: str, **query: object) -> Markup:
     """A link that looks like the page's main button."""
-    return Markup('<a class="sl-button" href="{}">{}</a>').format(url(page, **query), label)
+    return Markup('<a class="sl-button" data-view href="{}">{}</a>').format(
+        url(page, **query), label
+    )
 
 
 def here() -> str:

@@ -33,7 +33,7 @@ class Mark(NamedTuple):
 
 def mark_of(variant: Variant | str) -> Mark:
     """By the order of creation, so that variants that were made together differ."""
-    number = _number_of(variant) if isinstance(variant, str) else variant.number
+    number = number_of(variant) if isinstance(variant, str) else variant.number
     return Mark(COLOURS[number % len(COLOURS)], list(_SHAPES)[number % len(_SHAPES)])
 
 
@@ -46,7 +46,7 @@ def chip(variant: Variant | str, label: str = "") -> Markup:
 
 
 @st.cache_data(ttl=60, show_spinner=False)
-def _number_of(name: str) -> int:
+def number_of(name: str) -> int:
     try:
         return session.client().evaluator.get_variant(name).number
     except SteerlineError as error:

@@ -11,6 +11,8 @@ from steerline.requests import M, build
 from steerline_dashboard import session
 
 PAGE_SIZE = 20
+MOST_CHOICES = 500
+"""How many of the newest names a list to choose from has. An older one can be typed."""
 
 
 def table(
@@ -19,6 +21,7 @@ def table(
     *,
     numeric: Collection[str] = (),
     name: str = "",
+    css_class: str = "",
 ) -> None:
     """`numeric` columns are set to the right. `name` is for screen readers."""
     sides = ["sl-number" if column in numeric else "" for column in columns]
@@ -30,10 +33,10 @@ def table(
 
     body = Markup().join(line("td", row) for row in rows)
     html = Markup(
-        '<div class="sl-table"><table aria-label="{}"><thead>{}</thead><tbody>{}</tbody></table>'
+        '<div class="sl-table {}"><table aria-label="{}"><thead>{}</thead><tbody>{}</tbody></table>'
         "</div>"
     )
-    st.html(html.format(name, line("th", columns), body))
+    st.html(html.format(css_class, name, line("th", columns), body))
 
 
 def bar(done: int, total: int) -> Markup:

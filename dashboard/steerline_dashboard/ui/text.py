@@ -5,6 +5,7 @@ our own words, or a name that went through `label`.
 """
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Literal
@@ -29,6 +30,11 @@ def muted(text: str) -> Markup:
     return Markup('<span class="sl-muted">{}</span>').format(text)
 
 
+def specs(found: Iterable[str]) -> Markup:
+    """Methods or metrics, as they are typed on the command line."""
+    return joined(*(Markup('<span class="sl-spec">{}</span>').format(spec) for spec in found))
+
+
 def badge(text: str, tone: Tone = "plain") -> Markup:
     return Markup('<span class="sl-badge sl-{}">{}</span>').format(tone, text)
 
@@ -48,8 +54,12 @@ def heading(title: str, *details: str, above: str = "") -> None:
 
 
 def notice(text: str, tone: Tone = "info") -> None:
+    st.html(notice_html(text, tone))
+
+
+def notice_html(text: str, tone: Tone) -> Markup:
     role = "alert" if tone == "error" else "status"
-    st.html(Markup('<div class="sl-notice sl-{}" role="{}">{}</div>').format(tone, role, text))
+    return Markup('<div class="sl-notice sl-{}" role="{}">{}</div>').format(tone, role, text)
 
 
 def footnotes(*notes: str) -> None:

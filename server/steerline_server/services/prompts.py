@@ -16,6 +16,8 @@ from steerline.v1.prompts_pb2 import (
     ImportOutputsResponse,
     ListPromptSetsRequest,
     ListPromptSetsResponse,
+    ListPromptSlicesRequest,
+    ListPromptSlicesResponse,
     ListPromptsRequest,
     ListPromptsResponse,
     Prompt,
@@ -23,7 +25,7 @@ from steerline.v1.prompts_pb2 import (
 )
 from steerline.wording import shown
 from steerline_server.services.common import Upload, check_name, digest_of, page_of, token_for
-from steerline_server.store import deleting, imports, prompt_sets, schema
+from steerline_server.store import deleting, imports, prompt_sets, schema, slices
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
 
@@ -55,6 +57,11 @@ class PromptCalls:
         name, page = request.prompt_set, page_of(request)
         found, following = await self._store.read(prompt_sets.page_of_prompts, name, page)
         return ListPromptsResponse(prompts=found, next_page_token=token_for(following))
+
+    async def ListPromptSlices(self, request: ListPromptSlicesRequest) -> ListPromptSlicesResponse:
+        return ListPromptSlicesResponse(
+            slices=await self._store.read(slices.of_set, request.prompt_set)
+        )
 
     async def DeletePromptSet(self, request: DeletePromptSetRequest) -> Empty:
         table = schema.prompt_sets

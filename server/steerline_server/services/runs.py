@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from google.protobuf.empty_pb2 import Empty
@@ -26,6 +27,7 @@ from steerline_server.services.common import check_name, digest_of, page_of, tok
 from steerline_server.store import deleting, prompt_sets, run_rows, runs, variants
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
+from steerline_server.store.row_choice import Choice, Score
 
 MAX_VARIANTS = 64
 
@@ -76,13 +78,36 @@ class RunCalls:
         return ListRunsResponse(runs=found, next_page_token=token_for(following))
 
     async def ListRunRows(self, request: ListRunRowsRequest) -> ListRunRowsResponse:
-        arguments = request.run, request.failed_only, page_of(request)
-        found, following = await self._store.read(run_rows.page_of, *arguments)
-        return ListRunRowsResponse(rows=found, next_page_token=token_for(following))
+        plan = await self._store.read(runs.plan, request.run)
+        names = [entry.variant.name for entry in plan.entries]
+        for name in set(request.variants).difference(names):
+            raise invalid(f"variants: {unknown('variant', name, names)}")
+        if request.variants:
+            kept = [entry for entry in plan.entries if entry.variant.name in request.variants]
+            plan = replace(plan, entries=kept)
+        gap = self._find_score(plan, request.order_by_gap) if request.order_by_gap else None
+        choice = Choice(request.failed_only, request.search, request.slices, gap)
+        found, following, total = await self._store.read(
+            run_rows.page_of, plan, choice, page_of(request)
+        )
+        return ListRunRowsResponse(
+            rows=found, next_page_token=token_for(following), total_size=total
+        )
 
     async def DeleteRun(self, request: DeleteRunRequest) -> Empty:
         await self._store.write(deleting.delete_run, request.name)
         return Empty()
+
+    def _find_score(self, plan: runs.Plan, name: str) -> Score:
+        offered = {metric.name: metric.scores for metric in self._scoring.metrics.describe()}
+        scores = {
+            score.name + metric.suffix: Score(position, score.name)
+            for position, metric in enumerate(plan.metrics)
+            for score in offered.get(metric.name, ())
+        }
+        if name not in scores:
+            raise invalid(f"order_by_gap: {unknown('score', name, scores)}")
+        return scores[name]
 
     async def _build_on(self, request: CreateRunRequest) -> Run:
         """Fills in the request from its base run, which it returns."""

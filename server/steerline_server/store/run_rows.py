@@ -8,8 +8,9 @@ from sqlalchemy import ColumnElement, Connection, select
 from steerline.v1.prompts_pb2 import Prompt
 from steerline.v1.runs_pb2 import RunOutput, RunRow
 from steerline_server.store import outputs as output_sets
-from steerline_server.store import prompt_sets, runs
+from steerline_server.store import prompt_sets
 from steerline_server.store.lookup import Page, among
+from steerline_server.store.row_choice import Choice, choose
 from steerline_server.store.runs import Entry, Plan
 from steerline_server.store.schema import outputs, scores
 from steerline_server.store.scores import of_output
@@ -26,21 +27,19 @@ class Stored(NamedTuple):
 
 
 def page_of(
-    db: Connection, name: str, failed_only: bool, page: Page
-) -> tuple[list[RunRow], int | None]:
-    plan, start = runs.plan(db, name), page.start or 0
+    db: Connection, plan: Plan, choice: Choice, page: Page
+) -> tuple[list[RunRow], int | None, int | None]:
+    """The rows, where the next page starts, and on the first page, how many rows there are."""
     size = min(page.size, max(1, _MOST_OUTPUTS_IN_A_PAGE // plan.widest_row))
-    wanted = [outputs.c.error.is_not(None)] if failed_only else []
-    positions: Sequence[int] = range(start, plan.prompt_count)[: size + 1]
-    if failed_only:
-        positions = _failed_positions(db, plan, start, size + 1)
-    prompts = prompt_sets.prompts_at(db, plan.prompt_set_id, positions[:size])
-    found = _outputs(db, plan, prompts, positions[:size], *wanted)
+    gaps, following, total = choose(db, plan, choice, page._replace(size=size))
+    wanted = [outputs.c.error.is_not(None)] if choice.failed_only else []
+    prompts = prompt_sets.prompts_at(db, plan.prompt_set_id, list(gaps))
+    found = _outputs(db, plan, prompts, list(gaps), *wanted)
     _add_scores(db, plan, {stored.id: stored.output for stored in found})
-    rows = {position: RunRow(prompt=prompt) for position, prompt in prompts.items()}
+    rows = {position: RunRow(prompt=prompts[position], gap=gap) for position, gap in gaps.items()}
     for stored in found:
         rows[stored.prompt_position].outputs.append(stored.output)
-    return list(rows.values()), positions[size] if len(positions) > size else None
+    return list(rows.values()), following, total
 
 
 def unmeasured(db: Connection, plan: Plan, positions: range) -> list[Stored]:
@@ -48,16 +47,6 @@ def unmeasured(db: Connection, plan: Plan, positions: range) -> list[Stored]:
     unscored = of_output(plan, 0, scores.c.output_id).is_(None)
     prompts = prompt_sets.prompts_at(db, plan.prompt_set_id, positions)
     return _outputs(db, plan, prompts, positions, unscored)
-
-
-def _failed_positions(db: Connection, plan: Plan, start: int, count: int) -> list[int]:
-    position = outputs.c.prompt_position
-    query = select(position).distinct().where(position >= start, outputs.c.error.is_not(None))
-    found: set[int] = set()
-    for entry in plan.entries:
-        ours = query.where(outputs.c.output_set_id == entry.output_set_id)
-        found.update(db.scalars(ours.order_by(position).limit(count)))
-    return sorted(found)[:count]
 
 
 def _outputs(

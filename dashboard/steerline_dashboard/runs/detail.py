@@ -1,0 +1,66 @@
+"""One run: its progress, and a tab for each way to read it."""
+
+import streamlit as st
+
+from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED, Job
+from steerline.v1.runs_pb2 import Run
+from steerline_dashboard import session
+from steerline_dashboard.runs import outputs, scores, setup, trade_offs
+from steerline_dashboard.ui import jobs, links, text
+from steerline_dashboard.ui.tables import Pager
+
+_TABS = {
+    "Results": scores.show,
+    "Trade-offs": trade_offs.show,
+    "Outputs": outputs.show,
+    "Setup": setup.show,
+}
+
+
+def show(name: str) -> None:
+    text.write(links.link("← Runs", "runs"))
+    evaluator = session.client().evaluator
+    run = evaluator.get_run(name)
+    prompts = evaluator.get_prompt_set(run.prompt_set)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        text.heading(
+            run.name,
+            f"{text.counted(prompts.prompt_count, 'prompt')} of {prompts.name}",
+            text.counted(len(run.variants), "variant"),
+            f"{run.samples} samples a prompt" * (run.samples > 1),
+            text.joined(jobs.state_badge(run.job), text.ago(run.job.update_time)),
+        )
+        if run.job.state == JOB_STATE_SUCCEEDED:
+            st.html(
+                links.link("Add variants or metrics", "runs", new=1, base=name), width="content"
+            )
+            st.html(links.button("Order ratings", "studies", new=1, run=name), width="content")
+        jobs.control(run.job)
+    _show_job(run)
+    tabs = st.tabs(list(_TABS), key="tab", bind="query-params", on_change=Pager().restart)
+    for tab, show_tab in zip(tabs, _TABS.values(), strict=True):
+        if tab.open:
+            with tab:
+                show_tab(run)
+
+
+def _show_job(run: Run) -> None:
+    if jobs.is_active(run.job):
+        _follow(run.job)
+    elif run.job.state != JOB_STATE_SUCCEEDED:
+        why = f"It failed: {run.job.error}" if run.job.error else "It was cancelled"
+        advice = "What it did is kept, and Resume goes on from there."
+        text.notice(f"{text.sentence(why)} {advice}", "error" if run.job.error else "warning")
+    elif failed := jobs.failed_count(run.job):
+        see = links.link("See why", "runs", run=run.name, tab="Outputs", failed="true")
+        words = f"{text.counted(failed, 'output')} failed, and no score has them."
+        text.notice(text.joined(words, see), "warning")
+
+
+@st.fragment(run_every=1)
+def _follow(known: Job) -> None:
+    """Only this line is redrawn, so that the reader keeps their place until the job ends."""
+    job = session.client().evaluator.get_job(known.name)
+    if job.state != known.state:
+        st.rerun()
+    text.write(jobs.progress(job))
