@@ -13,7 +13,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/python examples/demo.py
+	$(BIN)/python -m examples.demo $(ARGS)
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)

@@ -1,0 +1,1 @@
+"""`make demo`: the dashboard on a real run, a study to rate and a simulated experiment."""
