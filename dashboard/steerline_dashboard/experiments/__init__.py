@@ -1,0 +1,1 @@
+"""A/B tests on live traffic: planning, launching and calling them."""

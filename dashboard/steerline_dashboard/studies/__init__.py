@@ -1,0 +1,1 @@
+"""Human rating of a run, as an analyst sees it."""
