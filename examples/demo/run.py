@@ -16,7 +16,7 @@ VARIANTS = {
     "space-1.2": ["pplm:topic=space,step_size=1.2"],
 }
 METRICS = [
-    "topic:model=deberta-nli,label=space,labels=space,politics,everyday life",
+    "topic:model=deberta-nli,label=outer space,labels=outer space,politics,everyday life",
     "perplexity:model=distilgpt2",
     "repetition",
     "cost",

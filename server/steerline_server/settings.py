@@ -7,8 +7,9 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from steerline.addresses import host_and_port, is_local, socket_path
+from steerline.addresses import is_local, socket_path
 from steerline.errors import invalid
+from steerline.listening import check_exposure, has_port
 from steerline.wording import shown
 from steerline_evaluators.config import BUILT_IN_SCORERS, Kind, ScorerModel, ScoringConfig
 from steerline_workers.config import EngineConfig
@@ -83,9 +84,7 @@ class Settings(BaseSettings, EngineConfig, ScoringConfig):
     @field_validator("listen")
     @classmethod
     def _an_address(cls, address: str) -> str:
-        host, port = host_and_port(address)
-        has_port = host and "/" not in address and port.isdigit() and int(port) < 65536
-        if not (socket_path(address) or has_port):
+        if not (socket_path(address) or has_port(address)):
             raise ValueError("must be HOST:PORT or unix:PATH")
         return address
 
@@ -101,17 +100,6 @@ def load_settings(**overrides: Any) -> Settings:
         name, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
         source = f"STEERLINE_{name.upper()}" if overrides.get(name) is None else name
         raise invalid(f"{source}: {reason}; got {shown(problem['input'])}") from None
-    _check_tls(settings)
+    tls = settings.tls_certificate, settings.tls_key
+    check_exposure(settings.listen, *tls, settings.behind_tls_proxy)
     return settings
-
-
-def _check_tls(settings: Settings) -> None:
-    if bool(settings.tls_certificate) != bool(settings.tls_key):
-        raise invalid("tls_certificate and tls_key: give both or neither")
-    if settings.tls_key and socket_path(settings.listen):
-        raise invalid("tls_certificate: has no effect on a unix socket")
-    if not (is_local(settings.listen) or settings.tls_key or settings.behind_tls_proxy):
-        raise invalid(
-            "listen: must be a loopback address or unix:PATH, unless --tls-certificate and "
-            f"--tls-key, or --behind-tls-proxy, are given; got {shown(settings.listen)}"
-        )

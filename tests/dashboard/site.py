@@ -14,7 +14,7 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from steerline import Client, Credentials
 from steerline_dashboard.web import signing_in
-from tests.server.gateway import PATIENCE_SECONDS, STEERLINE, environment, serving
+from tests.server.gateway import PATIENCE_SECONDS, PLUGIN, STEERLINE, environment, serving
 
 FLAGS = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
@@ -68,7 +68,9 @@ def site(tiny_models, tmp_path_factory) -> Iterator[Site]:
     home = tmp_path_factory.mktemp("site")
     database = home / "test.db"
     with serving(
-        f"--model={tiny_models['gpt2']}", STEERLINE_DATABASE=f"sqlite:///{database}"
+        f"--model={tiny_models['gpt2']}",
+        f"--plugin={PLUGIN}",
+        STEERLINE_DATABASE=f"sqlite:///{database}",
     ) as gateway:
         with Client(gateway.address) as keyless:
             key = keyless.access.create_key("root", "admin").secret

@@ -7,7 +7,7 @@ import streamlit as st
 
 from steerline import SteerlineError
 from steerline.parameters import kind_in_words
-from steerline.specs import method_name, parse_spec
+from steerline.specs import format_spec, method_name, parse_spec
 from steerline_dashboard.playground import parameters
 from steerline_dashboard.playground.streams import Stream
 from steerline_dashboard.ui import text
@@ -30,10 +30,10 @@ class Column:
 
     def edit(self, methods: Methods) -> None:
         """Draws the choice of methods."""
-        st.session_state.setdefault(self.key, list(dict.fromkeys(map(method_name, self.specs))))
         st.multiselect(
             "Methods",
             methods.by_name,
+            list(dict.fromkeys(map(method_name, self.specs))),
             key=self.key,
             select_all=False,
             placeholder="sample",
@@ -43,17 +43,18 @@ class Column:
     def tune(self, methods: Methods) -> None:
         """Draws the chosen methods' parameters, and takes the specs from them."""
         known = {method_name(spec): spec for spec in self.specs}
-        forms = []
+        typed = []
         for name in st.session_state[self.key]:
             method = methods.by_name[name]
             st.markdown(f"**{text.label(name)}** :gray[{kind_in_words(method)}]")
             st.caption(text.label(method.traits.summary))
             initial = parse_spec(known.get(name, name), methods.catalogue)
-            forms.append(parameters.form(method, initial, f"{self.key}_{name}"))
-        if not forms:
+            typed.append(parameters.form(method, initial, f"{self.key}_{name}"))
+        if not typed:
             st.caption("Choose a method first.")
         try:
-            self.specs, self.problem = [spec() for spec in forms], ""
+            self.specs = [format_spec(parse_spec(spec, methods.catalogue)) for spec in typed]
+            self.problem = ""
         except SteerlineError as error:
             self.problem = error.message
 

@@ -98,7 +98,14 @@ def _draw_column(
         output.html(text.muted("Press Generate, and the text appears here."))
     elif session.identity().role != ROLE_CALLER:
         key = f"{column.key}_map"
-        st.button("Similarity", key=key, type="tertiary", on_click=_map, args=(column.stream,))
+        st.button(
+            "Similarity",
+            key=key,
+            icon=":material/grid_on:",
+            type="tertiary",
+            on_click=_map,
+            args=(column.stream,),
+        )
     return output
 
 

@@ -1,125 +1,93 @@
 """A form for any method, from what ListMethods says of its parameters.
 
-An empty field leaves its parameter unset. Bounds are the gateway's to check.
+Each field gives its value as a spec spells it, so the command's parser and the gateway do all the
+checking. An empty field leaves its parameter unset.
 """
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import streamlit as st
-from google.protobuf import json_format
+from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
-from steerline.errors import invalid
 from steerline.parameters import rules_in_words
-from steerline.specs import format_spec
 from steerline.v1.generation_pb2 import MethodInfo, ParameterInfo
-from steerline.wording import shown
 from steerline_dashboard.ui import text
 
 _LONG_TEXT = 500
 _QUOTES_HELP = 'A value in double quotes is read as JSON, so `"\\n"` is a line break.'
 
-# Reads what a field holds, as JSON. It is called once the whole form is drawn, since it may fail.
-Reader = Callable[[], Any]
 
-
-def form(method: MethodInfo, initial: Message, key: str) -> Callable[[], str]:
-    """Draws the fields. What it returns gives the method's spec, or raises if a field is wrong."""
-    values = json_format.MessageToDict(initial, preserving_proto_field_name=True)
-    readers = {}
+def form(method: MethodInfo, initial: Message, key: str) -> str:
+    """Draws the fields, and returns the spec that they make."""
+    values = MessageToDict(initial, preserving_proto_field_name=True)
+    pairs = []
     for parameter in method.parameters:
         enum = initial.DESCRIPTOR.fields_by_name[parameter.name].enum_type
         rules = parameter.rules.repeated.items if parameter.repeated else parameter.rules
         choices = list(enum.values_by_name if enum else getattr(rules.string, "in"))
-        field = _Field(parameter, choices, f"{key}_{parameter.name}")
-        readers[parameter.name] = field.draw(values.get(parameter.name))
-
-    def spec() -> str:
-        try:
-            given = {name: read() for name, read in readers.items()}
-            return format_spec(json_format.ParseDict(given, type(initial)()))
-        except (ValueError, TypeError, json_format.ParseError) as error:
-            raise invalid(f"{method.traits.name}: {str(error).splitlines()[0]}") from None
-
-    return spec
+        widget = _widget(parameter, f"{key}_{parameter.name}", takes_any=not choices)
+        if typed := _field(parameter, choices, values.get(parameter.name), widget):
+            pairs.append(f"{parameter.name}={typed}")
+    return f"{method.traits.name}:{','.join(pairs)}"
 
 
-class _Field:
-    def __init__(self, parameter: ParameterInfo, choices: list[str], key: str) -> None:
-        self._parameter = parameter
-        self._choices = choices
-        self._key = key
+def _widget(parameter: ParameterInfo, key: str, takes_any: bool) -> dict[str, Any]:
+    lines = [text.label(parameter.help), text.label(rules_in_words(parameter))]
+    lines += [_QUOTES_HELP] * (parameter.repeated and parameter.type == "string" and takes_any)
+    return {"label": text.label(parameter.name), "key": key, "help": "\n\n".join(lines).strip()}
 
-    def draw(self, initial: Any) -> Reader:
-        kind = self._parameter.type
-        if kind in ("map", "message"):
-            return self._json(initial)
-        if self._parameter.repeated:
-            return self._list(initial or [])
-        if kind == "bool":
-            default = self._parameter.default_value == "true"
-            checked = st.checkbox(**self._options(default if initial is None else initial))
-            return lambda: None if checked == default else checked
-        value = self._number(initial) if kind in ("int", "float") else self._text(initial)
-        return lambda: value
 
-    def _number(self, initial: Any) -> float | None:
-        is_whole = self._parameter.type == "int"
-        start = None if initial is None else int(initial) if is_whole else float(initial)
-        step, form = (1, "%d") if is_whole else (0.1, "%g")
-        options = self._options(start) | {"placeholder": self._placeholder}
-        return st.number_input(value=None, step=step, format=form, **options)
-
-    def _text(self, initial: str | None) -> str | None:
-        options = self._options(initial) | {"placeholder": self._placeholder}
-        if self._choices:
-            return st.selectbox(options=self._offered([initial]), index=None, **options)
-        is_long = self._parameter.rules.string.max_len > _LONG_TEXT or "\n" in (initial or "")
-        return (st.text_area if is_long else st.text_input)(value=None, **options) or None
-
-    def _list(self, initial: list[Any]) -> Reader:
-        typed = list(map(_as_typed, initial))
-        chosen: list[str] = st.multiselect(
-            options=self._offered(typed),
-            accept_new_options=not self._choices,
-            select_all=False,
-            placeholder="Choose" if self._choices else "Type one, then Enter",
-            **self._options(typed, "" if self._choices else _QUOTES_HELP),
+def _field(
+    parameter: ParameterInfo, choices: list[str], initial: Any, widget: dict[str, Any]
+) -> str:
+    if parameter.type == "bool" and not parameter.repeated:
+        default = parameter.default_value == "true"
+        checked = st.checkbox(value=default if initial is None else initial, **widget)
+        return "" if checked == default else _json(checked)
+    if parameter.type in ("map", "message"):
+        example = "[{…}, {…}]" if parameter.repeated else '{"name": "value"}'
+        start = _json(initial) if initial else ""
+        return st.text_area(value=start, placeholder=example, height=68, **widget).strip()
+    is_text = parameter.type in ("string", "enum")
+    if parameter.repeated:
+        return _list(choices, initial or [], is_text, widget)
+    start, unset = "" if initial is None else str(initial), parameter.default_value or "unset"
+    if choices:
+        # With the value from a link, so that a wrong one is refused and not dropped.
+        offered = list(dict.fromkeys(["", *choices, start]))
+        typed = st.selectbox(
+            options=offered,
+            index=offered.index(start),
+            format_func=lambda c: c or "unset",
+            **widget,
         )
-        is_text = self._parameter.type in ("string", "enum")
-        return lambda: [v if is_text and v[:1] != '"' else self._parsed(v) for v in chosen]
+    elif parameter.rules.string.max_len > _LONG_TEXT or "\n" in start:
+        typed = st.text_area(value=start, placeholder=unset, **widget)
+    else:
+        typed = st.text_input(value=start, placeholder=unset, **widget)
+    return typed and (_json(typed) if is_text else typed.strip())
 
-    def _json(self, initial: Any) -> Reader:
-        start = json.dumps(initial, ensure_ascii=False) if initial else ""
-        example = "[{…}, {…}]" if self._parameter.repeated else '{"name": "value"}'
-        typed = st.text_area(placeholder=f"JSON: {example}", height=68, **self._options(start))
-        return lambda: self._parsed(typed) if typed.strip() else None
 
-    def _parsed(self, typed: str) -> Any:
-        try:
-            return json.loads(typed)
-        except ValueError:
-            raise ValueError(f"{self._parameter.name} is not JSON; got {shown(typed)}") from None
-
-    def _offered(self, initial: list[Any]) -> list[str]:
-        """With those from a link, so that the gateway refuses a wrong one and none is dropped."""
-        return list(dict.fromkeys([*self._choices, *filter(None, initial)]))
-
-    @property
-    def _placeholder(self) -> str:
-        return self._parameter.default_value or "unset"
-
-    def _options(self, initial: object, more_help: str = "") -> dict[str, Any]:
-        # Through the state, because a widget that has a default cannot be emptied.
-        st.session_state.setdefault(self._key, initial)
-        lines = map(text.label, [self._parameter.help, rules_in_words(self._parameter)])
-        words = "\n\n".join(filter(None, [*lines, more_help]))
-        return {"label": text.label(self._parameter.name), "key": self._key, "help": words}
+def _list(choices: list[str], initial: list[Any], is_text: bool, widget: dict[str, Any]) -> str:
+    start = list(dict.fromkeys(map(_as_typed, initial)))
+    chosen: list[str] = st.multiselect(
+        options=dict.fromkeys([*choices, *start]),
+        default=start,
+        accept_new_options=not choices,
+        select_all=False,
+        placeholder="Choose" if choices else "Type one, then Enter",
+        **widget,
+    )
+    items = ",".join(_json(item) if is_text and item[:1] != '"' else item for item in chosen)
+    return items and f"[{items}]"
 
 
 def _as_typed(value: object) -> str:
-    if isinstance(value, str) and value.isprintable() and value == value.strip().lstrip('"'):
-        return value or '""'
+    is_plain = isinstance(value, str) and value.isprintable() and value == value.strip(' "') != ""
+    return str(value) if is_plain else _json(value)
+
+
+def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)

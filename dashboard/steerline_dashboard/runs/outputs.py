@@ -48,7 +48,7 @@ def _choose(run: Run, pager: Pager) -> Record:
     orders = [*_own_scores(run), _IN_ORDER]
     if (asked := st.query_params.get("gap")) in results.by_score(run.results).keys() - set(orders):
         text.notice(f"{asked} is a score of all the outputs together, so it cannot order them.")
-    left, middle, right = st.columns(3)
+    left, middle, right, last = st.columns(4)
     search = left.text_input(
         "Search", max_chars=200, placeholder="In prompts and outputs", key="search", **bound
     )
@@ -60,18 +60,13 @@ def _choose(run: Run, pager: Pager) -> Record:
         **bound,
     )
     parts = right.multiselect(
-        "Slices", slices, placeholder="All prompts", select_all=False, key="slice", **bound
+        "Slices", slices, placeholder="All", select_all=False, key="slice", **bound
+    )
+    names = [variant.name for variant in run.variants]
+    variants = last.multiselect(
+        "Variants shown", names, placeholder="All", select_all=False, key="shown", **bound
     )
     with st.container(horizontal=True, vertical_alignment="center"):
-        variants = st.multiselect(
-            "Variants shown",
-            [variant.name for variant in run.variants],
-            placeholder="All variants",
-            label_visibility="collapsed",
-            select_all=False,
-            key="shown",
-            **bound,
-        )
         failed_only = st.toggle("Only failures", key="failed", **bound)
         if jobs.is_active(run.job):
             st.button("Refresh", icon=":material/refresh:")

@@ -1,9 +1,7 @@
 """Starts and stops the dashboard's web server."""
 
 import asyncio
-import os
 import socket
-import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -14,8 +12,9 @@ import uvicorn
 from starlette.middleware import Middleware
 from streamlit.web.bootstrap import load_config_options
 
-from steerline.addresses import host_and_port, is_local
-from steerline.errors import invalid, unable
+from steerline.addresses import is_local
+from steerline.errors import invalid
+from steerline.listening import check_exposure, claim_port, has_port, read_tls_pair
 from steerline.wording import shown
 from steerline_dashboard import app, gateway
 from steerline_dashboard.rate import routes as rating
@@ -36,19 +35,15 @@ class Dashboard:
     behind_tls_proxy: bool = False
 
     def __post_init__(self) -> None:
-        host, port = host_and_port(self.listen)
-        if not (host and "/" not in self.listen and port.isdecimal() and int(port) < 65536):
+        if not has_port(self.listen):
             raise invalid(f"listen: must be HOST:PORT; got {shown(self.listen)}")
-        self._check_tls()
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            self._socket = socket.create_server((host, int(port)), family=family)
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise unable(f"cannot listen on {self.listen}: {reason}") from None
+        check_exposure(self.listen, self.tls_certificate, self.tls_key, self.behind_tls_proxy)
+        if self.tls_certificate and self.tls_key:
+            read_tls_pair(self.tls_certificate, self.tls_key)
+        self._socket = claim_port(self.listen)
         # Inherited by each connection, whose small replies would otherwise wait 40 ms.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        scheme, host = "https" if self.tls_key else "http", f"[{host}]" if ":" in host else host
+        scheme, host = "https" if self.tls_key else "http", self.listen.rpartition(":")[0]
         self.url = f"{scheme}://{host}:{self._socket.getsockname()[1]}"
 
     @property
@@ -59,7 +54,7 @@ class Dashboard:
     async def serving(self, address: str, label: str = "") -> AsyncIterator[None]:
         """Serves the pages of the gateway at `address`. A process can do so once."""
         gateway.configure(gateway.Site(address, self.is_public, label))
-        gateway.client_for("")
+        gateway.client_for("")  # Refuses a malformed address now, and not on each page.
         server = _Server(self._config())
         running = asyncio.create_task(server.serve([self._socket]))
         try:
@@ -87,22 +82,6 @@ class Dashboard:
             log_level="warning",
             timeout_graceful_shutdown=2,
         )
-
-    def _check_tls(self) -> None:
-        certificate, key = self.tls_certificate, self.tls_key
-        if bool(certificate) != bool(key):
-            raise invalid("tls_certificate and tls_key: give both or neither")
-        if not (is_local(self.listen) or key or self.behind_tls_proxy):
-            raise invalid(
-                "listen: must be a loopback address, unless --tls-certificate and --tls-key, "
-                f"or --behind-tls-proxy, are given; got {shown(self.listen)}"
-            )
-        try:
-            if certificate:
-                ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, "")
-        except OSError:
-            rule = "must be a PEM certificate and its own private key, with no passphrase"
-            raise invalid(f"{certificate} and {key}: {rule}") from None
 
 
 class _Server(uvicorn.Server):

@@ -3,42 +3,30 @@
 import errno
 import os
 import socket
-import ssl
 from pathlib import Path
 
 import grpc
 
 from steerline.addresses import TLS_SCHEME, host_and_port, socket_path
-from steerline.errors import SteerlineError, invalid
+from steerline.listening import claim_port, read_tls_pair, unusable
 
 
 def require_free(address: str) -> None:
     """Fails with the system's own reason, which gRPC would hide, if the address cannot be used."""
+    if not (path := socket_path(address)):
+        claim_port(address).close()
+        return
     try:
-        if path := socket_path(address):
-            _probe_path(path)
-        else:
-            host, port = host_and_port(address)
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            socket.create_server((host, int(port)), family=family).close()
+        _probe_path(path)
     except OSError as error:
-        raise _unusable(address, os.strerror(error.errno) if error.errno else str(error)) from None
+        raise unusable(address, os.strerror(error.errno) if error.errno else str(error)) from None
 
 
 def load_tls(certificate: Path | None, key: Path | None) -> grpc.ServerCredentials | None:
     if not (certificate and key):
         return None
-    certificate, key = certificate.expanduser(), key.expanduser()
-    try:
-        pair = key.read_bytes(), certificate.read_bytes()
-        # gRPC would say only that it cannot bind.
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
-    except ssl.SSLError:
-        rule = "must be a PEM certificate and its own private key, with no passphrase"
-        raise invalid(f"{certificate} and {key}: {rule}") from None
-    except OSError as error:
-        raise invalid(f"{error.filename}: {error.strerror}") from None
-    return grpc.ssl_server_credentials([pair])
+    # Checked first, since gRPC would say only that it cannot bind.
+    return grpc.ssl_server_credentials([read_tls_pair(certificate.expanduser(), key.expanduser())])
 
 
 def bind(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | None) -> str:
@@ -54,7 +42,7 @@ def bind(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | No
             return f"{TLS_SCHEME}{host}:{server.add_secure_port(f'{host}:{port}', tls)}"
         return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
     except RuntimeError:
-        raise _unusable(address, "it is taken or cannot be created") from None
+        raise unusable(address, "it is taken or cannot be created") from None
 
 
 def _probe_path(path: str) -> None:
@@ -62,8 +50,3 @@ def _probe_path(path: str) -> None:
     with socket.socket(socket.AF_UNIX) as probe:
         if probe.connect_ex(path) == 0:
             raise OSError(errno.EADDRINUSE, path)
-
-
-def _unusable(address: str, reason: str) -> SteerlineError:
-    message = f"cannot listen on {address}: {reason}"
-    return SteerlineError(grpc.StatusCode.FAILED_PRECONDITION, message)
