@@ -20,10 +20,11 @@ def show() -> None:
     text.heading("Plan an experiment", above=links.link("← Experiments", "experiments"))
     fields, plan = st.columns([3, 2], gap="large")
     with fields:
+        first, second = st.columns(2)
+        name = first.text_input("Name", max_chars=64)
+        description = second.text_input("Description", max_chars=2000, placeholder="Optional")
         design = _arms()
         _rules(design)
-        name = st.text_input("Name", max_chars=64)
-        description = st.text_input("Description", max_chars=2000, placeholder="Optional")
         simulated = st.checkbox("Its traffic will be simulated")
     with plan, st.container(border=True):
         _plan(design)
@@ -60,20 +61,27 @@ def _arms() -> pb.ExperimentDesign:
         bind="query-params",
     )
     arms = [pb.Arm(name=name, variant=name) for name in variants]
-    arms += [pb.Arm(name=name.strip()) for name in externals]
+    arms += [pb.Arm(name=name) for name in externals if name not in variants]
     for at, arm in enumerate(arms):
         if at % _WEIGHTS_IN_A_ROW == 0:
             columns = st.columns(_WEIGHTS_IN_A_ROW)
-        label, key = f"Weight of {text.label(arm.name)}", f"_weight {at} {arm.name}"
+        label, key = f"Weight of {text.label(arm.name)}", f"weight.{arm.name}"
         column = columns[at % _WEIGHTS_IN_A_ROW]
-        arm.weight = column.number_input(label, 0.001, 1e6, 1.0, 1.0, "%g", key)
+        arm.weight = column.number_input(
+            label, 0.001, 1e6, 1.0, 1.0, "%g", key, bind="query-params"
+        )
     return pb.ExperimentDesign(arms=arms)
 
 
 def _rules(design: pb.ExperimentDesign) -> None:
     first, second = st.columns(2)
     names = [arm.name for arm in design.arms]
-    design.control = first.selectbox("Control", names, placeholder="One of the arms") or ""
+    design.control = (
+        first.selectbox(
+            "Control", names, placeholder="One of the arms", key="control", bind="query-params"
+        )
+        or ""
+    )
     metric = second.selectbox("Primary metric", _METRICS, key="metric", bind="query-params")
     design.metric = _METRICS[metric]
     first, second = st.columns(2)
@@ -137,8 +145,8 @@ def _plan(design: pb.ExperimentDesign) -> None:
         second.metric("Days", f"{plan.days:,}")
         text.footnotes(
             "" if weights else "This is for two equal arms, until you choose them.",
-            f"You may look every day. That costs {plan.sequential_cost:.1f} times the "
-            f"{plan.fixed_horizon_users:,} users of one look at the end.",
+            "You may look at the results every day. A test with only one look, at the end, would "
+            f"need about {plan.fixed_horizon_users:,} users.",
         )
 
 

@@ -33,7 +33,7 @@ def show(analysis: ExperimentAnalysis) -> None:
     st.subheader("Health", anchor=False)
     _health(analysis)
     st.subheader("Verdict", anchor=False)
-    verdict = Markup("<b>{}.</b>").format(labels.words(analysis.verdict).capitalize())
+    verdict = Markup("<b>{}:</b>").format(labels.words(analysis.verdict).capitalize())
     text.notice(text.joined(verdict, analysis.reason), labels.tone(analysis.verdict))
     _arms(analysis, marks, {"": analysis.arms})
     text.footnotes(

@@ -69,7 +69,7 @@ def _spec(
     y = {
         "type": "quantitative",
         "title": None,
-        "scale": {"domain": domain, "nice": True, "zero": False},
+        "scale": {"domain": domain, "nice": True, "zero": False, "clamp": True},
         # The tilde drops trailing zeros.
         "axis": {"format": f"{form[:-1]}~{form[-1]}", "tickCount": 6},
     }
@@ -82,7 +82,7 @@ def _spec(
     ]
     layers: list[charts.Spec] = [
         {
-            "mark": {"type": "area", "opacity": 0.14, "clip": True},
+            "mark": {"type": "area", "opacity": 0.14},
             "encoding": line | {"y": y | {"field": "low"}, "y2": {"field": "high"}},
         },
         {"mark": {"type": "line", "strokeWidth": 2}, "encoding": line},
@@ -94,5 +94,6 @@ def _spec(
     ]
     if has_zero:
         rule = {"type": "rule", "color": charts.NEUTRAL, "strokeDash": [4, 3]}
-        layers.insert(0, {"data": {"values": [{}]}, "mark": rule, "encoding": {"y": {"datum": 0}}})
+        zero = {"data": {"values": [{"value": 0}]}, "mark": rule, "encoding": {"y": line["y"]}}
+        layers.insert(1, zero)
     return {"layer": layers}

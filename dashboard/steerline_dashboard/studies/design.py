@@ -28,7 +28,13 @@ def show(study: Study) -> None:
 def show_rubric(criteria: Sequence[Criterion]) -> None:
     for criterion in criteria:
         rows = [
-            [text.joined(Markup("<b>{}</b>").format(p.value), in_language(p.description, "en"))]
+            [
+                text.joined(
+                    Markup("<b>{}</b>").format(p.value),
+                    in_language(p.description, "en"),
+                    by="&emsp;",
+                )
+            ]
             for p in criterion.points
         ]
         title = text.joined(criterion.name, in_language(criterion.question, "en"), by=": ")

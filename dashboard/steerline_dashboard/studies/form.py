@@ -49,6 +49,7 @@ def show() -> None:
         if st.button("Create study", type="primary", disabled=own is None):
             _create(name.strip(), run, criteria, design, checks)
     with preview:
+        st.subheader("What raters are asked", anchor=False)
         show_rubric(criteria)
 
 

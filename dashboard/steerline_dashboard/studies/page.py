@@ -63,7 +63,7 @@ def _show_study(study: Study) -> None:
     title = text.joined(study.name, _label(study))
     text.heading(title, source, criteria, above=links.link("← Studies", "studies"))
     if study.design.simulated:
-        text.notice(f"{SIMULATED} A program made them, and no person.", "warning")
+        text.notice(SIMULATED, "warning")
     tabs = st.tabs(list(_TABS), key="tab", on_change="rerun", bind="query-params")
     for tab, show_tab in zip(tabs, _TABS.values(), strict=True):
         if tab.open:

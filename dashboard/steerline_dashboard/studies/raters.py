@@ -78,30 +78,35 @@ def _invite(study: Study) -> None:
 def _issue(study: Study, rater: str, *, new_key: bool) -> None:
     with shown_in_place():
         secret = session.client().studies.invite_rater(study.name, rater, new_key=new_key).secret
-        _issued(study)[rater] = secret or _issued(study).get(rater, "")
+        _issued()[rater] = secret or _issued().get(rater, "")
         st.rerun()
 
 
-def _issued(study: Study) -> dict[str, str]:
+def _issued() -> dict[str, str]:
     """The keys that this visit has issued, by rater. Nothing else keeps them."""
-    found: dict[str, str] = st.session_state.setdefault(f"_keys {study.name}", {})
+    found: dict[str, str] = st.session_state.setdefault("_rater_keys", {})
     return found
 
 
 def _show_links(study: Study) -> None:
     site, queue = st.context.url or "", links.url("rate", study=study.name)
-    for rater, secret in reversed(_issued(study).items()):
+    issued = {rater: _issued()[rater] for rater in reversed(_invited(study)) if rater in _issued()}
+    for rater, secret in issued.items():
         if secret:
             text.write(f"Send {rater} this personal link. It shows only now.")
         else:
             text.write(f"{rater} has a link already. After it, this opens the study:")
         st.code(urljoin(site, signing_in.link(secret, queue) if secret else queue), language=None)
-    if _issued(study) and is_local(f"{urlsplit(site).hostname}:0"):
+    if issued and is_local(f"{urlsplit(site).hostname}:0"):
         text.footnotes("Links work on this machine only, until the dashboard serves TLS to others.")
 
 
+def _invited(study: Study) -> list[str]:
+    return [rater.rater for rater in study.raters if rater.invited]
+
+
 def _manage(study: Study) -> None:
-    if not (invited := [rater.rater for rater in study.raters if rater.invited]):
+    if not (invited := _invited(study)):
         return
     with st.expander("Replace a link, or dismiss a rater"):
         rater = st.selectbox("Rater", invited)
@@ -113,5 +118,4 @@ def _manage(study: Study) -> None:
         if dismisses:
             with shown_in_place():
                 session.client().studies.dismiss_rater(study.name, rater)
-                _issued(study).pop(rater, None)
                 st.rerun()

@@ -5,7 +5,6 @@ import { Outbox } from "./outbox.js";
 
 const ITEMS_AHEAD = 10;
 export const RETRY_MS = 2000;
-const WAIT_FOR_OTHERS_MS = 5000;
 const RECOUNT_MS = 15_000;
 // Sending such a judgement again would never help, and would hold up those behind it.
 const REFUSED = ["INVALID_ARGUMENT", "FAILED_PRECONDITION"];
@@ -39,8 +38,7 @@ export class Queue extends EventTarget {
     this.#submissions += 1;
     this.#count(item.judgement, -1);
     this.#count(judgement, +1);
-    if (!item.judgement) this.about.lastNumber = number;
-    this.#judged.set(number, { ...item, judgement, revision: revision + 1 });
+    this.#remember({ ...item, judgement, revision: revision + 1 });
     this.ahead = this.ahead.filter((each) => each.number !== number);
     this.sync();
   }
@@ -67,11 +65,11 @@ export class Queue extends EventTarget {
         this.#changed();
         await this.#recount();
       }
-      if (this.state === "QUEUE_STATE_HELD_BY_OTHERS") this.#syncIn(WAIT_FOR_OTHERS_MS);
+      if (this.state === "QUEUE_STATE_HELD_BY_OTHERS") this.#syncSoon();
     } catch (error) {
       if (!(error instanceof Failure)) throw error;
       this.failure = error;
-      this.#syncIn(RETRY_MS);
+      this.#syncSoon();
     } finally {
       this.#isSyncing = false;
       this.#changed();
@@ -88,7 +86,7 @@ export class Queue extends EventTarget {
     try {
       const stored = await this.#store(entry.request);
       this.outbox.remove(entry);
-      if (!this.outbox.has(number)) this.#judged.set(number, stored);
+      if (!this.outbox.has(number)) this.#remember(stored);
     } catch (error) {
       if (!REFUSED.includes(error.code)) throw error;
       this.outbox.remove(entry);
@@ -131,6 +129,11 @@ export class Queue extends EventTarget {
     this.#countedAt = performance.now();
   }
 
+  #remember(item) {
+    this.#judged.set(item.number, item);
+    this.about.lastNumber = Math.max(this.about.lastNumber ?? 0, item.number);
+  }
+
   #count(judgement, change) {
     const counter = !judgement ? "remainingCount" : judgement.skipped ? "skippedCount" : "ratedCount";
     this.about[counter] = Math.max(0, this.about[counter] + change);
@@ -140,9 +143,9 @@ export class Queue extends EventTarget {
     return call(rpc, { study: this.about.study, queueId: this.about.id, ...request });
   }
 
-  #syncIn(milliseconds) {
+  #syncSoon() {
     const isWanted = !this.#isClosed || this.outbox.entries().length;
-    if (isWanted) this.#timer = setTimeout(() => this.sync(), milliseconds);
+    if (isWanted) this.#timer = setTimeout(() => this.sync(), RETRY_MS);
   }
 
   #changed() {
