@@ -330,6 +330,8 @@ def test_results_do_not_depend_on_the_order_of_imported_rows(lab, fresh):
     names = [studies.import_ratings(fresh(), each).name for each in orders]
     first, *others = (figures(studies.get_study_results(name)) for name in names)
     assert others == [first, first]
+    first, *others = map(studies.get_study_agreement, names)
+    assert others == [first, first]
 
 
 def test_results_do_not_depend_on_the_order_of_variants_or_of_a_pairs_sides(lab, create):

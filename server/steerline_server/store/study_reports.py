@@ -51,24 +51,26 @@ def findings(
     """The latest judgements, without those of check items."""
     study = lookup.require(db, study_schema.studies, name)
     design = studies.design_of(study)
-    query = select(*study_items.c[Item._fields]).where(~studies.IS_CHECK)
-    query = query.filter_by(study_id=study.id).order_by(study_items.c.position)
-    items = list(map(Item._make, db.execute(query).all()))
     columns = {c.name: Column(c.kind == CRITERION_KIND_SCALE) for c in design.criteria}
     asked = [(criterion.name, side) for criterion, side in questions(design.criteria)]
     raters = _rater_names(db, study)
     for stranger in set(without).difference(raters.values()):
         raise invalid(f"without_raters: {unknown('rater', stranger, list(raters.values()))}")
     left_out = [number for number, rater in raters.items() if rater in without]
-    judged = select(*assignments.c["item_position", "rater_id", "judgement"]).where(
+    counts = (
         assignments.c.study_id == study.id,
         assignments.c.item_position >= 0,
         assignments.c.rater_id.not_in(left_out),
+        assignments.c.state != LEASED,
     )
+    judged = select(*assignments.c["item_position", "rater_id", "judgement"]).where(*counts)
+    judgements = db.execute(judged).all()
+    query = select(*study_items.c[Item._fields]).filter_by(study_id=study.id)
+    query = query.where(study_items.c.position.in_(select(judged.subquery().c.item_position)))
+    items = {row[0]: Item._make(row) for row in db.execute(query).all()}
     # A few judgements occur over and over, so each is decoded once.
     decoded: dict[bytes, list[tuple[list[Score], str, str]]] = {}
-    rated = set()
-    for position, rater_id, stored in db.execute(judged.where(assignments.c.state != LEASED)).all():
+    for position, rater_id, stored in judgements:
         if stored not in decoded:
             given = {(a.criterion, a.side): a.value for a in Judgement.FromString(stored).answers}
             decoded[stored] = [
@@ -76,13 +78,14 @@ def findings(
                 for c, side in asked
                 for value in [given.get((c, side), "")]
             ]
-        rated.add(item := items[position])
+        item, rater = items[position].name, raters[rater_id]
         for found, side, value in decoded[stored]:
-            found.append(Score(item.name, side, raters[rater_id], value))
+            found.append(Score(item, side, rater, value))
+    rated = sorted(items.values())
     sheet = Sheet(columns, {item.name: item.prompt_key for item in rated})
     outputs = {output for item in rated for output in (item.output_a, item.output_b) if output}
     metrics = _metrics(db, design.run, sorted(outputs)) if with_metrics and outputs else {}
-    return Findings(design, study.failed_counts, sorted(rated), sheet, metrics)
+    return Findings(design, study.failed_counts, rated, sheet, metrics)
 
 
 def page_of_items(

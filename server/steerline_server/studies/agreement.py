@@ -25,7 +25,7 @@ def report(sheet: Sheet) -> pb.AgreementReport:
 def prompt_numbers(sheet: Sheet) -> dict[str, int]:
     """By item. One with no prompt has a number of its own."""
     keys = [(prompt, "" if prompt else item) for item, prompt in sheet.prompts.items()]
-    numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+    numbers = {key: number for number, key in enumerate(sorted(set(keys)))}
     return dict(zip(sheet.prompts, map(numbers.__getitem__, keys), strict=True))
 
 
@@ -38,11 +38,14 @@ def _agreement(name: str, column: Column, prompts: Mapping[str, int]) -> pb.Agre
     rater_names, rater_numbers = _numbered([score.rater for score in scores])
     values, codes = _numbered([score.value for score in scores])
     points = np.array(list(map(float, values)) if column.ordered else range(len(values)), float)
+    items = _numbered([score.side + " " + score.item for score in scores])[1]
+    # In one order, so that even the rounding of sums is the same whatever the table's own.
+    order = np.lexsort((rater_numbers, items))
     ratings = Ratings(
-        items=_numbered([score.side + " " + score.item for score in scores])[1],
-        raters=rater_numbers,
-        scores=points[codes],
-        prompts=np.array([prompts[score.item] for score in scores], np.int64),
+        items=items[order],
+        raters=rater_numbers[order],
+        scores=points[codes[order]],
+        prompts=np.array([prompts[score.item] for score in scores], np.int64)[order],
         ordered=column.ordered,
     )
     fields: dict[str, Any] = {
@@ -59,7 +62,8 @@ def _agreement(name: str, column: Column, prompts: Mapping[str, int]) -> pb.Agre
         statistics = {"bias": to_message(bias), "agreement": to_message(alike)}
         found.raters.add(rater=rater_names[rater], rating_count=count, **statistics)
     for spread, indices in raters.disputes(ratings, _MOST_DISPUTES):
-        first, given = scores[indices[0]], {scores[i].rater: scores[i].value for i in indices}
+        ours = [scores[index] for index in order[indices]]
+        first, given = ours[0], {score.rater: score.value for score in ours}
         found.disputes.add(item=first.item, side=first.side or None, spread=spread, scores=given)
     return found
 
