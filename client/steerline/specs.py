@@ -107,7 +107,7 @@ def _read_value(key: str, text: str, field: FieldDescriptor, fields: Fields) -> 
     if text.startswith("{" if is_object else '"') or (is_list and text.startswith("[")):
         return _read_json(key, text)
     if is_object:
-        form = f"{key[:-1]}.NAME=VALUE" if kind == "map" else f"{key}{_example(field)}"
+        form = f"{key[:-1]}.NAME=VALUE" if kind == "map" else f"{key}{example_of(field)}"
         raise ValueError(f"write {form}; got {key}{shown(text)}")
     bare, rest = _END_OF_VALUE.split(text, maxsplit=1)
     if kind == "string":
@@ -117,7 +117,7 @@ def _read_value(key: str, text: str, field: FieldDescriptor, fields: Fields) -> 
     return _scalar(key, bare, kind), rest
 
 
-def _example(field: FieldDescriptor) -> str:
+def example_of(field: FieldDescriptor) -> str:
     inner = field.message_type.fields if field.message_type else []
     return "{" + ", ".join(f'"{f.name}": {"[…]" if f.is_repeated else "…"}' for f in inner) + "}"
 

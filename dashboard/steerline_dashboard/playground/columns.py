@@ -46,10 +46,11 @@ class Column:
         typed = []
         for name in st.session_state[self.key]:
             method = methods.by_name[name]
-            st.markdown(f"**{text.label(name)}** :gray[{kind_in_words(method)}]")
-            st.caption(text.label(method.traits.summary))
+            about = text.muted(f"{kind_in_words(method)} · {method.traits.summary}")
             initial = parse_spec(known.get(name, name), methods.catalogue)
-            typed.append(parameters.form(method, initial, f"{self.key}_{name}"))
+            with st.container(horizontal=True, vertical_alignment="bottom", width=parameters.WIDTH):
+                st.html(text.joined(text.specs([name]), about), width=parameters.WIDTH)
+                typed.append(parameters.form(method, initial, f"{self.key}_{name}"))
         if not typed:
             st.caption("Choose a method first.")
         try:

@@ -5,16 +5,21 @@ checking. An empty field leaves its parameter unset.
 """
 
 import json
-from typing import Any
+from typing import Any, cast
 
 import streamlit as st
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
 
 from steerline.parameters import rules_in_words
+from steerline.specs import example_of
 from steerline.v1.generation_pb2 import MethodInfo, ParameterInfo
 from steerline_dashboard.ui import text
 
+WIDTH = 480
+
+_GAP = 18
 _LONG_TEXT = 500
 _QUOTES_HELP = 'A value in double quotes is read as JSON, so `"\\n"` is a line break.'
 
@@ -24,10 +29,13 @@ def form(method: MethodInfo, initial: Message, key: str) -> str:
     values = MessageToDict(initial, preserving_proto_field_name=True)
     pairs = []
     for parameter in method.parameters:
-        enum = initial.DESCRIPTOR.fields_by_name[parameter.name].enum_type
+        field = cast(FieldDescriptor, initial.DESCRIPTOR.fields_by_name[parameter.name])
+        enum = field.enum_type
         rules = parameter.rules.repeated.items if parameter.repeated else parameter.rules
         choices = list(enum.values_by_name if enum else getattr(rules.string, "in"))
         widget = _widget(parameter, f"{key}_{parameter.name}", takes_any=not choices)
+        if parameter.type in ("map", "message"):
+            widget["placeholder"] = _example(parameter, field)
         if typed := _field(parameter, choices, values.get(parameter.name), widget):
             pairs.append(f"{parameter.name}={typed}")
     return f"{method.traits.name}:{','.join(pairs)}"
@@ -36,7 +44,13 @@ def form(method: MethodInfo, initial: Message, key: str) -> str:
 def _widget(parameter: ParameterInfo, key: str, takes_any: bool) -> dict[str, Any]:
     lines = [text.label(parameter.help), text.label(rules_in_words(parameter))]
     lines += [_QUOTES_HELP] * (parameter.repeated and parameter.type == "string" and takes_any)
-    return {"label": text.label(parameter.name), "key": key, "help": "\n\n".join(lines).strip()}
+    is_short = parameter.type in ("int", "float", "bool") and not parameter.repeated
+    return {
+        "label": text.label(parameter.name),
+        "key": key,
+        "help": "\n\n".join(lines).strip(),
+        "width": (WIDTH - 2 * _GAP) // 3 if is_short else WIDTH,
+    }
 
 
 def _field(
@@ -47,9 +61,8 @@ def _field(
         checked = st.checkbox(value=default if initial is None else initial, **widget)
         return "" if checked == default else _json(checked)
     if parameter.type in ("map", "message"):
-        example = "[{…}, {…}]" if parameter.repeated else '{"name": "value"}'
         start = _json(initial) if initial else ""
-        return st.text_area(value=start, placeholder=example, height=68, **widget).strip()
+        return st.text_area(value=start, height=68, **widget).strip()
     is_text = parameter.type in ("string", "enum")
     if parameter.repeated:
         return _list(choices, initial or [], is_text, widget)
@@ -82,6 +95,11 @@ def _list(choices: list[str], initial: list[Any], is_text: bool, widget: dict[st
     )
     items = ",".join(_json(item) if is_text and item[:1] != '"' else item for item in chosen)
     return items and f"[{items}]"
+
+
+def _example(parameter: ParameterInfo, field: FieldDescriptor) -> str:
+    one = '{"name": "value"}' if parameter.type == "map" else example_of(field)
+    return f"[{one}, …]" if parameter.repeated else one
 
 
 def _as_typed(value: object) -> str:

@@ -25,7 +25,7 @@ def choose(base: Run | None) -> list[str]:
 
 
 def _spec(metric: MetricInfo) -> str:
-    needs = f"Needs {', '.join(metric.needs)}." * bool(metric.needs)
+    needs = " ".join(f"Needs {column}." for column in metric.needs if column != "text")
     loads = "Loads a model." * metric.uses_model
     text.write(text.specs([metric.name]), text.muted(f"{metric.summary} {needs} {loads}"))
     if not metric.parameters:

@@ -75,7 +75,8 @@ def empty(title: str, next_step: str, action: str = "") -> None:
 
 def label(name: str) -> str:
     """Escapes Markdown, for a name in a widget's label."""
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", name)
+    # Inside a word these mean nothing, and a screen reader would say their backslashes.
+    return re.sub(r"(?!(?<=[^\W_])[_.-][^\W_])([!-/:-@\[-`{-~])", r"\\\1", name)
 
 
 def sentence(message: str) -> str:

@@ -1,0 +1,85 @@
+"""Times each view in Chromium: `python -m benchmarks.dashboard [--refill] [--only WORD]`.
+
+The store is filled once, and kept in .bench/dashboard.
+"""
+
+import os
+import shutil
+import statistics
+import time
+from pathlib import Path
+
+import typer
+from playwright.sync_api import Page
+
+from benchmarks import reporting
+from benchmarks.dashboard import experiments, runs, studies
+from benchmarks.serving import start_server
+from steerline import Client, Credentials
+from steerline_dashboard.web import signing_in
+from tests.dashboard.site import chromium, dashboard
+
+HOME = Path(".bench/dashboard")
+KEY = HOME / "key"
+"""The admin's. It is written last, so a store that has it is whole."""
+PARTS = (runs, studies, experiments)
+PAGE_SECONDS, ITEM_SECONDS = 2, 0.1
+REPEATS = 3
+
+
+def fill() -> None:
+    shutil.rmtree(HOME, ignore_errors=True)
+    with start_server("--home", str(HOME), "--only", "evaluator") as server:
+        with Client(server.address) as keyless:
+            key = keyless.access.create_key("bench", "admin").secret
+        with Client(server.address, Credentials(key)) as client:
+            for part in PARTS:
+                reporting.progress(f"Filling the store: {part.__name__}")
+                part.fill(client, HOME / "steerline.db")
+    KEY.write_text(key)
+
+
+def load(page: Page, path: str, ready: str) -> float:
+    """From entering the URL until its last part shows."""
+    page.goto("about:blank")
+    start = time.perf_counter()
+    page.goto(path, wait_until="commit")
+    page.locator(ready).first.wait_for(timeout=120_000)
+    return time.perf_counter() - start
+
+
+def main(refill: bool = False, only: str = "") -> None:
+    if refill or not KEY.exists():
+        fill()
+    key, rows = KEY.read_text(), []
+    views = {name: view for part in PARTS for name, view in part.VIEWS.items() if only in name}
+    with (
+        start_server("--home", str(HOME), "--model", "openai-community/gpt2") as server,
+        Client(server.address, Credentials(key)) as client,
+        dashboard("--address", server.address) as (url, _),
+        chromium() as browser,
+    ):
+        page = browser.new_page(base_url=url, viewport={"width": 1280, "height": 900})
+        opening = load(page, signing_in.link(key, "/system"), "table[aria-label=Jobs]")
+        rows.append(_row("Signing in, with an empty browser cache", PAGE_SECONDS, opening))
+        for name, view in views.items():
+            reporting.progress(name)
+            first, *later = (load(page, *view) for _ in range(1 + REPEATS))
+            rows.append(_row(name, PAGE_SECONDS, first, statistics.median(later)))
+        page.close()
+        if only in "Rate":
+            for name, seconds in studies.measure(browser, url, client).items():
+                rows.append(_row(name, ITEM_SECONDS if "item" in name else PAGE_SECONDS, seconds))
+    print(f"{reporting.machine('streamlit')}; load average {os.getloadavg()[1]:.1f}\n")
+    header = ["View", "Seconds", f"Again, median of {REPEATS}", "Target", ""]
+    print(reporting.table(header, rows))
+
+
+def _row(name: str, target: float, first: float, again: float | None = None) -> list[str]:
+    met = max(first, again or 0) <= target
+    later = "" if again is None else f"{again:.2f}"
+    return [name, f"{first:.2f}", later, f"{target:g}", reporting.verdict(met)]
+
+
+if __name__ == "__main__":
+    typer.run(main)
