@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from steerline.v1.agreement_pb2 import Agreement
-from steerline.v1.rubrics_pb2 import Judgement
 from steerline.v1.studies_pb2 import WinRate
 
 SIMULATED = "These ratings are simulated."
@@ -16,14 +15,6 @@ _FEWEST_ITEMS = 15
 
 def in_language(texts: Mapping[str, str], language: str) -> str:
     return texts.get(language) or texts.get("en") or min(texts.values(), default="")
-
-
-def judgement_in_words(judgement: Judgement) -> str:
-    parts = [
-        " ".join(filter(None, [a.criterion, a.side])) + f" = {a.value}" for a in judgement.answers
-    ]
-    parts += ["skipped"] * judgement.skipped + [f"flag: {judgement.flag!r}"] * bool(judgement.flag)
-    return ", ".join(parts)
 
 
 def leading_alpha(found: Agreement) -> str:

@@ -28,15 +28,14 @@ def worth(text: str) -> str:
 @pytest.fixture(scope="session")
 def rated_run(site) -> str:
     evaluator = site.client.evaluator
-    if RUN not in (run.name for run in evaluator.list_runs()):
-        evaluator.create_prompt_set(RUN, [f"Prompt {n} {AWKWARD}" for n in range(1, PROMPTS + 1)])
-        outputs = [
-            {"id": n, "variant": name, "text": text_for(name, n)}
-            for name in VARIANTS
-            for n in range(1, PROMPTS + 1)
-        ]
-        evaluator.import_outputs(RUN, outputs)
-        evaluator.create_run(RUN, VARIANTS, "length", name=RUN, baseline=VARIANTS[1])
+    evaluator.create_prompt_set(RUN, [f"Prompt {n} {AWKWARD}" for n in range(1, PROMPTS + 1)])
+    outputs = [
+        {"id": n, "variant": name, "text": text_for(name, n)}
+        for name in VARIANTS
+        for n in range(1, PROMPTS + 1)
+    ]
+    evaluator.import_outputs(RUN, outputs)
+    evaluator.create_run(RUN, VARIANTS, "length", name=RUN, baseline=VARIANTS[1])
     return evaluator.wait_for_run(RUN).name
 
 

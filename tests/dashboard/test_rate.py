@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from steerline import Client, Credentials
 from steerline.rating_columns import read_rubric
-from tests.dashboard.rating import PROMPTS, VARIANTS, RaterPage, rated_run, stored, worth  # noqa: F401
+from tests.dashboard.rating import PROMPTS, VARIANTS, RaterPage, stored, worth
 from tests.dashboard.site import AWKWARD
 from tests.server.gateway import wait_until
 
@@ -15,7 +15,7 @@ ONE_ITEM = {"sample_size": 1, "variants": VARIANTS[:1]}
 
 
 @pytest.fixture
-def create(site, rated_run, fresh):  # noqa: F811
+def create(site, rated_run, fresh):
     def create(criteria=("fluency",), **design) -> str:
         design = {"raters_per_item": 1} | design
         return site.client.studies.create_study(fresh(), rated_run, criteria, **design).name

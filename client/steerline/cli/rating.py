@@ -12,11 +12,11 @@ from typing import TypeVar
 from grpc import StatusCode
 
 from steerline.cli.gateways import Gateway
-from steerline.cli.study_reports import material_entry, rubric
+from steerline.cli.study_reports import judgement_in_words, material_entry, rubric
 from steerline.cli.terminal import print_note, print_table, print_text
 from steerline.errors import SteerlineError
 from steerline.rating import AsyncRating, questions
-from steerline.study_figures import SIMULATED, judgement_in_words
+from steerline.study_figures import SIMULATED
 from steerline.v1.rating_pb2 import QUEUE_STATE_FINISHED, Assignment, Queue
 
 T = TypeVar("T")

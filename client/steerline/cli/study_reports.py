@@ -8,14 +8,13 @@ from steerline.figures import estimate_cells
 from steerline.study_figures import (
     SIMULATED,
     in_language,
-    judgement_in_words,
     leading_alpha,
     reliability,
     win_verdict,
 )
 from steerline.study_records import COEFFICIENTS
 from steerline.v1.agreement_pb2 import Agreement
-from steerline.v1.rubrics_pb2 import Criterion, Material
+from steerline.v1.rubrics_pb2 import Criterion, Judgement, Material
 from steerline.v1.studies_pb2 import StudyItem, StudyResults, WinRate
 
 _MOST_RATERS = 50
@@ -39,6 +38,14 @@ def material_entry(material: Material, titles: Sequence[str]) -> str:
         *zip(titles, material.texts, strict=False),
     ]
     return "\n".join(f"{title}\n  │ " + text.replace("\n", "\n  │ ") for title, text in shown)
+
+
+def judgement_in_words(judgement: Judgement) -> str:
+    parts = [
+        " ".join(filter(None, [a.criterion, a.side])) + f" = {a.value}" for a in judgement.answers
+    ]
+    parts += ["skipped"] * judgement.skipped + [f"flag: {judgement.flag!r}"] * bool(judgement.flag)
+    return ", ".join(parts)
 
 
 def item_entry(item: StudyItem) -> str:

@@ -44,7 +44,7 @@ def show_rubric(criteria: Sequence[Criterion]) -> None:
 def _settings(study: Study) -> list[tuple[str, str]]:
     design = study.design
     rows: list[tuple[str, str]] = [
-        ("Variants", text.joined(*map(chip, design.variants), by=", ")),
+        ("Variants", text.joined(*map(chip, design.variants), by=" &ensp;")),
         ("Baseline", design.baseline),
         ("Created", text.ago(study.create_time)),
     ]

@@ -1,11 +1,13 @@
 """A study's items with their variants and ratings, a page at a time."""
 
+from collections.abc import Sequence
+
 import streamlit as st
 from markupsafe import Markup
 
-from steerline.study_figures import judgement_in_words
+from steerline.rating import questions
 from steerline.study_records import rating_records
-from steerline.v1.studies_pb2 import ListStudyItemsResponse, Rating, Study, StudyItem
+from steerline.v1.studies_pb2 import ListStudyItemsResponse, Study, StudyItem
 from steerline_dashboard import session
 from steerline_dashboard.ui import text
 from steerline_dashboard.ui.files import download
@@ -33,11 +35,10 @@ def show(study: Study) -> None:
     if not (items := pager.fetch("ListStudyItems", ListStudyItemsResponse, **fields).items):
         text.empty("No flagged items", "When a rater flags an item, it shows here with the reason.")
         return
-    rows = [
-        [item.name, prompt_cell(item), texts_cell(item), _lines(*map(_rating, item.ratings))]
-        for item in items
-    ]
-    table(["Item", "Prompt", "Text", "Ratings"], rows, name="Items")
+    asked = [(criterion.name, side) for criterion, side in questions(study.design.criteria)]
+    scores = ["Rater", *(" ".join(question).strip() for question in asked)]
+    rows = (_row(item, asked) for item in items)
+    table(["Item", "Prompt and text", *scores], rows, numeric=scores, name="Items")
     pager.buttons()
 
 
@@ -58,10 +59,21 @@ def texts_cell(item: StudyItem, only_side: str = "") -> Markup:
     return _lines(*parts)
 
 
-def _rating(rating: Rating) -> Markup:
-    amended = text.muted("(amended)") if rating.revision > 1 else ""
-    rater = Markup("<b>{}</b>").format(rating.rater)
-    return text.joined(rater, text.literal(judgement_in_words(rating.judgement)), amended)
+def _row(item: StudyItem, asked: Sequence[tuple[str, str]]) -> list[str]:
+    """Each cell of scores has a line for each rater."""
+    ratings = item.ratings
+    given = [{(a.criterion, a.side): a.value for a in each.judgement.answers} for each in ratings]
+    flags = (
+        text.joined(text.badge(f"{each.rater} flagged it", "warning"), text.literal(flag))
+        for each in ratings
+        if (flag := each.judgement.flag)
+    )
+    return [
+        item.name,
+        _lines(text.muted(prompt_cell(item)), texts_cell(item), *flags),
+        _lines(*(text.joined(r.rater, text.muted("amended") * (r.revision > 1)) for r in ratings)),
+        *(_lines(*(answers.get(question, "-") for answers in given)) for question in asked),
+    ]
 
 
 def _lines(*lines: str) -> Markup:

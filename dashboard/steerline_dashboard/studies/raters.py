@@ -96,7 +96,8 @@ def _show_links(study: Study) -> None:
             text.write(f"Send {rater} this personal link. It shows only now.")
         else:
             text.write(f"{rater} has a link already. After it, this opens the study:")
-        st.code(urljoin(site, signing_in.link(secret, queue) if secret else queue), language=None)
+        path = signing_in.link(secret, queue) if secret else queue
+        st.code(urljoin(site, path), language=None, wrap_lines=True)
     if issued and is_local(f"{urlsplit(site).hostname}:0"):
         text.footnotes("Links work on this machine only, until the dashboard serves TLS to others.")
 

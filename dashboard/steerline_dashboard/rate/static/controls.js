@@ -24,6 +24,8 @@ export class Controls {
       placeholder: words().flagReason,
       maxlength: MOST_FLAG_CHARACTERS,
       oninput: () => desk.act("flag", this.#reason.value),
+      onfocus: () => this.update(),
+      onblur: () => this.update(),
       onkeydown: (event) => this.#keyInReason(event),
     });
     this.#flagRow = element("div", { class: "flag" }, this.#reason, this.#button("finishFlag", "Enter"));
@@ -72,17 +74,15 @@ export class Controls {
     const [name, ...details] = hint ?? [];
     const hinted = details.length ? say[name](...details) : say[name];
     this.#note.classList.toggle("hint", Boolean(hint));
-    setText(this.#note, hinted ?? (item ? say.keys : ""));
+    const keys = this.#reason.matches(":focus") ? say.flagKeys : say.keys;
+    setText(this.#note, hinted ?? (item ? keys : ""));
   }
 
   #keyInReason(event) {
     // Enter and Escape belong to an input method while it composes.
     if (isComposing(event) || event.repeat) return;
     if (event.key === "Enter") this.#desk.act("finishFlag");
-    if (event.key === "Escape") {
-      this.closeFlag();
-      this.update();
-    }
+    if (event.key === "Escape") this.closeFlag();
   }
 
   #button(action, key, onclick = () => this.#desk.act(action)) {
