@@ -7,8 +7,11 @@ import os
 import shutil
 import statistics
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+import psutil
 import typer
 from playwright.sync_api import Page
 
@@ -39,13 +42,29 @@ def fill() -> None:
     KEY.write_text(key)
 
 
-def load(page: Page, path: str, ready: str) -> float:
+class Load(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    """Of the browser, the dashboard and the gateway together. A busy machine hardly changes it."""
+
+
+def load(page: Page, path: str, ready: str) -> Load:
     """From entering the URL until its last part shows."""
     page.goto("about:blank")
-    start = time.perf_counter()
+    used, start = _cpu_seconds(), time.perf_counter()
     page.goto(path, wait_until="commit")
-    page.locator(ready).first.wait_for(timeout=120_000)
-    return time.perf_counter() - start
+    # Playwright's own waiting looks only twice a second.
+    page.wait_for_function("css => document.querySelector(css)", arg=ready, timeout=120_000)
+    seconds = time.perf_counter() - start
+    return Load(seconds, sum(now - used.get(pid, 0) for pid, now in _cpu_seconds().items()))
+
+
+def _cpu_seconds() -> dict[int, float]:
+    used = {}
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            used[process.pid] = sum(process.cpu_times()[:2])
+    return used
 
 
 def main(refill: bool = False, only: str = "") -> None:
@@ -61,24 +80,24 @@ def main(refill: bool = False, only: str = "") -> None:
     ):
         page = browser.new_page(base_url=url, viewport={"width": 1280, "height": 900})
         opening = load(page, signing_in.link(key, "/system"), "table[aria-label=Jobs]")
-        rows.append(_row("Signing in, with an empty browser cache", PAGE_SECONDS, opening))
+        rows.append(_row("Signing in, with an empty browser cache", PAGE_SECONDS, opening.seconds))
         for name, view in views.items():
             reporting.progress(name)
             first, *later = (load(page, *view) for _ in range(1 + REPEATS))
-            rows.append(_row(name, PAGE_SECONDS, first, statistics.median(later)))
+            again = map(statistics.median, zip(*later, strict=True))
+            rows.append(_row(name, PAGE_SECONDS, first.seconds, *again))
         page.close()
         if only in "Rate":
             for name, seconds in studies.measure(browser, url, client).items():
                 rows.append(_row(name, ITEM_SECONDS if "item" in name else PAGE_SECONDS, seconds))
     print(f"{reporting.machine('streamlit')}; load average {os.getloadavg()[1]:.1f}\n")
-    header = ["View", "Seconds", f"Again, median of {REPEATS}", "Target", ""]
+    header = ["View", "Seconds", f"Again, median of {REPEATS}", "CPU seconds", "Target", ""]
     print(reporting.table(header, rows))
 
 
-def _row(name: str, target: float, first: float, again: float | None = None) -> list[str]:
-    met = max(first, again or 0) <= target
-    later = "" if again is None else f"{again:.2f}"
-    return [name, f"{first:.2f}", later, f"{target:g}", reporting.verdict(met)]
+def _row(name: str, target: float, first: float, again: float = 0, cpu: float = 0) -> list[str]:
+    figures = (f"{seconds:.2f}" if seconds else "" for seconds in (first, again, cpu))
+    return [name, *figures, f"{target:g}", reporting.verdict(max(first, again) <= target)]
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ VIEWS = {
     "Playground": ("/playground", "textarea[aria-label='Text to map']"),
     "System": ("/system", "table[aria-label=Jobs]"),
     "Runs": ("/runs", "table[aria-label=Runs]"),
-    "Making a run": (f"/runs?new=1&prompts={NAME}", "button:has-text('Start the run')"),
+    "Making a run": (f"/runs?new=1&prompts={NAME}", "input[aria-label=Seed]"),
     "A run's results": (_RUN, "table[aria-label=Results]"),
     "Its trade-offs": (
         f"{_RUN}&tab=Trade-offs",

@@ -69,6 +69,11 @@ def rules_in_words(parameter: ParameterInfo) -> str:
     return ", ".join(_phrases(rules))
 
 
+def facts_in_words(parameter: ParameterInfo) -> str:
+    default = parameter.default_value and f"default {parameter.default_value}"
+    return "; ".join(filter(None, [type_in_words(parameter), default, rules_in_words(parameter)]))
+
+
 def _describe(field: FieldDescriptor) -> ParameterInfo:
     options = cast(Any, field.GetOptions()).Extensions
     return ParameterInfo(

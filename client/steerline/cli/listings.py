@@ -9,7 +9,7 @@ from steerline.catalogue import Catalogue
 from steerline.cli.gateways import Gateway
 from steerline.cli.terminal import print_json, print_text
 from steerline.errors import invalid
-from steerline.parameters import describe_methods, kind_in_words, rules_in_words, type_in_words
+from steerline.parameters import describe_methods, facts_in_words, kind_in_words
 from steerline.specs import method_name
 from steerline.v1.generation_pb2 import MethodInfo, ModelInfo
 from steerline.wording import unknown
@@ -48,9 +48,7 @@ def print_messages(messages: Iterable[Message]) -> None:
 def _method_entry(method: MethodInfo) -> str:
     lines = [f"{method.traits.name} ({kind_in_words(method)}): {method.traits.summary}"]
     for parameter in method.parameters:
-        default = parameter.default_value and f"default {parameter.default_value}"
-        facts = filter(None, [type_in_words(parameter), default, rules_in_words(parameter)])
-        lines += [f"  {parameter.name}: {'; '.join(facts)}", f"      {parameter.help}"]
+        lines += [f"  {parameter.name}: {facts_in_words(parameter)}", f"      {parameter.help}"]
     return "\n".join(filter(str.strip, lines))
 
 

@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from steerline.v1.generation_pb2 import ModelInfo
 from steerline.v1.roles_pb2 import ROLE_CALLER
 from steerline_dashboard import gateway, session
-from steerline_dashboard.playground import columns, similarity, streams
+from steerline_dashboard.playground import columns, reference, similarity, streams
 from steerline_dashboard.playground.columns import Column
 from steerline_dashboard.playground.setting import Setting
 from steerline_dashboard.ui import links, text
@@ -35,6 +35,7 @@ def show() -> None:
             is_stale = column.stream.setting != _setting_of(column, shared)
             outputs.append((output, column.stream, is_stale))
     columns.publish(shown)
+    reference.show(methods)
     streams.follow(outputs)
     if session.identity().role != ROLE_CALLER:
         similarity.show(shared.model)

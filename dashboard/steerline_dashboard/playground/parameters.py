@@ -62,7 +62,7 @@ def _field(
         return "" if checked == default else _json(checked)
     if parameter.type in ("map", "message"):
         start = _json(initial) if initial else ""
-        return st.text_area(value=start, height=68, **widget).strip()
+        return str(st.text_area(value=start, height=68, **widget)).strip()
     is_text = parameter.type in ("string", "enum")
     if parameter.repeated:
         return _list(choices, initial or [], is_text, widget)

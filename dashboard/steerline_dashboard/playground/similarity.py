@@ -46,7 +46,7 @@ def _draw(found: CompareTokensResponse) -> None:
     ]
     # Positions are the keys, since a token may stand twice.
     labels = {"name": "tokens", "value": tokens}
-    axis = {"title": None, "labelExpr": "tokens[datum.value]", "labelOverlap": False}
+    axis: charts.Spec = {"title": None, "labelExpr": "tokens[datum.value]", "labelOverlap": False}
     axis |= {"labelFontSize": 11, "labelPadding": 4}
     spec = {
         "params": [labels],

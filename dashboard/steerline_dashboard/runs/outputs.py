@@ -143,9 +143,11 @@ def _offer_download(run: Run, choice: Record) -> None:
         text.footnotes(text.joined("This run is too large to download here. Use", command))
         return
     evaluator = session.client().evaluator
+    # Each page of an order by gap would sort the whole run again.
+    in_order: Record = choice | {"order_by_gap": None}
 
     def records() -> Iterator[Record]:
-        for row in evaluator.list_run_rows(run.name, **choice | {"order_by_gap": None}):
+        for row in evaluator.list_run_rows(run.name, **in_order):
             yield from output_records(run, row)
 
     files.download("All that match, as CSV", f"{run.name}-outputs", records)

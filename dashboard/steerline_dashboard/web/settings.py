@@ -6,6 +6,7 @@ STREAMLIT = {
     "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
     "logger.level": "warning",
+    "runner.postScriptGC": False,
     "server.baseUrlPath": "",
     "server.enableAgentApi": False,
     "server.enableStaticServing": False,
