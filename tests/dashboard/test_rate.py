@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from steerline import Client, Credentials
 from steerline.rating_columns import read_rubric
+from steerline_dashboard.web import signing_in
 from tests.dashboard.rating import PROMPTS, VARIANTS, RaterPage, stored, worth
 from tests.dashboard.site import AWKWARD
 from tests.server.gateway import wait_until
@@ -67,7 +68,7 @@ def test_the_page_is_blind_and_literal_and_the_key_reaches_no_url(site, create, 
     key, page = invite(study), open_page("/sign-in", None)
     requests = []
     page.on("request", lambda request: requests.append(request))
-    page.goto(f"/sign-in?to=/rate?study={study}#key={key}", wait_until="commit")
+    page.goto(signing_in.link(key, f"/rate?study={study}"), wait_until="commit")
     rater = RaterPage(page)
     assert AWKWARD in rater.item(1)[0]
     expect(rater.chosen).to_have_count(0)
@@ -156,6 +157,34 @@ def test_nothing_is_lost_with_the_connection_or_with_the_tab(site, create, rate)
     again.item(13)
     again.says("12 rated · 38 left")
     assert [row[2:] for row in stored(site, study)] == [([score], 1) for score in "222222222234"]
+
+
+def test_streamlits_connection_dialog_takes_no_key_from_a_reason(site, create, invite, open_page):
+    study, page = create(), open_page("/sign-in", None)
+    page.add_init_script("""
+        window.WebSocket = class extends WebSocket {
+          constructor(...given) { super(...given); window.socket = this; }
+        };
+        new MutationObserver(() => (window.opened ||= !!document.querySelector(".stDialog")))
+          .observe(document, { childList: true, subtree: true });
+    """)
+    page.goto(signing_in.link(invite(study), f"/rate?study={study}"), wait_until="commit")
+    rater, typed = RaterPage(page), []
+    rater.item(1)
+    rater.press("f")
+    page.context.set_offline(True)
+    page.evaluate("socket.close()")
+
+    def type_on() -> bool:
+        has_opened = page.evaluate("opened")
+        page.keyboard.type("ss", delay=50)
+        typed.append("ss")
+        return has_opened
+
+    wait_until(type_on)
+    expect(page.get_by_role("textbox")).to_have_value("".join(typed))
+    expect(page.get_by_test_id("stDialog")).to_have_count(0)
+    rater.item(1)
 
 
 def test_a_rating_that_waits_never_goes_to_another_rater(site, create, invite, open_page, fresh):

@@ -9,6 +9,7 @@ from steerline import Client, Credentials
 from tests.dashboard.rating import VARIANTS, RaterPage, worth
 from tests.dashboard.site import AWKWARD, settled
 from tests.dashboard.widgets import row
+from tests.server.evaluator import refused
 
 
 def rate_the_rest(site, study: str, key: str, lean: int) -> None:
@@ -89,3 +90,45 @@ def test_imported_names_stay_literal_and_a_report_follows_new_ratings(site, open
     expect(page.get_by_text("no item was rated twice")).to_be_visible()
     page.get_by_role("tab", name="Results").click()
     expect(row(page, "Win rates", AWKWARD)).to_contain_text("50.0%")
+
+
+def test_an_own_rubric_a_new_link_a_dismissal_and_a_deletion(site, rated_run, open_page, fresh):
+    study, ann, studies = fresh(), fresh(), site.client.studies
+    page = open_page(f"/studies?new=1&run={rated_run}")
+    page.get_by_role("textbox", name="Name").fill(study)
+    page.get_by_text("More options").click()
+    tables = [
+        f"criterion,question,value,description\nappeal,{AWKWARD},1,No\nappeal,,2,Yes\n",
+        "text,criterion,score\nA plain text.,appeal,2\n",
+    ]
+    shown = page.get_by_role("table", name="appeal"), page.get_by_text("One check in this many")
+    for at, content in enumerate(tables):
+        file = {"name": "table.csv", "mimeType": "text/csv", "buffer": content.encode()}
+        page.locator("input[type=file]").nth(at).set_input_files(file)
+        expect(shown[at]).to_be_visible()
+    expect(shown[0]).to_contain_text(AWKWARD)
+    settled(page)
+    page.get_by_role("button", name="Create study").click()
+    expect(page.get_by_text("No raters yet")).to_be_visible()
+    found = studies.get_study(study)
+    assert (found.design.criteria[-1].name, found.check_count) == ("appeal", 1)
+
+    lost = studies.invite_rater(study, ann).secret
+    page.get_by_role("textbox", name="Rater's name").fill(ann)
+    page.get_by_role("button", name="Invite").click()
+    expect(page.get_by_text(f"{ann} has a link already")).to_be_visible()
+    page.get_by_text("Replace a link").click()
+    page.get_by_role("button", name="New link").click()
+    expect(page.locator("code", has_text="#key=")).to_be_visible()
+    with Client(site.address, Credentials(lost)) as client, refused("UNAUTHENTICATED", "revoked"):
+        client.rating.list_queues()
+    settled(page)
+    page.get_by_role("button", name="Dismiss").click()
+    expect(row(page, "Raters", ann)).to_contain_text("no queue")
+
+    page.get_by_role("tab", name="Design").click()
+    page.get_by_role("button", name="Delete study").click()
+    page.get_by_role("textbox", name="confirm").fill(study)
+    page.get_by_role("button", name="Delete", exact=True).click()
+    expect(page.get_by_role("heading", name="Studies", exact=True)).to_be_visible()
+    assert study not in [each.name for each in studies.list_studies()]

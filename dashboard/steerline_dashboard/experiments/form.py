@@ -32,8 +32,9 @@ def show() -> None:
         text.footnotes("Users are the unit: each keeps one arm. The design is frozen at launch.")
         if st.button("Launch", type="primary", disabled=not design.planned_users):
             with shown_in_place():
-                about = {"description": description, "simulated": simulated}
-                launched = session.client().experiments.create(name.strip(), design, **about)
+                launched = session.client().experiments.create(
+                    name.strip(), design, description=description, simulated=simulated
+                )
                 links.go(experiment=launched.name)
 
 

@@ -43,8 +43,10 @@ def show(study: Study) -> None:
 
 
 def prompt_cell(item: StudyItem) -> Markup:
-    wanted = item.material.target_label
-    return _lines(text.literal(item.material.prompt), wanted and text.muted(f"Wanted: {wanted}"))
+    prompt, source, wanted = item.material.prompt, item.material.source, item.material.target_label
+    cell = _lines(prompt and text.literal(prompt), wanted and text.muted(f"Wanted: {wanted}"))
+    folded = Markup("<details><summary>Source</summary>{}</details>").format(text.literal(source))
+    return cell + folded if source else cell
 
 
 def texts_cell(item: StudyItem, only_side: str = "") -> Markup:
@@ -70,7 +72,8 @@ def _row(item: StudyItem, asked: Sequence[tuple[str, str]]) -> list[str]:
     )
     return [
         item.name,
-        _lines(text.muted(prompt_cell(item)), texts_cell(item), *flags),
+        Markup('<div class="sl-muted">{}</div>').format(prompt_cell(item))
+        + _lines(texts_cell(item), *flags),
         _lines(*(text.joined(r.rater, text.muted("amended") * (r.revision > 1)) for r in ratings)),
         *(_lines(*(answers.get(question, "-") for answers in given)) for question in asked),
     ]

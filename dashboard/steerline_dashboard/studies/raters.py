@@ -29,7 +29,8 @@ def show(study: Study) -> None:
         _progress(study.name)
     with invitations:
         _invite(study)
-        _show_links(study)
+        with st.container():
+            _show_links(study)
         _manage(study)
 
 
@@ -76,9 +77,11 @@ def _invite(study: Study) -> None:
 
 
 def _issue(study: Study, rater: str, *, new_key: bool) -> None:
+    # Taken first: any use of the session may stop the script, and the secret comes only once.
+    issued = _issued()
     with shown_in_place():
         secret = session.client().studies.invite_rater(study.name, rater, new_key=new_key).secret
-        _issued()[rater] = secret or _issued().get(rater, "")
+        issued[rater] = secret or issued.get(rater, "")
         st.rerun()
 
 

@@ -16,7 +16,10 @@ export async function call(rpc, request = {}) {
   let response, reply;
   try {
     const options = { method: "POST", body: JSON.stringify(request) };
-    response = await fetch(`/rater/${rpc}`, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+    response = await fetch(`/rater/${rpc}`, {
+      ...options,
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    });
     reply = await response.json();
   } catch (error) {
     throw new Failure({ message: error.message });

@@ -7,12 +7,13 @@ import { words } from "./words.js";
 const MOST_FLAG_CHARACTERS = 2000;
 
 export class Controls {
+  isFlagging = false;
+
   #desk;
   #buttons = {};
   #note = element("p", { class: "note", role: "status" });
   #reason;
   #flagRow;
-  #isFlagging = false;
   #rest;
 
   // `rest` takes the focus when the flag's reason gives it up.
@@ -28,13 +29,19 @@ export class Controls {
       onblur: () => this.update(),
       onkeydown: (event) => this.#keyInReason(event),
     });
-    this.#flagRow = element("div", { class: "flag" }, this.#reason, this.#button("finishFlag", "Enter"));
+    this.#flagRow = element(
+      "div",
+      { class: "flag" },
+      this.#reason,
+      this.#button("finishFlag", "Enter"),
+    );
     const buttons = element(
       "div",
       { class: "buttons" },
       this.#button("back", "←"),
       this.#button("forward", "→"),
-      this.#button("skip", "S"),
+      // The second click of a double click would skip an item that nobody has read.
+      this.#button("skip", "S", ({ detail }) => detail < 2 && desk.act("skip")),
       this.#button("flag", "F", () => this.openFlag()),
       this.#note,
       this.#button("revert", "Esc"),
@@ -45,13 +52,13 @@ export class Controls {
 
   openFlag() {
     if (!this.#desk.item) return;
-    this.#isFlagging = true;
+    this.isFlagging = true;
     this.update();
     this.#reason.focus();
   }
 
   closeFlag() {
-    this.#isFlagging = false;
+    this.isFlagging = false;
     if (this.#reason.matches(":focus")) this.#rest.focus({ preventScroll: true });
   }
 
@@ -68,7 +75,7 @@ export class Controls {
     this.#set("finishFlag", draft?.isComplete ? say.flagAndSubmit : say.flagAndSkip, {});
     this.#buttons.submit.classList.toggle("ready", Boolean(draft?.isComplete || item?.judgement));
 
-    this.#flagRow.hidden = !(item && (this.#isFlagging || draft.flag));
+    this.#flagRow.hidden = !(item && (this.isFlagging || draft.flag));
     if (item && this.#reason.value !== draft.flag) this.#reason.value = draft.flag;
 
     const [name, ...details] = hint ?? [];

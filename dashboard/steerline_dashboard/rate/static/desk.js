@@ -5,6 +5,8 @@ import { Draft, questionsOf } from "./draft.js";
 export class Desk extends EventTarget {
   // The name of a text in words.js, and its arguments.
   hint = null;
+  // The number of an item whose judgement the server refused, and the reason.
+  refusal = null;
 
   // The number of an earlier item, while the rater has gone back to it.
   #revisited = null;
@@ -159,7 +161,8 @@ export class Desk extends EventTarget {
   }
 
   #restore() {
-    const { revisited = null, drafts = [] } = JSON.parse(sessionStorage.getItem(this.#placeKey)) ?? {};
+    const { revisited = null, drafts = [] } =
+      JSON.parse(sessionStorage.getItem(this.#placeKey)) ?? {};
     for (const [number, saved] of drafts) {
       this.#drafts.set(number, Object.assign(new Draft(this.questions), saved));
     }

@@ -4,7 +4,7 @@ import { Controls } from "./controls.js";
 import { element, message, setText } from "./dom.js";
 import { actionOf } from "./keys.js";
 import { Rubric } from "./rubric.js";
-import { countsOf, explained, words } from "./words.js";
+import { countsOf, explained, inRow, words } from "./words.js";
 
 export class DeskView {
   #desk;
@@ -39,6 +39,11 @@ export class DeskView {
   }
 
   press(event) {
+    // If something else took the focus, the rest of a reason must not be read as commands.
+    if (this.#controls.isFlagging && !event.composedPath().includes(this.root)) {
+      event.stopPropagation();
+      return this.#controls.openFlag();
+    }
     const [action, ...details] = actionOf(event) ?? [];
     if (!action) return;
     event.preventDefault();
@@ -77,7 +82,8 @@ export class DeskView {
     Object.assign(this.#progress, { max: done + about.remainingCount || 1, value: done });
     const state = failure ? "offline" : unsent ? "saving" : "saved";
     this.#status.dataset.state = state;
-    setText(this.#status, failure ? say.offline(unsent) : say[state]);
+    const trouble = inRow(!failure?.shutsOut && say.offline, unsent && say.unsent(unsent));
+    setText(this.#status, failure ? trouble : say[state]);
   }
 
   #showItem(item) {
@@ -91,7 +97,9 @@ export class DeskView {
     const { queue, isBack } = this.#desk;
     const { loading, finished, held } = words();
     const ends = { QUEUE_STATE_FINISHED: finished, QUEUE_STATE_HELD_BY_OTHERS: held };
-    const why = queue.failure ? explained(queue.failure) : (!isBack && ends[queue.state]) || loading;
+    const why = queue.failure
+      ? explained(queue.failure)
+      : (!isBack && ends[queue.state]) || loading;
     if (why !== this.#shown.why) this.#waiting.replaceChildren(message(why));
     this.#shown.why = why;
   }
@@ -103,7 +111,8 @@ function literal(text) {
 
 function materialOf({ number, material, judgement }) {
   const say = words();
-  const part = (kind, title, body) => element("section", { class: kind }, element("h3", {}, title), body);
+  const part = (kind, title, body) =>
+    element("section", { class: kind }, element("h3", {}, title), body);
   const given = ["source", "prompt", "targetLabel"].filter((name) => material[name]);
   const texts = material.texts.map((text, at) => {
     const side = material.texts.length > 1 ? "ab"[at] : "";

@@ -22,5 +22,11 @@ export function setText(node, text) {
 }
 
 export function message([title, advice], ...more) {
-  return element("div", { class: "message" }, element("h2", {}, title), element("p", {}, advice), ...more);
+  return element(
+    "div",
+    { class: "message" },
+    element("h2", {}, title),
+    element("p", {}, advice),
+    ...more,
+  );
 }

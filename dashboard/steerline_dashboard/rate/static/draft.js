@@ -27,7 +27,8 @@ export class Draft {
     this.#questions = questions;
     this.flag = flag;
     this.values = questions.map(({ criterion, side }) => {
-      const isOurs = (answer) => answer.criterion === criterion.name && (answer.side ?? "") === side;
+      const isOurs = (answer) =>
+        answer.criterion === criterion.name && (answer.side ?? "") === side;
       return answers.find(isOurs)?.value ?? null;
     });
   }

@@ -18,7 +18,8 @@ export const isComposing = (event) => event.isComposing || event.keyCode === 229
 export function actionOf(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return undefined;
   const [target] = event.composedPath();
-  if (target.matches?.("input, textarea, select, [role=menuitem], [role=menuitemradio]")) return undefined;
+  if (target.matches?.("input, textarea, select, [role=menuitem], [role=menuitemradio]"))
+    return undefined;
   const key = keyOf(event);
   // Someone who reached a button with Tab means that button.
   if (key === "Enter" && target.matches?.("a, button, summary")) return undefined;

@@ -135,7 +135,11 @@ export class Queue extends EventTarget {
   }
 
   #count(judgement, change) {
-    const counter = !judgement ? "remainingCount" : judgement.skipped ? "skippedCount" : "ratedCount";
+    const counter = !judgement
+      ? "remainingCount"
+      : judgement.skipped
+        ? "skippedCount"
+        : "ratedCount";
     this.about[counter] = Math.max(0, this.about[counter] + change);
   }
 

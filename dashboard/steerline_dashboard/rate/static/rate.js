@@ -3,9 +3,11 @@
 import { Failure, call } from "./api.js";
 import { Desk } from "./desk.js";
 import { DeskView } from "./desk_view.js";
+import { closeConnectionDialogs } from "./dialogs.js";
 import { button, element, message } from "./dom.js";
+import { Outbox } from "./outbox.js";
 import { Queue, RETRY_MS } from "./queue.js";
-import { LANGUAGES, countsOf, explained, language, setLanguage, words } from "./words.js";
+import { LANGUAGES, countsOf, explained, inRow, language, setLanguage, words } from "./words.js";
 
 const sheet = new CSSStyleSheet();
 sheet.replaceSync(await (await fetch(new URL("rate.css", import.meta.url))).text());
@@ -46,7 +48,12 @@ class Rate extends HTMLElement {
     if (failure && !failure.shutsOut) setTimeout(() => this.#load(signal), RETRY_MS);
     const desk = reply.value && study ? new Desk(new Queue(reply.value)) : undefined;
     desk?.addEventListener("change", () => this.#view?.update());
-    this.#found = { rater: identity.value?.owner, failure, desk, queues: reply.value?.queues ?? [] };
+    this.#found = {
+      rater: identity.value?.owner,
+      failure,
+      desk,
+      queues: reply.value?.queues ?? [],
+    };
     this.#draw();
   }
 
@@ -76,7 +83,8 @@ class Rate extends HTMLElement {
       {},
       element("h1", {}, about?.study ?? say.studies, about?.simulated && simulated()),
       rater && (desk || failure) && element("a", { href: "/rate" }, say.allStudies),
-      rater && element("form", signOut, element("span", {}, rater), element("button", {}, say.signOut)),
+      rater &&
+        element("form", signOut, element("span", {}, rater), element("button", {}, say.signOut)),
       element("div", { class: "languages" }, languages),
     );
   }
@@ -94,25 +102,16 @@ function simulated() {
 
 function listOf(queues) {
   if (!queues.length) return message(words().noStudies);
-  const links = queues.map((queue) =>
-    element(
+  const links = queues.map((queue) => {
+    const unsent = new Outbox(queue.id).entries().length;
+    return element(
       "a",
       { class: "card", href: `/rate?${new URLSearchParams({ study: queue.study })}` },
       element("h2", {}, queue.study, queue.simulated && simulated()),
-      element("span", { class: "muted" }, countsOf(queue)),
-    ),
-  );
-  return element("nav", {}, links);
-}
-
-// Streamlit covers the page when its own socket drops. Rating does not use that socket.
-function closeConnectionDialogs(signal) {
-  const observer = new MutationObserver(() => {
-    const dialog = document.querySelector("[data-testid=stDialog]");
-    if (dialog?.textContent.includes("Connection error")) dialog.querySelector("[aria-label=Close]").click();
+      element("span", { class: "muted" }, inRow(countsOf(queue), unsent && words().unsent(unsent))),
+    );
   });
-  observer.observe(document.body, { childList: true, subtree: true });
-  signal.addEventListener("abort", () => observer.disconnect());
+  return element("nav", {}, links);
 }
 
 customElements.define("steerline-rate", Rate);

@@ -42,7 +42,9 @@ export class Rubric {
         return at;
       });
     const codes = codesOf(criterion);
-    const rows = criterion.points.map((point, at) => this.#row(criterion, point, codes[at], columns));
+    const rows = criterion.points.map((point, at) =>
+      this.#row(criterion, point, codes[at], columns),
+    );
     const titles = columns.map((at) => this.#parts[at].title);
     const isBare = rows.every((row) => !row.querySelector(".meaning").textContent);
     card.append(

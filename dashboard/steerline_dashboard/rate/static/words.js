@@ -19,7 +19,8 @@ const en = {
   pace: (seconds) => `${seconds} s an item`,
   saved: "All saved",
   saving: "Saving…",
-  offline: (count) => (count ? `No connection: ${count} kept in this browser` : "No connection"),
+  offline: "No connection",
+  unsent: (count) => `${count} kept in this browser, not yet sent`,
   back: "Back",
   forward: "Next",
   skip: "Skip",
@@ -44,11 +45,26 @@ const en = {
   cannotStore: (reason) => `Not saved, because this browser cannot store it: ${reason}`,
   refused: (number, reason) => `Item ${number} was not saved: ${reason}`,
   loading: ["Fetching an item…", ""],
-  finished: ["You have finished", "No item needs you now. You can still go back and change a rating."],
-  held: ["Others hold the last items", "If they leave one, it shows here. You can also come back later."],
-  unreachable: ["The server cannot be reached", "Nothing is lost. This page goes on by itself when it is back."],
-  signedOut: ["Open your personal link", "Rating needs the link from the person who runs the study. If yours has stopped working, ask for a new one."],
-  notInvited: ["This study is not open to you", "Open your own link again, or ask the person who runs the study."],
+  finished: [
+    "You have finished",
+    "No item needs you now. You can still go back and change a rating.",
+  ],
+  held: [
+    "Others hold the last items",
+    "If they leave one, it shows here. You can also come back later.",
+  ],
+  unreachable: [
+    "The server cannot be reached",
+    "Nothing is lost. This page goes on by itself when it is back.",
+  ],
+  signedOut: [
+    "Open your personal link",
+    "Rating needs the link from the person who runs the study. If yours has stopped working, ask for a new one.",
+  ],
+  notInvited: [
+    "This study is not open to you",
+    "Open your own link again, or ask the person who runs the study.",
+  ],
   noStudies: ["You have no study yet", "Ask the person who runs a study to invite you."],
 };
 
@@ -71,7 +87,8 @@ const zh = {
   pace: (seconds) => `每条 ${seconds} 秒`,
   saved: "已全部保存",
   saving: "正在保存…",
-  offline: (count) => (count ? `连接中断：${count} 条暂存在本浏览器` : "连接中断"),
+  offline: "连接中断",
+  unsent: (count) => `${count} 条暂存在本浏览器，尚未发送`,
   back: "上一条",
   forward: "下一条",
   skip: "跳过",
@@ -99,7 +116,10 @@ const zh = {
   finished: ["全部完成", "目前没有需要你评的条目。仍可以返回修改之前的评分。"],
   held: ["剩余条目正由他人评测", "如有条目被释放，会自动显示在这里。也可以稍后再来。"],
   unreachable: ["无法连接服务器", "数据不会丢失，连接恢复后会自动继续。"],
-  signedOut: ["请打开你的专属链接", "评测需要使用任务负责人发给你的链接。如果链接已失效，请向负责人索取新链接。"],
+  signedOut: [
+    "请打开你的专属链接",
+    "评测需要使用任务负责人发给你的链接。如果链接已失效，请向负责人索取新链接。",
+  ],
   notInvited: ["你无法参加这项任务", "请重新打开你的专属链接，或联系任务负责人。"],
   noStudies: ["暂无评测任务", "请联系任务负责人邀请你参加。"],
 };
@@ -129,14 +149,14 @@ export function explained(failure) {
   return failure.code === "NOT_FOUND" ? notInvited : signedOut;
 }
 
+export const inRow = (...parts) => parts.filter(Boolean).join(" · ");
+
 export function countsOf({ ratedCount, skippedCount, remainingCount, medianSeconds }) {
   const say = words();
-  return [
+  return inRow(
     say.rated(ratedCount.toLocaleString("en")),
     skippedCount && say.skipped(skippedCount.toLocaleString("en")),
     say.left(remainingCount.toLocaleString("en")),
     medianSeconds && say.pace(medianSeconds.toFixed(1)),
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  );
 }
