@@ -1,4 +1,4 @@
-// Draws a desk. Its parts are made once and then updated, so a click or a selection survives a sync.
+// Draws a desk. Its parts are made once and updated, so a click or a selection survives a sync.
 
 import { Controls } from "./controls.js";
 import { element, message, setText } from "./dom.js";
