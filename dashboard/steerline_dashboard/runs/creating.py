@@ -3,6 +3,7 @@
 from uuid import uuid4
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from steerline.v1.prompts_pb2 import PromptSet
 from steerline.v1.runs_pb2 import Run
@@ -20,15 +21,15 @@ def show() -> None:
     text.write(links.link("← Runs", "runs"))
     builds_on = f"It builds on {name}, whose outputs are not written again"
     text.heading("New run", builds_on if base else "Every variant answers the same prompts")
-    with st.container(width=860):
-        st.subheader("Prompts", anchor=False)
+    with _section("Prompts"):
         prompts = evaluator.get_prompt_set(base.prompt_set) if base else prompt_form.choose()
         if prompts:
             prompt_form.describe(prompts)
-        st.subheader("Variants", anchor=False)
+    with _section("Variants"):
         variants = variant_form.choose(prompts, base)
-        st.subheader("Metrics", anchor=False)
+    with _section("Metrics"):
         metrics = metric_form.choose(base)
+    with _section("Start"):
         _start(prompts, base, variants, metrics)
 
 
@@ -37,10 +38,16 @@ def forget() -> None:
     st.session_state.pop(_REQUEST, None)
 
 
+def _section(title: str) -> DeltaGenerator:
+    """Streamlit knows an element by its place, so one that moves would lose the focus."""
+    section = st.container(width=860)
+    section.subheader(title, anchor=False)
+    return section
+
+
 def _start(
     prompts: PromptSet | None, base: Run | None, variants: list[str], metrics: list[str]
 ) -> None:
-    st.subheader("Start", anchor=False)
     with st.container(horizontal=True):
         name = st.text_input("Run name", max_chars=64, placeholder="picked for you")
         first = variants.index(base.baseline) if base else 0

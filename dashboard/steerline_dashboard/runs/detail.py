@@ -36,7 +36,9 @@ def show(name: str) -> None:
             )
             st.html(links.button("Order ratings", "studies", new=1, run=name), width="content")
         jobs.control(run.job)
-    _show_job(run)
+    # In a place of its own, so that the tabs keep theirs when the job ends.
+    with st.container():
+        _show_job(run)
     tabs = st.tabs(list(_TABS), key="tab", bind="query-params", on_change=Pager().restart)
     for tab, show_tab in zip(tabs, _TABS.values(), strict=True):
         if tab.open:

@@ -5,6 +5,7 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 import streamlit as st
@@ -55,6 +56,7 @@ class Dashboard:
         """Serves the pages of the gateway at `address`. A process can do so once."""
         gateway.configure(gateway.Site(address, self.is_public, label))
         gateway.client_for("")  # Refuses a malformed address now, and not on each page.
+        import_module("pandas")  # The first chart would otherwise wait half a second for it.
         server = _Server(self._config())
         running = asyncio.create_task(server.serve([self._socket]))
         try:
