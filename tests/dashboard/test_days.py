@@ -165,7 +165,7 @@ def test_an_analyst_goes_from_a_file_to_the_text_behind_a_number(open_page, site
     expect(page.get_by_role("combobox", name="Run")).to_have_value(run)
 
 
-def test_a_run_is_read_while_it_fills_and_is_cancelled(open_page, site, fresh):
+def test_a_run_is_read_while_it_fills_then_cancelled_and_deleted(open_page, site, fresh):
     evaluator, (prompts, quick, slow, run) = site.client.evaluator, (fresh() for _ in range(4))
     evaluator.create_prompt_set(prompts, ["The cat"])
     evaluator.create_variant(quick, methods=["require:words=moon"], max_tokens=6)
@@ -184,3 +184,8 @@ def test_a_run_is_read_while_it_fills_and_is_cancelled(open_page, site, fresh):
     finally:
         evaluator.cancel_job(job)
     wait_until(lambda: not running(site.client))
+    page.get_by_role("tab", name="Setup").click()
+    page.get_by_role("button", name="Delete this run").click()
+    page.get_by_role("button", name="Delete for good").click()
+    expect(page.get_by_role("link", name="New run")).to_be_visible()
+    assert run not in [each.name for each in evaluator.list_runs()]
