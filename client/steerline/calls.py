@@ -16,6 +16,7 @@ from steerline.v1 import (
     jobs_pb2,
     rating_pb2,
     studies_pb2,
+    workers_pb2,
 )
 
 Sent = Message | Iterator[Message]
@@ -28,6 +29,7 @@ _MODULES = (
     jobs_pb2,
     rating_pb2,
     studies_pb2,
+    workers_pb2,
 )
 _RPCS = {
     rpc.name: rpc

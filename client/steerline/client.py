@@ -33,6 +33,7 @@ from steerline.v1.generation_pb2 import (
     ModelInfo,
     StreamGenerateResponse,
 )
+from steerline.v1.workers_pb2 import ListWorkersRequest, ListWorkersResponse
 from steerline.wording import shown
 
 
@@ -126,6 +127,10 @@ class Client(_BaseClient):
             self.call("ListModels", ListModelsRequest(), ListModelsResponse, timeout).models
         )
 
+    def list_workers(self, *, timeout: float | None = None) -> ListWorkersResponse:
+        """The live workers, and how many tasks wait in each queue."""
+        return self.call("ListWorkers", ListWorkersRequest(), ListWorkersResponse, timeout)
+
     @cached_property
     def evaluator(self) -> Evaluator:
         """Variants, prompt sets, runs, jobs and metrics."""
@@ -217,6 +222,9 @@ class AsyncClient(_BaseClient):
     async def list_models(self, *, timeout: float | None = None) -> list[ModelInfo]:
         reply = await self.call("ListModels", ListModelsRequest(), ListModelsResponse, timeout)
         return list(reply.models)
+
+    async def list_workers(self, *, timeout: float | None = None) -> ListWorkersResponse:
+        return await self.call("ListWorkers", ListWorkersRequest(), ListWorkersResponse, timeout)
 
     @cached_property
     def evaluator(self) -> AsyncEvaluator:
