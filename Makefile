@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+TRITON := .venv/triton/pytriton/tritonserver
 
-.PHONY: install demo test lint stubs bench
+.PHONY: install triton demo test lint stubs bench
 
 install: .venv/installed
 
@@ -11,6 +12,15 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable '.[all,dev]'
 	touch $@
+
+triton: .venv/bin/tritonserver
+
+# Only the programs in NVIDIA's wheel are wanted, and not its pin of numpy.
+.venv/bin/tritonserver: | .venv/installed
+	$(INSTALL) --no-deps --upgrade --target .venv/triton nvidia-pytriton==0.7.0
+	version=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())') && \
+	  cp $(TRITON)/python_backend_stubs/$$version/* $(TRITON)/backends/python/
+	ln -sf $(abspath $(TRITON))/bin/tritonserver $@
 
 demo: install
 	$(BIN)/python examples/demo.py

@@ -16,6 +16,12 @@ def host_and_port(address: str) -> tuple[str, str]:
     return "127.0.0.1" if host == "localhost" else host.strip("[]"), port
 
 
+def has_port(address: str) -> bool:
+    """Whether it is `HOST:PORT`, with or without the scheme of TLS."""
+    host, port = host_and_port(address)
+    return bool(host) and "/" not in host and port.isdecimal() and int(port) < 65536
+
+
 def is_local(address: str) -> bool:
     """Whether only this machine can be at the other end. No name is looked up."""
     try:

@@ -34,7 +34,8 @@ def pack(params: Message) -> Method:
     if case := _CASES.get(params.DESCRIPTOR.full_name):
         getattr(method, case.name).CopyFrom(params)
     else:
-        method.custom.Pack(params)
+        # The same bytes each time, for the digest behind an idempotency key.
+        method.custom.Pack(params, deterministic=True)
     return method
 
 

@@ -16,7 +16,7 @@ from steerline.addresses import TLS_SCHEME, is_local
 from steerline.calls import Sent, open_call
 from steerline.catalogue import Catalogue
 from steerline.credentials import Credentials
-from steerline.errors import SteerlineError, invalid
+from steerline.errors import REQUEST_ID, RETRY_AFTER, SteerlineError, invalid
 from steerline.evaluator import AsyncEvaluator, Evaluator
 from steerline.experiments import AsyncExperiments, Experiments
 from steerline.rating import AsyncRating, Rating
@@ -94,7 +94,12 @@ class _BaseClient:
                 message = f"the gateway at {self.address} does not run this service (see --only)"
             elif message.startswith("failed to connect"):
                 message = self._unreachable(message)
-            raise SteerlineError(error.code(), message) from None
+            failure = SteerlineError(error.code(), message)
+            trailers = dict(tuple(error.trailing_metadata() or ()))
+            failure.request_id = cast(str | None, trailers.get(REQUEST_ID))
+            if RETRY_AFTER in trailers:
+                failure.retry_seconds = int(trailers[RETRY_AFTER]) / 1000
+            raise failure from None
 
 
 class Client(_BaseClient):

@@ -5,9 +5,18 @@ from contextlib import contextmanager
 
 from grpc import StatusCode
 
+# The names of a status's trailing metadata.
+REQUEST_ID = "x-request-id"
+RETRY_AFTER = "retry-after-ms"
+
 
 class SteerlineError(Exception):
     """A failure with a gRPC status code and a message meant for the caller."""
+
+    request_id: str | None = None
+    """Under which the servers logged the call."""
+    retry_seconds: float | None = None
+    """If the call was past a limit of its key, how long to wait."""
 
     def __init__(self, code: StatusCode, message: str) -> None:
         super().__init__(code, message)

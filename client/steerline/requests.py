@@ -31,6 +31,8 @@ class Options(TypedDict, total=False):
     min_tokens: int | None
     n: int | None
     seed: int | None
+    idempotency_key: str | None
+    """For 24 hours, a repeat with this key gets the first result."""
     priority: Literal["live", "batch"] | Priority.ValueType | None
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from steerline.addresses import host_and_port, is_local, socket_path
+from steerline.addresses import has_port, is_local, socket_path
 from steerline.errors import invalid
 from steerline.wording import shown
 from steerline_evaluators.config import BUILT_IN_SCORERS, Kind, ScorerModel, ScoringConfig
@@ -83,9 +83,7 @@ class Settings(BaseSettings, EngineConfig, ScoringConfig):
     @field_validator("listen")
     @classmethod
     def _an_address(cls, address: str) -> str:
-        host, port = host_and_port(address)
-        has_port = host and "/" not in address and port.isdigit() and int(port) < 65536
-        if not (socket_path(address) or has_port):
+        if not (socket_path(address) or ("/" not in address and has_port(address))):
             raise ValueError("must be HOST:PORT or unix:PATH")
         return address
 

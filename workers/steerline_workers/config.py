@@ -17,7 +17,16 @@ class Limits(NamedTuple):
     max_cost: int
 
 
-class EngineConfig(BaseModel):
+class TelemetryConfig(BaseModel):
+    metrics_listen: str | None = None
+    """`HOST:PORT` for `/metrics` and `/health` over HTTP. Unset, they are not served."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] = "json"
+    log_prompts: bool = False
+    """Whether logs may hold prompts, and the messages of errors, which can quote them."""
+
+
+class EngineConfig(TelemetryConfig):
     models: list[str] = Field([DEFAULT_MODEL], min_length=1)
     """Hub names or local folders. The first is the default."""
     plugins: list[str] = []

@@ -13,7 +13,9 @@ from steerline.cli import (
     run_commands,
     stored_commands,
     study_commands,
+    triton_commands,
 )
+from steerline.cli import server_options as shared
 from steerline.cli.options import (
     Address,
     Chat,
@@ -47,6 +49,7 @@ for module in (
     study_commands,
     experiment_commands,
     key_commands,
+    triton_commands,
 ):
     app.add_typer(module.app)
 
@@ -60,36 +63,26 @@ def serve(
             help="HOST:PORT (127.0.0.1:50051) or unix:PATH. Beyond loopback, with keys and TLS."
         ),
     ] = None,
-    tls_certificate: Annotated[Path | None, Option(help="The certificate chain, as PEM.")] = None,
-    tls_key: Annotated[Path | None, Option(help="Its private key, as PEM.")] = None,
-    behind_tls_proxy: Annotated[
-        bool | None, Option(help="A proxy ends TLS for other machines, so require keys.")
-    ] = None,
+    tls_certificate: shared.TlsCertificate = None,
+    tls_key: shared.TlsKey = None,
+    behind_tls_proxy: shared.BehindTlsProxy = None,
     models: Models = None,
     plugins: Plugins = None,
     precision: Precision = None,
-    device: Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")] = None,
-    threads: Annotated[int | None, Option(help="Threads for tensor work.")] = None,
-    cache_size: Annotated[str | None, Option(help="The cache's budget, such as 2GiB.")] = None,
-    max_rows: Annotated[
-        int | None, Option(help="The most samples, beams and candidates a model runs at once.")
-    ] = None,
-    max_waiting: Annotated[
-        int | None, Option(help="The most requests of one priority that wait for a model.")
-    ] = None,
-    max_cost: Annotated[
-        int | None, Option(help="The most rows × tokens × model passes in a request.")
-    ] = None,
-    prompt_chunk: Annotated[int | None, Option(help="The most prompt tokens in a step.")] = None,
-    stream_interval: Annotated[
-        float | None, Option(help="The least seconds between two messages of a stream.")
-    ] = None,
-    compile: Annotated[
-        bool | None, Option(help="On a GPU, fuse each layer's operations. It slows the start.")
-    ] = None,
-    drain_seconds: Annotated[
-        float | None, Option(help="How long running requests get to finish at shutdown.")
-    ] = None,
+    device: shared.Device = None,
+    threads: shared.Threads = None,
+    cache_size: shared.CacheSize = None,
+    max_rows: shared.MaxRows = None,
+    max_waiting: shared.MaxWaiting = None,
+    max_cost: shared.MaxCost = None,
+    prompt_chunk: shared.PromptChunk = None,
+    stream_interval: shared.StreamInterval = None,
+    compile: shared.Compile = None,
+    drain_seconds: shared.DrainSeconds = None,
+    metrics_listen: shared.MetricsListen = None,
+    log_level: shared.LogLevel = None,
+    log_format: shared.LogFormat = None,
+    log_prompts: shared.LogPrompts = None,
     only: Annotated[str | None, Option(help="Run one service: generation or evaluator.")] = None,
     generator: Annotated[
         str | None, Option(help="With --only evaluator, the gateway that writes its text.")
@@ -121,10 +114,7 @@ def serve(
     """
     from steerline.cli import gateways
 
-    # An empty list is an option that was not given, and must not hide its variable.
-    lists = {"models": models, "plugins": plugins, "metric_plugins": metric_plugins}
-    settings = context.params | {name: given or None for name, given in lists.items()}
-    run(gateways.serve(settings), status_if_stopped=0)
+    run(gateways.serve(shared.given(context)), status_if_stopped=0)
 
 
 @app.command()
@@ -147,6 +137,10 @@ def generate(
     user: Annotated[str | None, Option(help="The user's id in that experiment.")] = None,
     n: Annotated[int | None, Option("--n", "-n", help="How many texts for a prompt.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Fixes the random draws.")] = None,
+    idempotency_key: Annotated[
+        str | None,
+        Option(help="A repeat with this key gets the first result; with --input, row by row."),
+    ] = None,
     chat: Chat = False,
     system: System = None,
     timeout: Annotated[
@@ -176,6 +170,7 @@ def generate(
             "min_tokens": min_tokens,
             "n": n,
             "seed": seed,
+            "idempotency_key": idempotency_key,
         },
         chat=chat,
         system=system,

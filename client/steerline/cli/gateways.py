@@ -79,6 +79,18 @@ async def serve(settings: dict[str, Any]) -> None:
         await asyncio.Event().wait()
 
 
+async def serve_triton(settings: dict[str, Any]) -> None:
+    def announce(address: str) -> None:
+        print_text(f"Listening on {address}")
+
+    await _from_server("serve_triton")(announce, **settings)
+
+
+async def check_triton(address: str) -> None:
+    greeting = await _from_server("check_triton")(address)
+    print_text(f"Serving {', '.join(model.name for model in greeting.models)}")
+
+
 def _from_server(name: str) -> Any:
     try:
         return entry_points(group="steerline.server")[name].load()

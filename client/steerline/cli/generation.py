@@ -2,8 +2,11 @@
 
 import asyncio
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from grpc import StatusCode
 
@@ -20,6 +23,8 @@ from steerline.rows import Row
 from steerline.tables import Table
 from steerline.v1.generation_pb2 import FinishReason, GenerateResponse, Output
 from steerline.wording import unknown
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,11 @@ class Job:
         prompt, options = self.request(text)
         return await client.generate(prompt, timeout=self.timeout, **options)
 
+    def for_row(self, row: Row) -> "Job":
+        if not (key := self.options.get("idempotency_key")):
+            return self
+        return replace(self, options=self.options | {"idempotency_key": f"{key}/{row.line}"})
+
 
 async def generate_one(job: Job, text: str, *, as_json: bool) -> None:
     job = await job.with_variant_model()
@@ -112,14 +122,25 @@ async def generate_table(job: Job, table: Table, concurrency: int) -> None:
     job.gateway.check_early(*sample)
     async with job.gateway.connect() as client:
         # A wrong address or spec is one error, and not one for each row.
-        await client.list_models(timeout=job.timeout)
-        await client.build_request(*sample)
+        await _within_limits(partial(client.list_models, timeout=job.timeout))
+        await _within_limits(partial(client.build_request, *sample))
         if variant := job.options.get("variant"):
-            await _look_up_variant(client, variant)
+            await _within_limits(partial(_look_up_variant, client, variant))
         failures = await _print_rows(job, client, rows, concurrency)
     if failures:
         first = f"line {failures[0]['line']}: {failures[0]['error']['message']}"
         raise invalid(f"{table.path}: {len(failures)} of {len(rows)} rows failed; {first}")
+
+
+async def _within_limits(call: Callable[[], Awaitable[T]]) -> T:
+    """A table goes at the pace that its key allows."""
+    while True:
+        try:
+            return await call()
+        except SteerlineError as error:
+            if error.retry_seconds is None:
+                raise
+            await asyncio.sleep(error.retry_seconds)
 
 
 async def _look_up_variant(client: AsyncClient, name: str) -> None:
@@ -168,7 +189,7 @@ async def _answer(job: Job, client: AsyncClient, row: Row) -> Record:
     try:
         # With its prompt, a failure can be imported and counted.
         text = known["prompt"] = row.text("prompt")
-        return _record(text, await job.generate(client, text))
+        return _record(text, await _within_limits(partial(job.for_row(row).generate, client, text)))
     except SteerlineError as error:
         return known | {"error": {"code": error.code.name, "message": error.message}}
 

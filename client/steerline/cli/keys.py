@@ -1,6 +1,6 @@
 """`steerline keys`."""
 
-from steerline.access import RoleName
+from steerline.access import Limits, RoleName
 from steerline.cli.gateways import Gateway
 from steerline.cli.stored import print_record, print_records
 from steerline.cli.terminal import print_json, print_note, print_text
@@ -8,9 +8,16 @@ from steerline.study_records import key_record
 from steerline.v1.access_pb2 import ApiKey
 
 
-async def create(gateway: Gateway, owner: str, role: RoleName, as_json: bool) -> None:
+async def create(
+    gateway: Gateway, owner: str, role: RoleName, limits: Limits, as_json: bool
+) -> None:
     async with gateway.connect("evaluator") as client:
-        print_issued(await client.access.create_key(owner, role), as_json)
+        print_issued(await client.access.create_key(owner, role, **limits), as_json)
+
+
+async def limit(gateway: Gateway, name: str, limits: Limits, as_json: bool) -> None:
+    async with gateway.connect("evaluator") as client:
+        print_record(key_record(await client.access.limit_key(name, **limits)), as_json)
 
 
 def print_issued(key: ApiKey, as_json: bool) -> None:

@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from steerline.v1 import roles_pb2 as steerline_dot_v1_dot_roles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/access.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18steerline/v1/roles.proto\"\xbe\x01\n\x06\x41piKey\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12 \n\x04role\x18\x03 \x01(\x0e\x32\x12.steerline.v1.Role\x12\x13\n\x06secret\x18\x04 \x01(\tB\x03\x80\x01\x01\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0brevoke_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"b\n\x10\x43reateKeyRequest\x12\x19\n\x05owner\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x33\n\x04role\x18\x02 \x01(\x0e\x32\x12.steerline.v1.RoleB\x11\xbaH\x0e\x82\x01\x08\x18\x01\x18\x02\x18\x03\x18\x04\xc8\x01\x01\"J\n\x0fListKeysRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"O\n\x10ListKeysResponse\x12\"\n\x04keys\x18\x01 \x03(\x0b\x32\x14.steerline.v1.ApiKey\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"+\n\x10RevokeKeyRequest\x12\x17\n\x04name\x18\x01 \x01(\tB\t\x80\x01\x01\xbaH\x03\xc8\x01\x01\"\x14\n\x12GetIdentityRequest2\xc8\x02\n\rAccessService\x12G\n\tCreateKey\x12\x1e.steerline.v1.CreateKeyRequest\x1a\x14.steerline.v1.ApiKey\"\x04\xb0\xde\x19\x04\x12R\n\x08ListKeys\x12\x1d.steerline.v1.ListKeysRequest\x1a\x1e.steerline.v1.ListKeysResponse\"\x07\x90\x02\x01\xb0\xde\x19\x04\x12J\n\tRevokeKey\x12\x1e.steerline.v1.RevokeKeyRequest\x1a\x14.steerline.v1.ApiKey\"\x07\x90\x02\x02\xb0\xde\x19\x04\x12N\n\x0bGetIdentity\x12 .steerline.v1.GetIdentityRequest\x1a\x14.steerline.v1.ApiKey\"\x07\x90\x02\x01\xb0\xde\x19\x05\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/access.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18steerline/v1/roles.proto\"\xe7\x01\n\x06\x41piKey\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12 \n\x04role\x18\x03 \x01(\x0e\x32\x12.steerline.v1.Role\x12\x13\n\x06secret\x18\x04 \x01(\tB\x03\x80\x01\x01\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0brevoke_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x06limits\x18\x07 \x01(\x0b\x32\x17.steerline.v1.KeyLimits\"Z\n\tKeyLimits\x12&\n\x10\x63\x61lls_per_minute\x18\x01 \x01(\x05\x42\x0c\xbaH\t\x1a\x07\x18\x80\x9b\xee\x02(\x00\x12%\n\x10\x63oncurrent_calls\x18\x02 \x01(\x05\x42\x0b\xbaH\x08\x1a\x06\x18\xa0\x8d\x06(\x00\"\x8b\x01\n\x10\x43reateKeyRequest\x12\x19\n\x05owner\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x33\n\x04role\x18\x02 \x01(\x0e\x32\x12.steerline.v1.RoleB\x11\xbaH\x0e\x82\x01\x08\x18\x01\x18\x02\x18\x03\x18\x04\xc8\x01\x01\x12\'\n\x06limits\x18\x03 \x01(\x0b\x32\x17.steerline.v1.KeyLimits\"J\n\x0fListKeysRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"O\n\x10ListKeysResponse\x12\"\n\x04keys\x18\x01 \x03(\x0b\x32\x14.steerline.v1.ApiKey\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"+\n\x10RevokeKeyRequest\x12\x17\n\x04name\x18\x01 \x01(\tB\t\x80\x01\x01\xbaH\x03\xc8\x01\x01\"b\n\x16UpdateKeyLimitsRequest\x12\x17\n\x04name\x18\x01 \x01(\tB\t\x80\x01\x01\xbaH\x03\xc8\x01\x01\x12/\n\x06limits\x18\x02 \x01(\x0b\x32\x17.steerline.v1.KeyLimitsB\x06\xbaH\x03\xc8\x01\x01\"\x14\n\x12GetIdentityRequest2\xa0\x03\n\rAccessService\x12G\n\tCreateKey\x12\x1e.steerline.v1.CreateKeyRequest\x1a\x14.steerline.v1.ApiKey\"\x04\xb0\xde\x19\x04\x12R\n\x08ListKeys\x12\x1d.steerline.v1.ListKeysRequest\x1a\x1e.steerline.v1.ListKeysResponse\"\x07\x90\x02\x01\xb0\xde\x19\x04\x12J\n\tRevokeKey\x12\x1e.steerline.v1.RevokeKeyRequest\x1a\x14.steerline.v1.ApiKey\"\x07\x90\x02\x02\xb0\xde\x19\x04\x12V\n\x0fUpdateKeyLimits\x12$.steerline.v1.UpdateKeyLimitsRequest\x1a\x14.steerline.v1.ApiKey\"\x07\x90\x02\x02\xb0\xde\x19\x04\x12N\n\x0bGetIdentity\x12 .steerline.v1.GetIdentityRequest\x1a\x14.steerline.v1.ApiKey\"\x07\x90\x02\x01\xb0\xde\x19\x05\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,6 +36,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_APIKEY'].fields_by_name['secret']._loaded_options = None
   _globals['_APIKEY'].fields_by_name['secret']._serialized_options = b'\200\001\001'
+  _globals['_KEYLIMITS'].fields_by_name['calls_per_minute']._loaded_options = None
+  _globals['_KEYLIMITS'].fields_by_name['calls_per_minute']._serialized_options = b'\272H\t\032\007\030\200\233\356\002(\000'
+  _globals['_KEYLIMITS'].fields_by_name['concurrent_calls']._loaded_options = None
+  _globals['_KEYLIMITS'].fields_by_name['concurrent_calls']._serialized_options = b'\272H\010\032\006\030\240\215\006(\000'
   _globals['_CREATEKEYREQUEST'].fields_by_name['owner']._loaded_options = None
   _globals['_CREATEKEYREQUEST'].fields_by_name['owner']._serialized_options = b'\272H\007r\002\030@\310\001\001'
   _globals['_CREATEKEYREQUEST'].fields_by_name['role']._loaded_options = None
@@ -46,26 +50,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTKEYSREQUEST'].fields_by_name['page_token']._serialized_options = b'\272H\004r\002\030@'
   _globals['_REVOKEKEYREQUEST'].fields_by_name['name']._loaded_options = None
   _globals['_REVOKEKEYREQUEST'].fields_by_name['name']._serialized_options = b'\200\001\001\272H\003\310\001\001'
+  _globals['_UPDATEKEYLIMITSREQUEST'].fields_by_name['name']._loaded_options = None
+  _globals['_UPDATEKEYLIMITSREQUEST'].fields_by_name['name']._serialized_options = b'\200\001\001\272H\003\310\001\001'
+  _globals['_UPDATEKEYLIMITSREQUEST'].fields_by_name['limits']._loaded_options = None
+  _globals['_UPDATEKEYLIMITSREQUEST'].fields_by_name['limits']._serialized_options = b'\272H\003\310\001\001'
   _globals['_ACCESSSERVICE'].methods_by_name['CreateKey']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['CreateKey']._serialized_options = b'\260\336\031\004'
   _globals['_ACCESSSERVICE'].methods_by_name['ListKeys']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['ListKeys']._serialized_options = b'\220\002\001\260\336\031\004'
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeKey']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['RevokeKey']._serialized_options = b'\220\002\002\260\336\031\004'
+  _globals['_ACCESSSERVICE'].methods_by_name['UpdateKeyLimits']._loaded_options = None
+  _globals['_ACCESSSERVICE'].methods_by_name['UpdateKeyLimits']._serialized_options = b'\220\002\002\260\336\031\004'
   _globals['_ACCESSSERVICE'].methods_by_name['GetIdentity']._loaded_options = None
   _globals['_ACCESSSERVICE'].methods_by_name['GetIdentity']._serialized_options = b'\220\002\001\260\336\031\005'
   _globals['_APIKEY']._serialized_start=132
-  _globals['_APIKEY']._serialized_end=322
-  _globals['_CREATEKEYREQUEST']._serialized_start=324
-  _globals['_CREATEKEYREQUEST']._serialized_end=422
-  _globals['_LISTKEYSREQUEST']._serialized_start=424
-  _globals['_LISTKEYSREQUEST']._serialized_end=498
-  _globals['_LISTKEYSRESPONSE']._serialized_start=500
-  _globals['_LISTKEYSRESPONSE']._serialized_end=579
-  _globals['_REVOKEKEYREQUEST']._serialized_start=581
-  _globals['_REVOKEKEYREQUEST']._serialized_end=624
-  _globals['_GETIDENTITYREQUEST']._serialized_start=626
-  _globals['_GETIDENTITYREQUEST']._serialized_end=646
-  _globals['_ACCESSSERVICE']._serialized_start=649
-  _globals['_ACCESSSERVICE']._serialized_end=977
+  _globals['_APIKEY']._serialized_end=363
+  _globals['_KEYLIMITS']._serialized_start=365
+  _globals['_KEYLIMITS']._serialized_end=455
+  _globals['_CREATEKEYREQUEST']._serialized_start=458
+  _globals['_CREATEKEYREQUEST']._serialized_end=597
+  _globals['_LISTKEYSREQUEST']._serialized_start=599
+  _globals['_LISTKEYSREQUEST']._serialized_end=673
+  _globals['_LISTKEYSRESPONSE']._serialized_start=675
+  _globals['_LISTKEYSRESPONSE']._serialized_end=754
+  _globals['_REVOKEKEYREQUEST']._serialized_start=756
+  _globals['_REVOKEKEYREQUEST']._serialized_end=799
+  _globals['_UPDATEKEYLIMITSREQUEST']._serialized_start=801
+  _globals['_UPDATEKEYLIMITSREQUEST']._serialized_end=899
+  _globals['_GETIDENTITYREQUEST']._serialized_start=901
+  _globals['_GETIDENTITYREQUEST']._serialized_end=921
+  _globals['_ACCESSSERVICE']._serialized_start=924
+  _globals['_ACCESSSERVICE']._serialized_end=1340
 # @@protoc_insertion_point(module_scope)

@@ -30,6 +30,7 @@ class ApiKey(_message.Message):
     SECRET_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     REVOKE_TIME_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Public, and picked by the server."""
     owner: _builtins.str
@@ -41,6 +42,8 @@ class ApiKey(_message.Message):
     def create_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def revoke_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def limits(self) -> Global___KeyLimits: ...
     def __init__(
         self,
         *,
@@ -50,14 +53,42 @@ class ApiKey(_message.Message):
         secret: _builtins.str | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         revoke_time: _timestamp_pb2.Timestamp | None = ...,
+        limits: Global___KeyLimits | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "name", b"name", "owner", b"owner", "revoke_time", b"revoke_time", "role", b"role", "secret", b"secret"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "limits", b"limits", "name", b"name", "owner", b"owner", "revoke_time", b"revoke_time", "role", b"role", "secret", b"secret"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "name", b"name", "owner", b"owner", "revoke_time", b"revoke_time", "role", b"role", "secret", b"secret"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "limits", b"limits", "name", b"name", "owner", b"owner", "revoke_time", b"revoke_time", "role", b"role", "secret", b"secret"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ApiKey: _TypeAlias = ApiKey  # noqa: Y015
+
+@_typing.final
+class KeyLimits(_message.Message):
+    """A call past a limit gets RESOURCE_EXHAUSTED, with `retry-after-ms` in its trailing metadata.
+    Calls to this service are not counted. A limit of 0 is none.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CALLS_PER_MINUTE_FIELD_NUMBER: _builtins.int
+    CONCURRENT_CALLS_FIELD_NUMBER: _builtins.int
+    calls_per_minute: _builtins.int
+    """A minute's calls may come at once. The allowance refills steadily."""
+    concurrent_calls: _builtins.int
+    def __init__(
+        self,
+        *,
+        calls_per_minute: _builtins.int | None = ...,
+        concurrent_calls: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["calls_per_minute", b"calls_per_minute", "concurrent_calls", b"concurrent_calls"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls_per_minute", b"calls_per_minute", "concurrent_calls", b"concurrent_calls"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KeyLimits: _TypeAlias = KeyLimits  # noqa: Y015
 
 @_typing.final
 class CreateKeyRequest(_message.Message):
@@ -65,17 +96,21 @@ class CreateKeyRequest(_message.Message):
 
     OWNER_FIELD_NUMBER: _builtins.int
     ROLE_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
     owner: _builtins.str
     role: _roles_pb2.Role.ValueType
+    @_builtins.property
+    def limits(self) -> Global___KeyLimits: ...
     def __init__(
         self,
         *,
         owner: _builtins.str | None = ...,
         role: _roles_pb2.Role.ValueType | None = ...,
+        limits: Global___KeyLimits | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "role", b"role"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "owner", b"owner", "role", b"role"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["owner", b"owner", "role", b"role"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "owner", b"owner", "role", b"role"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -146,6 +181,32 @@ class RevokeKeyRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RevokeKeyRequest: _TypeAlias = RevokeKeyRequest  # noqa: Y015
+
+@_typing.final
+class UpdateKeyLimitsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The key's name, or the key itself."""
+    @_builtins.property
+    def limits(self) -> Global___KeyLimits:
+        """A limit that is unset stays as it is."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str | None = ...,
+        limits: Global___KeyLimits | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "name", b"name"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limits", b"limits", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UpdateKeyLimitsRequest: _TypeAlias = UpdateKeyLimitsRequest  # noqa: Y015
 
 @_typing.final
 class GetIdentityRequest(_message.Message):

@@ -50,6 +50,11 @@ class AccessServiceStub:
                 request_serializer=steerline_dot_v1_dot_access__pb2.RevokeKeyRequest.SerializeToString,
                 response_deserializer=steerline_dot_v1_dot_access__pb2.ApiKey.FromString,
                 _registered_method=True)
+        self.UpdateKeyLimits = channel.unary_unary(
+                '/steerline.v1.AccessService/UpdateKeyLimits',
+                request_serializer=steerline_dot_v1_dot_access__pb2.UpdateKeyLimitsRequest.SerializeToString,
+                response_deserializer=steerline_dot_v1_dot_access__pb2.ApiKey.FromString,
+                _registered_method=True)
         self.GetIdentity = channel.unary_unary(
                 '/steerline.v1.AccessService/GetIdentity',
                 request_serializer=steerline_dot_v1_dot_access__pb2.GetIdentityRequest.SerializeToString,
@@ -83,6 +88,13 @@ class AccessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def UpdateKeyLimits(self, request, context):
+        """Holds as a revocation does. Calls that are running go on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetIdentity(self, request, context):
         """The caller's own key. Where none is needed, an admin's with no name.
         """
@@ -106,6 +118,11 @@ def add_AccessServiceServicer_to_server(servicer, server):
             'RevokeKey': grpc.unary_unary_rpc_method_handler(
                     servicer.RevokeKey,
                     request_deserializer=steerline_dot_v1_dot_access__pb2.RevokeKeyRequest.FromString,
+                    response_serializer=steerline_dot_v1_dot_access__pb2.ApiKey.SerializeToString,
+            ),
+            'UpdateKeyLimits': grpc.unary_unary_rpc_method_handler(
+                    servicer.UpdateKeyLimits,
+                    request_deserializer=steerline_dot_v1_dot_access__pb2.UpdateKeyLimitsRequest.FromString,
                     response_serializer=steerline_dot_v1_dot_access__pb2.ApiKey.SerializeToString,
             ),
             'GetIdentity': grpc.unary_unary_rpc_method_handler(
@@ -195,6 +212,33 @@ class AccessService:
             target,
             '/steerline.v1.AccessService/RevokeKey',
             steerline_dot_v1_dot_access__pb2.RevokeKeyRequest.SerializeToString,
+            steerline_dot_v1_dot_access__pb2.ApiKey.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UpdateKeyLimits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/steerline.v1.AccessService/UpdateKeyLimits',
+            steerline_dot_v1_dot_access__pb2.UpdateKeyLimitsRequest.SerializeToString,
             steerline_dot_v1_dot_access__pb2.ApiKey.FromString,
             options,
             channel_credentials,

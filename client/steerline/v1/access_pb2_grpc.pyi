@@ -41,6 +41,8 @@ class AccessServiceStub:
     """The newest first, with those that were revoked."""
     RevokeKey: _grpc.UnaryUnaryMultiCallable[_access_pb2.RevokeKeyRequest, _access_pb2.ApiKey]
     """Holds at once on this gateway, and within a second on the others."""
+    UpdateKeyLimits: _grpc.UnaryUnaryMultiCallable[_access_pb2.UpdateKeyLimitsRequest, _access_pb2.ApiKey]
+    """Holds as a revocation does. Calls that are running go on."""
     GetIdentity: _grpc.UnaryUnaryMultiCallable[_access_pb2.GetIdentityRequest, _access_pb2.ApiKey]
     """The caller's own key. Where none is needed, an admin's with no name."""
 
@@ -57,6 +59,8 @@ class AccessServiceAsyncStub(AccessServiceStub):
     """The newest first, with those that were revoked."""
     RevokeKey: _aio.UnaryUnaryMultiCallable[_access_pb2.RevokeKeyRequest, _access_pb2.ApiKey]  # type: ignore[assignment]
     """Holds at once on this gateway, and within a second on the others."""
+    UpdateKeyLimits: _aio.UnaryUnaryMultiCallable[_access_pb2.UpdateKeyLimitsRequest, _access_pb2.ApiKey]  # type: ignore[assignment]
+    """Holds as a revocation does. Calls that are running go on."""
     GetIdentity: _aio.UnaryUnaryMultiCallable[_access_pb2.GetIdentityRequest, _access_pb2.ApiKey]  # type: ignore[assignment]
     """The caller's own key. Where none is needed, an admin's with no name."""
 
@@ -88,6 +92,14 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_access_pb2.ApiKey, _abc.Awaitable[_access_pb2.ApiKey]]:
         """Holds at once on this gateway, and within a second on the others."""
+
+    @_abc_1.abstractmethod
+    def UpdateKeyLimits(
+        self,
+        request: _access_pb2.UpdateKeyLimitsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_access_pb2.ApiKey, _abc.Awaitable[_access_pb2.ApiKey]]:
+        """Holds as a revocation does. Calls that are running go on."""
 
     @_abc_1.abstractmethod
     def GetIdentity(

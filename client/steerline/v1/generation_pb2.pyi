@@ -88,6 +88,7 @@ class GenerateRequest(_message.Message):
     VARIANT_FIELD_NUMBER: _builtins.int
     EXPERIMENT_FIELD_NUMBER: _builtins.int
     USER_ID_FIELD_NUMBER: _builtins.int
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name from ListModels. Unset, the first of them."""
     prompt: _builtins.str
@@ -106,6 +107,10 @@ class GenerateRequest(_message.Message):
     experiment: _builtins.str
     """In place of `variant`, an experiment whose arm for `user_id` picks it. No impression is counted."""
     user_id: _builtins.str
+    idempotency_key: _builtins.str
+    """For 24 hours, a repeat by the same owner gets the first result and costs no more work.
+    With any other field changed, it is refused.
+    """
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatMessage]:
         """A conversation, for a model with a chat template."""
@@ -129,10 +134,11 @@ class GenerateRequest(_message.Message):
         variant: _builtins.str | None = ...,
         experiment: _builtins.str | None = ...,
         user_id: _builtins.str | None = ...,
+        idempotency_key: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "idempotency_key", b"idempotency_key", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "idempotency_key", b"idempotency_key", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -174,6 +180,7 @@ class GenerateResponse(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VARIANT_FIELD_NUMBER: _builtins.int
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
+    FIRST_TOKEN_TIME_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     seed: _builtins.int
     prompt_tokens: _builtins.int
@@ -199,6 +206,10 @@ class GenerateResponse(_message.Message):
     def assignment(self) -> _experiments_pb2.ArmAssignment:
         """Set if the request named an experiment."""
 
+    @_builtins.property
+    def first_token_time(self) -> _duration_pb2.Duration:
+        """From being admitted to the first token."""
+
     def __init__(
         self,
         *,
@@ -212,10 +223,11 @@ class GenerateResponse(_message.Message):
         request_id: _builtins.str | None = ...,
         variant: _builtins.str | None = ...,
         assignment: _experiments_pb2.ArmAssignment | None = ...,
+        first_token_time: _duration_pb2.Duration | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "first_token_time", b"first_token_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "first_token_time", b"first_token_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -483,7 +495,9 @@ class ModelInfo(_message.Message):
     revision: _builtins.str
     """The commit of a hub model's weights, where it is known."""
     @_builtins.property
-    def load(self) -> Global___ModelLoad: ...
+    def load(self) -> Global___ModelLoad:
+        """In a cluster, the sum over the workers, and unset while none serves the model."""
+
     def __init__(
         self,
         *,

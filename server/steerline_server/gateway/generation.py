@@ -3,9 +3,9 @@
 import math
 import random
 import time
-import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 
 from steerline.catalogue import Catalogue
 from steerline.errors import invalid
@@ -23,6 +23,8 @@ from steerline.v1.generation_pb2 import (
     StreamGenerateResponse,
 )
 from steerline.wording import unknown
+from steerline_server.gateway.idempotency import generate_once
+from steerline_server.gateway.observed import generate_observed
 from steerline_server.gateway.validation import check_methods
 from steerline_server.generators import RECIPE_FIELDS, Generator, follow
 from steerline_server.store import experiments, variants
@@ -73,7 +75,15 @@ class GenerationService:
     async def ListModels(self, request: ListModelsRequest) -> ListModelsResponse:
         return ListModelsResponse(models=self._host.models)
 
-    async def _submit(
+    def _submit(
+        self, request: GenerateRequest, *, stream: bool
+    ) -> AsyncGenerator[StreamGenerateResponse, None]:
+        run = partial(self._run, request, stream=stream)
+        if not request.idempotency_key:
+            return run()
+        return generate_once(self._store, request, random.getrandbits(SEED_BITS), run)
+
+    async def _run(
         self, request: GenerateRequest, *, stream: bool
     ) -> AsyncGenerator[StreamGenerateResponse, None]:
         assignment = await self._assign(request)
@@ -91,7 +101,7 @@ class GenerationService:
             request.seed = random.getrandbits(SEED_BITS)
         if request.priority != PRIORITY_BATCH:
             self._last_live_time = time.monotonic()
-        updates = self._host.generate(uuid.uuid4().hex, request, stream=stream)
+        updates = generate_observed(self._host, request, stream=stream)
         async with aclosing(updates):
             async for update in updates:
                 if request.variant and update.HasField("result"):

@@ -19,10 +19,14 @@ def require_free(address: str) -> None:
             _probe_path(path)
         else:
             host, port = host_and_port(address)
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            socket.create_server((host, int(port)), family=family).close()
+            _listener(host, int(port)).close()
     except OSError as error:
         raise _unusable(address, os.strerror(error.errno) if error.errno else str(error)) from None
+
+
+def free_port(host: str) -> int:
+    with _listener(host, 0) as listener:
+        return int(listener.getsockname()[1])
 
 
 def load_tls(certificate: Path | None, key: Path | None) -> grpc.ServerCredentials | None:
@@ -55,6 +59,11 @@ def bind(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | No
         return f"{host}:{server.add_insecure_port(f'{host}:{port}')}"
     except RuntimeError:
         raise _unusable(address, "it is taken or cannot be created") from None
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family)
 
 
 def _probe_path(path: str) -> None:

@@ -21,13 +21,17 @@ from steerline.v1 import access_pb2, generation_pb2
 from steerline_server.gateway import listening
 from steerline_server.gateway.access import Guard, Reach
 from steerline_server.gateway.generation import GenerationService, MethodListing
-from steerline_server.gateway.rpc import add_service
+from steerline_server.gateway.idempotency import keep_forgetting
+from steerline_server.gateway.limits import LocalMeter
+from steerline_server.gateway.rpc import Door, add_service
 from steerline_server.generators import Generator, RemoteGenerator
 from steerline_server.services.evaluator import open_evaluator
 from steerline_server.services.keys import AccessService
 from steerline_server.settings import Settings, load_settings
 from steerline_server.store.database import Store
 from steerline_workers.hosts.local import LocalHost
+from steerline_workers.telemetry import logs
+from steerline_workers.telemetry.endpoint import monitored
 
 MAX_REQUEST_BYTES = 1 << 20
 ACCESS = access_pb2.DESCRIPTOR.services_by_name["AccessService"]
@@ -47,6 +51,10 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
     if private:
         # The environment may describe a server, and a command knows which services it needs.
         settings.only, settings.generator = overrides.get("only"), None
+        # Its log is its user's terminal.
+        settings.metrics_listen, settings.log_format, settings.log_prompts = None, "text", True
+        settings.log_level = "debug" if settings.log_level == "debug" else "warning"
+    logs.configure("gateway", settings)
     if settings.generator and settings.only != "evaluator":
         raise invalid("generator: has no effect without --only evaluator")
     tls = listening.load_tls(settings.tls_certificate, settings.tls_key)
@@ -54,11 +62,13 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
     loop = asyncio.get_running_loop()
 
     def on_health(healthy: bool) -> None:
+        monitor.set_health(healthy)
         status = HealthCheckResponse.SERVING if healthy else HealthCheckResponse.NOT_SERVING
         for service in (health.OVERALL_HEALTH, GENERATION.full_name):
             asyncio.run_coroutine_threadsafe(checks.set(service, status), loop)
 
     async with AsyncExitStack() as shutdown:
+        monitor = shutdown.enter_context(monitored(settings.metrics_listen))
         url = settings.database.get_secret_value() if settings.database else None
         # The guard has connections of its own, so that no call waits behind another's long read.
         store, key_store = (Store(url, settings.home.expanduser()) for _ in range(2))
@@ -79,6 +89,9 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
             await host.start(on_health)
             generator, plugin_files = GenerationService(host, store), host.catalogue.plugin_files
             services[GENERATION] = [generator]
+            monitor.watch(host)
+            if not private:
+                shutdown.callback(asyncio.create_task(keep_forgetting(store)).cancel)
         else:
             if settings.generator:
                 client = AsyncClient(settings.generator, Credentials.from_environment())
@@ -89,11 +102,15 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
             services |= await shutdown.enter_async_context(evaluator)
         for service in services.keys() - {GENERATION}:
             await checks.set(service.full_name, HealthCheckResponse.SERVING)
-        server = _build_server(guard, services, checks, plugin_files)
+        door = Door(guard, LocalMeter(), settings.log_prompts)
+        server = _build_server(door, services, checks, plugin_files)
         address = listening.bind(server, settings.listen, tls)
         await server.start()
         shutdown.push_async_callback(server.stop, settings.drain_seconds)
         shutdown.push_async_callback(checks.enter_graceful_shutdown)
+        shutdown.callback(monitor.set_health, False)
+        if settings.only == "evaluator":
+            monitor.set_health(True)
         yield address
 
 
@@ -104,7 +121,7 @@ def _reach(settings: Settings, private: bool) -> Reach:
 
 
 def _build_server(
-    guard: Guard,
+    door: Door,
     services: dict[ServiceDescriptor, list[object]],
     checks: health.aio.HealthServicer,
     plugin_files: FileDescriptorSet,
@@ -117,7 +134,7 @@ def _build_server(
         ]
     )
     for descriptor, parts in services.items():
-        add_service(server, guard, descriptor, parts)
+        add_service(server, door, descriptor, parts)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [*(s.full_name for s in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
     files = *(s.file for s in services), health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR

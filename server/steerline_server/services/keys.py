@@ -7,6 +7,7 @@ from steerline.v1.access_pb2 import (
     ListKeysRequest,
     ListKeysResponse,
     RevokeKeyRequest,
+    UpdateKeyLimitsRequest,
 )
 from steerline_server.gateway.access import Guard, identity
 from steerline_server.services.common import check_name, page_of, token_for
@@ -22,7 +23,7 @@ class AccessService:
     async def CreateKey(self, request: CreateKeyRequest) -> ApiKey:
         check_name("owner", request.owner)
         self._guard.require_admin_first(request.role)
-        key = await self._store.write(keys.issue, request.owner, request.role)
+        key = await self._store.write(keys.issue, request.owner, request.role, request.limits)
         self._guard.forget()
         return key
 
@@ -32,6 +33,11 @@ class AccessService:
 
     async def RevokeKey(self, request: RevokeKeyRequest) -> ApiKey:
         key = await self._store.write(keys.revoke, request.name)
+        self._guard.forget()
+        return key
+
+    async def UpdateKeyLimits(self, request: UpdateKeyLimitsRequest) -> ApiKey:
+        key = await self._store.write(keys.limit, request.name, request.limits)
         self._guard.forget()
         return key
 

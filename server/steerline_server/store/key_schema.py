@@ -14,4 +14,6 @@ api_keys = entity(
     # A Role.
     required("role", Integer),
     Column("revoke_time", DateTime),
+    Column("calls_per_minute", Integer),
+    Column("concurrent_calls", Integer),
 )

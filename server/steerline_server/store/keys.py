@@ -7,7 +7,7 @@ from grpc import StatusCode
 from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from steerline.errors import SteerlineError
-from steerline.v1.access_pb2 import ApiKey
+from steerline.v1.access_pb2 import ApiKey, KeyLimits
 from steerline.v1.roles_pb2 import ROLE_RATER, Role
 from steerline.wording import KEY_PREFIX
 from steerline_server.store import lookup
@@ -22,11 +22,14 @@ def digest_of(secret: str) -> bytes:
     return hashlib.sha256(secret.encode()).digest()
 
 
-def issue(db: Connection, owner: str, role: Role.ValueType) -> ApiKey:
+def issue(
+    db: Connection, owner: str, role: Role.ValueType, limits: KeyLimits | None = None
+) -> ApiKey:
     name = f"k{secrets.token_hex(5)}"
     # Longer than any name, so that a key that is pasted in place of one is never stored.
     secret = f"{KEY_PREFIX}{name}_{secrets.token_hex(32)}"
     values = {"name": name, "digest": digest_of(secret), "owner": owner, "role": role}
+    values |= _given(limits or KeyLimits())
     key = _to_message(db.execute(insert(api_keys).values(values).returning(api_keys)).one())
     key.secret = secret
     return key
@@ -55,12 +58,28 @@ def page_of(db: Connection, page: Page) -> tuple[list[ApiKey], int | None]:
 
 
 def revoke(db: Connection, name_or_secret: str) -> ApiKey:
+    row = _named(db, name_or_secret)
+    _revoke(db, api_keys.c.id == row.id)
+    return _to_message(_named(db, row.name))
+
+
+def limit(db: Connection, name_or_secret: str, limits: KeyLimits) -> ApiKey:
+    row = _named(db, name_or_secret)
+    if changes := _given(limits):
+        db.execute(update(api_keys).where(api_keys.c.id == row.id).values(changes))
+    return _to_message(_named(db, row.name))
+
+
+def _named(db: Connection, name_or_secret: str) -> Record:
     name = name_or_secret.strip().removeprefix(KEY_PREFIX).partition("_")[0]
     if not (row := lookup.find(db, api_keys, name)):
         message = "no key has that name; `steerline keys list` shows them"
         raise SteerlineError(StatusCode.NOT_FOUND, message)
-    _revoke(db, api_keys.c.id == row.id)
-    return _to_message(lookup.require(db, api_keys, name))
+    return row
+
+
+def _given(limits: KeyLimits) -> dict[str, int | None]:
+    return {field.name: value or None for field, value in limits.ListFields()}
 
 
 def _revoke(db: Connection, which: ColumnElement[bool]) -> None:
@@ -74,4 +93,5 @@ def _newest(db: Connection, which: ColumnElement[bool]) -> ApiKey | None:
 
 def _to_message(row: Record) -> ApiKey:
     fields = "name", "owner", "role", "create_time", "revoke_time"
-    return ApiKey(**{field: getattr(row, field) for field in fields})
+    limits = KeyLimits(calls_per_minute=row.calls_per_minute, concurrent_calls=row.concurrent_calls)
+    return ApiKey(**{field: getattr(row, field) for field in fields}, limits=limits)

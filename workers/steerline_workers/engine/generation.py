@@ -75,6 +75,7 @@ class Generation:
         streams = traits_of(search.params).streams
         self._outbox = Outbox(request_id, request, stream_interval, streams=streams)
         self._arrived = self._admitted = time.monotonic()
+        self._first_token = 0.0
 
     @property
     def tokens_left(self) -> int:
@@ -196,6 +197,7 @@ class Generation:
         return None if -1 in found else found
 
     def _settle(self, rows: Sequence[Row]) -> None:
+        self._first_token = self._first_token or time.monotonic()
         self.rows = [row for row in rows if not row.finish]
         if len(self.rows) < len(rows):
             self._finished += [row for row in rows if row.finish]
@@ -221,6 +223,7 @@ class Generation:
             generated_tokens=sum(len(output.token_ids) for output in outputs),
             queue_time=_duration(self._admitted - self._arrived),
             compute_time=_duration(time.monotonic() - self._admitted),
+            first_token_time=_duration(self._first_token - self._admitted),
             request_id=self.id,
         )
 

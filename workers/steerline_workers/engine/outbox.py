@@ -60,9 +60,9 @@ def failure_of(error: Exception, request_id: str) -> Failure:
     if isinstance(error, SteerlineError):
         return Failure(code=error.code.name, message=error.message)
     if isinstance(error, torch.OutOfMemoryError):
-        logger.warning("Request %s found no free memory on the device", request_id)
+        logger.warning("A request found no free GPU memory", extra={"request_id": request_id})
         message = "the GPU ran out of memory; retry, or lower the server's cache_size"
         return Failure(code=StatusCode.RESOURCE_EXHAUSTED.name, message=message)
-    logger.error("Request %s failed", request_id, exc_info=error)
+    logger.error("A request failed", extra={"request_id": request_id}, exc_info=error)
     message = f"request {request_id} failed with {type(error).__name__}; the server's log has more"
     return Failure(code=StatusCode.INTERNAL.name, message=message)

@@ -1,0 +1,110 @@
+"""The decoupled Python-backend model that wraps the engine. Only Triton's stub can import it."""
+
+import contextlib
+import hmac
+import logging
+import os
+import signal
+import socket
+import threading
+from typing import Any
+
+import torch
+import triton_python_backend_utils as backend
+from google.protobuf.message import Message
+
+from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting, EngineReport, Failure
+from steerline_workers.config import EngineConfig
+from steerline_workers.hosts.engine_loop import serve
+from steerline_workers.hosts.triton import protocol
+from steerline_workers.hosts.triton.sessions import Switchboard
+from steerline_workers.hosts.wire import bodies_in, frame
+
+logger = logging.getLogger(__name__)
+
+_WRONG_TOKEN = Failure(
+    code="UNAUTHENTICATED",
+    message=f"Triton refuses the token; give both sides the same {protocol.TOKEN_VARIABLE}",
+)
+
+
+class Replies:
+    """The responses to one inference."""
+
+    def __init__(self, request: Any) -> None:
+        self._sender = request.get_response_sender()
+
+    def send(self, message: Message, flags: int = 0) -> None:
+        # Through torch: under numpy 2, some stubs silently corrupt a numpy array.
+        data = torch.frombuffer(bytearray(frame(message)), dtype=torch.uint8)
+        output = backend.Tensor.from_dlpack(protocol.OUTPUT, data)
+        self._sender.send(backend.InferenceResponse([output]), flags)
+
+    def is_gone(self) -> bool:
+        return bool(self._sender.is_cancelled())
+
+    def close(self, last: Message | None = None) -> None:
+        if last is None:
+            self._sender.send(flags=backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+        else:
+            self.send(last, backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+
+
+class TritonPythonModel:
+    def initialize(self, _: object) -> None:
+        config = EngineConfig.model_validate_json(os.getenv(protocol.CONFIG_VARIABLE, "{}"))
+        self._token = os.getenv(protocol.TOKEN_VARIABLE, "").strip()
+        self._switchboard = Switchboard()
+        self._lifeline = socket.socket(socket.AF_UNIX)
+        if launcher := os.getenv(protocol.LIFELINE_VARIABLE):
+            self._lifeline.connect(launcher)
+        self._engine = threading.Thread(target=self._run_engine, args=[config], daemon=True)
+        self._engine.start()
+        greeting = self._switchboard.greeting.result()
+        if launcher:
+            with contextlib.suppress(ConnectionError):
+                self._lifeline.sendall(frame(greeting))
+            threading.Thread(target=self._stop_with_launcher, daemon=True).start()
+        elif greeting.HasField("failure"):
+            raise backend.TritonModelException(greeting.failure.message)
+
+    def execute(self, requests: list[Any]) -> None:
+        for request in requests:
+            replies = Replies(request)
+            if token := _input(request, protocol.OPEN):
+                if self._admits(token):
+                    self._switchboard.join(request.request_id(), replies)
+                else:
+                    replies.close(EngineGreeting(failure=_WRONG_TOKEN))
+            elif frames := _input(request, protocol.COMMANDS):
+                for body in bodies_in(frames):
+                    self._switchboard.post(request.request_id(), EngineCommand.FromString(body))
+                replies.close()
+            else:
+                replies.close(EngineReport())
+
+    def _admits(self, token: bytes) -> bool:
+        return not self._token or hmac.compare_digest(token, f"Bearer {self._token}".encode())
+
+    def _run_engine(self, config: EngineConfig) -> None:
+        try:
+            with contextlib.suppress(ConnectionError):
+                serve(self._switchboard, config)
+        except BaseException:
+            logger.exception("The engine failed")
+            # With the stub alive, probes would go on being answered.
+            os._exit(1)
+
+    def _stop_with_launcher(self) -> None:
+        triton = os.getppid()
+        with contextlib.suppress(ConnectionError):
+            self._lifeline.recv(1)
+        self._switchboard.drain()
+        self._engine.join()
+        os.kill(triton, signal.SIGTERM)
+
+
+def _input(request: Any, name: str) -> bytes:
+    if (tensor := backend.get_input_tensor_by_name(request, name)) is None:
+        return b""
+    return torch.from_dlpack(tensor.to_dlpack()).numpy().tobytes()
