@@ -6,6 +6,8 @@ import logging
 from collections.abc import AsyncGenerator, Callable
 from typing import Protocol
 
+from grpc import StatusCode
+
 from steerline.catalogue import Catalogue
 from steerline.errors import SteerlineError
 from steerline.v1.engine_pb2 import (
@@ -42,19 +44,23 @@ class Link(Protocol):
 
 
 class LinkedHost:
-    """A `Host` that opens its link again whenever it breaks."""
+    """A `Host` that opens its link again whenever it breaks.
 
-    def __init__(self, link: Link) -> None:
+    A `patient` one waits at its start too, for an engine that is unavailable.
+    """
+
+    def __init__(self, link: Link, *, patient: bool = False) -> None:
         self.models: list[ModelInfo] = []
         self.catalogue = Catalogue()
         self._link = link
+        self._patient = patient
         # With each event, how many requests its model ran in that step.
         self._inboxes: dict[str, asyncio.Queue[tuple[EngineEvent, int]]] = {}
         self._supervisor: asyncio.Task[None] | None = None
         self._ready = False
 
     async def start(self, on_health: Callable[[bool], None]) -> None:
-        await self._open()
+        await self._keep_opening(lambda e: self._patient and e.code == StatusCode.UNAVAILABLE)
         on_health(True)
         self._supervisor = asyncio.create_task(self._supervise(on_health))
 
@@ -103,6 +109,18 @@ class LinkedHost:
         self.catalogue = Catalogue(greeting.plugin_files)
         self._ready = True
 
+    async def _keep_opening(self, may_pass: Callable[[SteerlineError], bool]) -> None:
+        reason = ""
+        while not self._ready:
+            try:
+                await self._open()
+            except SteerlineError as error:
+                if not may_pass(error):
+                    raise
+                if reason != (reason := error.message):
+                    logger.error("Waiting for the engine: %s", reason)
+                await asyncio.sleep(RESTART_DELAY_SECONDS)
+
     async def _supervise(self, on_health: Callable[[bool], None]) -> None:
         while True:
             with contextlib.suppress(EOFError, ConnectionError):
@@ -111,12 +129,7 @@ class LinkedHost:
             logger.error("The engine stopped")
             on_health(False)
             await self._stop()
-            while not self._ready:
-                try:
-                    await self._open()
-                except SteerlineError as error:
-                    logger.error("The engine is not back: %s", error)
-                    await asyncio.sleep(RESTART_DELAY_SECONDS)
+            await self._keep_opening(lambda _: True)
             logger.info("The engine is back")
             on_health(True)
 

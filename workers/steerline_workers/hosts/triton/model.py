@@ -2,12 +2,14 @@
 
 import contextlib
 import hmac
+import itertools
 import logging
 import os
 import signal
 import socket
 import threading
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 import triton_python_backend_utils as backend
@@ -22,32 +24,47 @@ from steerline_workers.hosts.wire import bodies_in, frame
 
 logger = logging.getLogger(__name__)
 
+_FINAL = backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL
 _WRONG_TOKEN = Failure(
     code="UNAUTHENTICATED",
     message=f"Triton refuses the token; give both sides the same {protocol.TOKEN_VARIABLE}",
 )
 
 
-class Replies:
-    """The responses to one inference."""
+class StreamSession:
+    """Sends messages as responses to the newest inference of one host. Threads may share it."""
 
     def __init__(self, request: Any) -> None:
         self._sender = request.get_response_sender()
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
 
-    def send(self, message: Message, flags: int = 0) -> None:
-        # Through torch: under numpy 2, some stubs silently corrupt a numpy array.
-        data = torch.frombuffer(bytearray(frame(message)), dtype=torch.uint8)
-        output = backend.Tensor.from_dlpack(protocol.OUTPUT, data)
-        self._sender.send(backend.InferenceResponse([output]), flags)
+    def send(self, message: Message) -> None:
+        with self._lock:
+            self._respond(message, 0)
+
+    def follow(self, request: Any) -> None:
+        with self._lock:
+            if not self._sender:
+                return _turn_away(request)
+            self._respond(EngineReport(), _FINAL)
+            self._sender = request.get_response_sender()
 
     def is_gone(self) -> bool:
-        return bool(self._sender.is_cancelled())
+        with self._lock:
+            return bool(self._sender.is_cancelled())
 
     def close(self, last: Message | None = None) -> None:
-        if last is None:
-            self._sender.send(flags=backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
-        else:
-            self.send(last, backend.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
+        with self._lock:
+            self._respond(last or EngineReport(), _FINAL)
+            self._sender = None
+
+    def _respond(self, message: Message, flags: int) -> None:
+        data = protocol.NUMBER.pack(next(self._numbers)) + message.SerializeToString()
+        # Through torch: under numpy 2, some stubs silently corrupt a numpy array.
+        tensor = torch.frombuffer(bytearray(data), dtype=torch.uint8)
+        output = backend.Tensor.from_dlpack(protocol.OUTPUT, tensor)
+        self._sender.send(backend.InferenceResponse([output]), flags)
 
 
 class TritonPythonModel:
@@ -55,6 +72,8 @@ class TritonPythonModel:
         config = EngineConfig.model_validate_json(os.getenv(protocol.CONFIG_VARIABLE, "{}"))
         self._token = os.getenv(protocol.TOKEN_VARIABLE, "").strip()
         self._switchboard = Switchboard()
+        # The switchboard keeps each for as long as it is open.
+        self._sessions: WeakValueDictionary[str, StreamSession] = WeakValueDictionary()
         self._lifeline = socket.socket(socket.AF_UNIX)
         if launcher := os.getenv(protocol.LIFELINE_VARIABLE):
             self._lifeline.connect(launcher)
@@ -70,18 +89,18 @@ class TritonPythonModel:
 
     def execute(self, requests: list[Any]) -> None:
         for request in requests:
-            replies = Replies(request)
-            if token := _input(request, protocol.OPEN):
-                if self._admits(token):
-                    self._switchboard.join(request.request_id(), replies)
-                else:
-                    replies.close(EngineGreeting(failure=_WRONG_TOKEN))
-            elif frames := _input(request, protocol.COMMANDS):
-                for body in bodies_in(frames):
-                    self._switchboard.post(request.request_id(), EngineCommand.FromString(body))
-                replies.close()
+            name = request.request_id()
+            if session := self._sessions.get(name):
+                for body in filter(None, bodies_in(_input(request, protocol.COMMANDS))):
+                    self._switchboard.post(session, EngineCommand.FromString(body))
+                session.follow(request)
+            elif not (token := _input(request, protocol.OPEN)):
+                _turn_away(request)
+            elif self._admits(token):
+                session = self._sessions[name] = StreamSession(request)
+                self._switchboard.join(session)
             else:
-                replies.close(EngineReport())
+                StreamSession(request).close(EngineGreeting(failure=_WRONG_TOKEN))
 
     def _admits(self, token: bytes) -> bool:
         return not self._token or hmac.compare_digest(token, f"Bearer {self._token}".encode())
@@ -108,3 +127,8 @@ def _input(request: Any, name: str) -> bytes:
     if (tensor := backend.get_input_tensor_by_name(request, name)) is None:
         return b""
     return torch.from_dlpack(tensor.to_dlpack()).numpy().tobytes()
+
+
+def _turn_away(request: Any) -> None:
+    error = backend.TritonError("this inference belongs to no open session")
+    request.get_response_sender().send(backend.InferenceResponse([], error), _FINAL)

@@ -94,7 +94,7 @@ def _command(options: TritonOptions, memory_prefix: str) -> list[str]:
         "allow-metrics": "false",
         "log-info": "false",
         "log-format": "ISO8601",
-        "exit-timeout-secs": 1,
+        "exit-timeout-secs": 5,
         # Only text crosses Triton.
         "pinned-memory-pool-byte-size": 0,
     }

@@ -44,18 +44,18 @@ class Switchboard:
         self.greeting: Future[EngineGreeting] = Future()
         self._chores: SimpleQueue[Callable[[], None]] = SimpleQueue()
         # Only the engine's thread touches these.
-        self._sessions: dict[str, Session] = {}
+        self._sessions: set[Session] = set()
         self._owners: dict[str, Session] = {}
         self._commands: deque[EngineCommand] = deque()
         self._next_check = 0.0
         self._draining = False
 
-    def join(self, name: str, session: Session) -> None:
+    def join(self, session: Session) -> None:
         session.send(self.greeting.result())
-        self._chores.put(partial(self._sessions.__setitem__, name, session))
+        self._chores.put(partial(self._sessions.add, session))
 
-    def post(self, name: str, command: EngineCommand) -> None:
-        self._chores.put(partial(self._accept, name, command))
+    def post(self, session: Session, command: EngineCommand) -> None:
+        self._chores.put(partial(self._accept, session, command))
 
     def drain(self) -> None:
         """Refuses new requests, and ends the engine after the last of the others."""
@@ -82,13 +82,13 @@ class Switchboard:
             if is_last(event):
                 self._release(event.request_id, event.failure.code or "OK")
         common = {field.name: value for field, value in report.ListFields()}
-        for session in self._sessions.values():
+        for session in self._sessions:
             share = EngineReport(**common | {"events": events.get(session)})
             if share.ListFields():
                 session.send(share)
 
-    def _accept(self, name: str, command: EngineCommand) -> None:
-        if not (session := self._sessions.get(name)):
+    def _accept(self, session: Session, command: EngineCommand) -> None:
+        if session not in self._sessions:
             return
         request_id = command.request_id
         owner = self._owners.get(request_id)
@@ -114,9 +114,10 @@ class Switchboard:
 
     def _check_sessions(self) -> None:
         drained = self._draining and not self._owners
-        for name, session in list(self._sessions.items()):
+        for session in list(self._sessions):
             if drained or session.is_gone():
-                self._sessions.pop(name).close()
+                self._sessions.remove(session)
+                session.close()
                 for request_id in [key for key, owner in self._owners.items() if owner is session]:
                     self._cancel(request_id)
         if drained:
