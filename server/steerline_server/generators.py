@@ -21,10 +21,12 @@ from steerline.v1.generation_pb2 import (
     ModelInfo,
 )
 from steerline.v1.variants_pb2 import GenerationVariant, Variant
-from steerline.wording import unknown
+from steerline.wording import shown, unknown
 from steerline_server.gateway.validation import check_request
 
 RECIPE_FIELDS = ("model", "methods", "max_tokens", "min_tokens")
+
+NO_WORKER = "no worker serves any model; start one with `steerline worker`"
 
 _LISTING_SECONDS = 10
 
@@ -34,9 +36,6 @@ class GeneratorRefuses(SteerlineError):
 
 
 class Generator(Protocol):
-    def has_live_traffic(self) -> bool:
-        """Whether it is known to have served a live request just now."""
-
     async def Generate(self, request: GenerateRequest) -> GenerateResponse: ...
 
     async def ListMethods(self, request: ListMethodsRequest) -> ListMethodsResponse: ...
@@ -47,9 +46,6 @@ class Generator(Protocol):
 class RemoteGenerator:
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
-
-    def has_live_traffic(self) -> bool:
-        return False
 
     async def Generate(self, request: GenerateRequest) -> GenerateResponse:
         return await self._call("Generate", request, GenerateResponse, None)
@@ -75,6 +71,8 @@ class RemoteGenerator:
 async def offer(generator: Generator) -> tuple[dict[str, ModelInfo], Catalogue]:
     """The models, with the default first, and the methods that a generator has now."""
     models = (await generator.ListModels(ListModelsRequest())).models
+    if not models:
+        raise SteerlineError(StatusCode.UNAVAILABLE, NO_WORKER)
     methods = await generator.ListMethods(ListMethodsRequest())
     return {model.name: model for model in models}, Catalogue(methods.plugin_files)
 
@@ -92,6 +90,9 @@ async def require_able(generator: Generator, variants: Sequence[Variant]) -> dic
         check_recipe(variant.generation, catalogue)
         if not (model := models.get(variant.generation.model)):
             raise unable(f"{variant.name}: {unknown('model', variant.generation.model, models)}")
+        if not model.HasField("load"):
+            message = f"{variant.name}: no worker serves the model {shown(model.name)} now"
+            raise SteerlineError(StatusCode.UNAVAILABLE, message)
         if _is_chat(variant.generation) and not model.chat:
             raise unable(f"{variant.name}: {model.name} has no chat template")
     return models

@@ -1,8 +1,9 @@
-"""What an operator sets for a gateway and all behind it, by argument or STEERLINE_* variable."""
+"""What an operator sets for a gateway or a worker, by argument or STEERLINE_* variable."""
 
 import json
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -13,12 +14,88 @@ from steerline.wording import shown
 from steerline_evaluators.config import BUILT_IN_SCORERS, Kind, ScorerModel, ScoringConfig
 from steerline_workers.config import EngineConfig
 
+S = TypeVar("S", bound="SharedSettings")
 
-class Settings(BaseSettings, EngineConfig, ScoringConfig):
+_ENGINE_ONLY = (
+    "plugins",
+    "precision",
+    "cache_size",
+    "max_cost",
+    "prompt_chunk",
+    "stream_interval",
+    "compile",
+)
+_QUEUEING = ("max_rows", "max_waiting", "job_requests")
+_SCORER_ONLY = ("scorer_device", "scorer_batch_tokens", "scorer_cache_size")
+
+
+class SharedSettings(BaseSettings, EngineConfig, ScoringConfig):
     model_config = SettingsConfigDict(
         env_prefix="STEERLINE_", env_ignore_empty=True, enable_decoding=False
     )
 
+    # Left out of dumps, which child processes get as an argument that all users can see.
+    broker: SecretStr | None = Field(None, exclude=True)
+    """A cluster's Redis, as a URL."""
+    job_requests: PositiveInt = 16
+    """The most generation requests that all jobs together have in flight on one engine."""
+
+    @property
+    def names_models(self) -> bool:
+        return "models" in self.model_fields_set
+
+    def scoring(self, served_models: Iterable[str]) -> ScoringConfig:
+        """The scoring settings, under which a served model can be measured by its own name."""
+        scorers = BUILT_IN_SCORERS | self.scorers
+        known = {*scorers, *(scorer.path for scorer in scorers.values())}
+        served = {
+            name: ScorerModel(kind=Kind.LANGUAGE_MODEL, path=name, scripts=("Any",))
+            for name in served_models
+            if name not in known
+        }
+        fields = {name: getattr(self, name) for name in ScoringConfig.model_fields}
+        if self.scorer_device == "auto" and self.device.startswith("cuda"):
+            # Another GPU may be another engine's.
+            fields["scorer_device"] = self.device
+        return ScoringConfig.model_validate(fields | {"scorers": self.scorers | served})
+
+    @field_validator("scorers", "default_scorers", mode="before")
+    @classmethod
+    def _from_json(cls, value: object) -> object:
+        return json.loads(value) if isinstance(value, str) else value
+
+    @field_validator(
+        "models",
+        "plugins",
+        "metric_plugins",
+        "methods",
+        "skip_methods",
+        mode="before",
+        check_fields=False,
+    )
+    @classmethod
+    def _split(cls, names: object) -> object:
+        if not isinstance(names, str):
+            return names
+        return json.loads(names) if names[0] == "[" else [n.strip() for n in names.split(",")]
+
+
+class WorkerSettings(SharedSettings):
+    triton: str | None = None
+    """The Triton that runs the engine. Unset, it runs in a child process."""
+    methods: list[str] = []
+    """If there are any, the worker takes only requests that use one, and is preferred for those."""
+    skip_methods: list[str] = []
+    """It takes no request that uses one of these."""
+    only: Literal["generation", "scoring"] | None = None
+    """The one kind of work to take. Unset, both."""
+    drain_seconds: float = Field(25, ge=0, allow_inf_nan=False)
+    """How long running tasks may take to finish when the worker stops. The rest go to others."""
+    visibility_timeout: float = Field(300, ge=1, allow_inf_nan=False)
+    """When Celery clears a dead worker's tasks out of Redis. Recovery does not wait for it."""
+
+
+class Settings(SharedSettings):
     listen: str = "127.0.0.1:50051"
     """`HOST:PORT`, where port 0 takes a free one, or `unix:PATH`."""
     tls_certificate: Path | None = None
@@ -33,44 +110,14 @@ class Settings(BaseSettings, EngineConfig, ScoringConfig):
     """The gateway that writes text for an evaluator that runs alone."""
     home: Path = Path("~/.steerline")
     """The folder of the default database."""
-    # Left out of dumps, which child processes get as an argument that all users can see.
     database: SecretStr | None = Field(None, exclude=True)
     """A PostgreSQL or SQLite URL."""
-    job_requests: PositiveInt = 16
-    """The most generation requests that all jobs together have in flight."""
     job_lease_seconds: float = Field(10, ge=1, le=3600)
     """How long after its process dies a job may be taken over."""
 
     @property
     def is_public(self) -> bool:
         return self.behind_tls_proxy or not is_local(self.listen)
-
-    def scoring(self) -> ScoringConfig:
-        """The scoring settings, under which a served model can be measured by its own name."""
-        scorers = BUILT_IN_SCORERS | self.scorers
-        known = {*scorers, *(scorer.path for scorer in scorers.values())}
-        served = {
-            name: ScorerModel(kind=Kind.LANGUAGE_MODEL, path=name, scripts=("Any",))
-            for name in self.models
-            if name not in known
-        }
-        fields = {name: getattr(self, name) for name in ScoringConfig.model_fields}
-        if self.scorer_device == "auto" and self.device.startswith("cuda"):
-            # Another GPU may be another engine's.
-            fields["scorer_device"] = self.device
-        return ScoringConfig.model_validate(fields | {"scorers": self.scorers | served})
-
-    @field_validator("scorers", "default_scorers", mode="before")
-    @classmethod
-    def _from_json(cls, value: object) -> object:
-        return json.loads(value) if isinstance(value, str) else value
-
-    @field_validator("models", "plugins", "metric_plugins", mode="before")
-    @classmethod
-    def _split(cls, names: object) -> object:
-        if not isinstance(names, str):
-            return names
-        return json.loads(names) if names[0] == "[" else [n.strip() for n in names.split(",")]
 
     @field_validator("tls_certificate", "tls_key", mode="before")
     @classmethod
@@ -90,17 +137,41 @@ class Settings(BaseSettings, EngineConfig, ScoringConfig):
 
 def load_settings(**overrides: Any) -> Settings:
     """The environment's settings, under those `overrides` that are not None."""
+    settings = _load(Settings, overrides)
+    _check_tls(settings)
+    if settings.broker:
+        names = *_ENGINE_ONLY, *_QUEUEING, *_SCORER_ONLY, "device", "threads"
+        _refuse(overrides, names, "with a broker; give it to `steerline worker`")
+    return settings
+
+
+def load_worker_settings(**overrides: Any) -> WorkerSettings:
+    settings = _load(WorkerSettings, overrides)
+    if settings.only == "scoring":
+        names = *_ENGINE_ONLY, *_QUEUEING, "triton", "methods", "skip_methods"
+        _refuse(overrides, names, "with --only scoring")
+    elif settings.triton:
+        _refuse(overrides, _ENGINE_ONLY, "with --triton; give it to `steerline triton`")
+    if settings.only == "generation":
+        _refuse(overrides, ScoringConfig.model_fields, "with --only generation")
+    return settings
+
+
+def _load(kind: type[S], overrides: Mapping[str, Any]) -> S:
     try:
-        settings = Settings(
-            **{name: value for name, value in overrides.items() if value is not None}
-        )
+        return kind(**{name: value for name, value in overrides.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
         name, reason = str(problem["loc"][0]), problem["msg"].removeprefix("Value error, ")
         source = f"STEERLINE_{name.upper()}" if overrides.get(name) is None else name
         raise invalid(f"{source}: {reason}; got {shown(problem['input'])}") from None
-    _check_tls(settings)
-    return settings
+
+
+def _refuse(overrides: Mapping[str, Any], names: Iterable[str], when: str) -> None:
+    """Variables pass, since all the processes of a cluster may share one set."""
+    for name in names:
+        if overrides.get(name) is not None:
+            raise invalid(f"{name}: has no effect {when}")
 
 
 def _check_tls(settings: Settings) -> None:

@@ -41,7 +41,7 @@ class EngineConfig(TelemetryConfig):
     """The key/value cache's budget for all models. Unset, 2 GiB, or most of a GPU's free memory."""
     max_rows: PositiveInt | None = None
     """The most samples, beams and candidates that one model runs at once."""
-    max_waiting: PositiveInt = 512
+    max_waiting: PositiveInt | None = None
     """The most requests of one priority that wait for one model."""
     max_cost: PositiveInt = 65536
     """The most that a request may cost: rows × max_tokens × model passes for each token."""
@@ -55,6 +55,6 @@ class EngineConfig(TelemetryConfig):
     def limits(self, *, on_gpu: bool) -> Limits:
         # On a CPU, more rows add no speed, and under overload make every request miss its deadline.
         rows, chunk = (512, 512) if on_gpu else (64, 128)
-        return Limits(
-            self.max_rows or rows, self.prompt_chunk or chunk, self.max_waiting, self.max_cost
-        )
+        # A longer queue than one batch would only add to every request's wait.
+        waiting = self.max_waiting or rows
+        return Limits(self.max_rows or rows, self.prompt_chunk or chunk, waiting, self.max_cost)

@@ -14,6 +14,7 @@ from steerline.cli import (
     stored_commands,
     study_commands,
     triton_commands,
+    worker_commands,
 )
 from steerline.cli import server_options as shared
 from steerline.cli.options import (
@@ -49,6 +50,7 @@ for module in (
     study_commands,
     experiment_commands,
     key_commands,
+    worker_commands,
     triton_commands,
 ):
     app.add_typer(module.app)
@@ -66,6 +68,7 @@ def serve(
     tls_certificate: shared.TlsCertificate = None,
     tls_key: shared.TlsKey = None,
     behind_tls_proxy: shared.BehindTlsProxy = None,
+    broker: shared.Broker = None,
     models: Models = None,
     plugins: Plugins = None,
     precision: Precision = None,
@@ -89,26 +92,18 @@ def serve(
     ] = None,
     home: Annotated[Path | None, Option(help="The default database's folder.")] = None,
     database: Annotated[str | None, Option(help="A postgresql:// or sqlite:/// URL.")] = None,
-    job_requests: Annotated[
-        int | None, Option(help="The most generation requests that jobs have in flight.")
-    ] = None,
+    job_requests: shared.JobRequests = None,
     job_lease_seconds: Annotated[
         float | None, Option(help="How long after its process dies a job may be taken over.")
     ] = None,
     metric_plugins: MetricPlugins = None,
-    scorers: Annotated[str | None, Option(help="More models for metrics, as JSON.")] = None,
-    default_scorers: Annotated[
-        str | None, Option(help="The scorer that each metric uses by default, as JSON.")
-    ] = None,
-    scorer_device: Annotated[str | None, Option(help="The scorers' torch device, or auto.")] = None,
-    scorer_batch_tokens: Annotated[
-        int | None, Option(help="The most tokens in a scorer's batch.")
-    ] = None,
-    scorer_cache_size: Annotated[
-        str | None, Option(help="Memory for what scorers have read, such as 512MiB.")
-    ] = None,
+    scorers: shared.Scorers = None,
+    default_scorers: shared.DefaultScorers = None,
+    scorer_device: shared.ScorerDevice = None,
+    scorer_batch_tokens: shared.ScorerBatchTokens = None,
+    scorer_cache_size: shared.ScorerCacheSize = None,
 ) -> None:
-    """Run a gateway, its engine and its evaluator.
+    """Run a gateway and its evaluator, with an engine of its own unless there is a broker.
 
     Each option can also be a variable, such as STEERLINE_MAX_ROWS or STEERLINE_MODELS.
     """

@@ -79,6 +79,12 @@ async def serve(settings: dict[str, Any]) -> None:
         await asyncio.Event().wait()
 
 
+async def work(settings: dict[str, Any]) -> None:
+    async with _from_server("open_worker")(**settings) as worker:
+        print_text(f"Ready as {worker.name}")
+        await worker.serve()
+
+
 async def serve_triton(settings: dict[str, Any]) -> None:
     def announce(address: str) -> None:
         print_text(f"Listening on {address}")

@@ -55,6 +55,8 @@ def _method_entry(method: MethodInfo) -> str:
 
 
 def _model_entry(model: ModelInfo) -> str:
+    if not model.HasField("load"):
+        return f"{model.name}\n  no worker serves it now"
     family = "encoder-decoder" if model.encoder_decoder else "decoder-only"
     chat = ", chat" if model.chat else ""
     return (

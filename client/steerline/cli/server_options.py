@@ -39,6 +39,22 @@ LogFormat = Annotated[str | None, Option(help="json or text.")]
 LogPrompts = Annotated[
     bool | None, Option(help="Let logs hold prompts, and errors' messages, which quote them.")
 ]
+Broker = Annotated[
+    str | None,
+    Option(help="A cluster's Redis, as redis[s]://HOST:PORT. With a password, use the variable."),
+]
+JobRequests = Annotated[
+    int | None, Option(help="The most generation requests that jobs have in flight.")
+]
+Scorers = Annotated[str | None, Option(help="More models for metrics, as JSON.")]
+DefaultScorers = Annotated[
+    str | None, Option(help="The scorer that each metric uses by default, as JSON.")
+]
+ScorerDevice = Annotated[str | None, Option(help="The scorers' torch device, or auto.")]
+ScorerBatchTokens = Annotated[int | None, Option(help="The most tokens in a scorer's batch.")]
+ScorerCacheSize = Annotated[
+    str | None, Option(help="Memory for what scorers have read, such as 512MiB.")
+]
 
 
 def given(context: typer.Context) -> dict[str, Any]:

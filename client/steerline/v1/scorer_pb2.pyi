@@ -114,9 +114,12 @@ class MetricChoice(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     PARAMS_FIELD_NUMBER: _builtins.int
     KNOWN_FIELD_NUMBER: _builtins.int
+    SIGNATURE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     params: _builtins.str
     """A JSON object."""
+    signature: _builtins.str
+    """As the gateway knows it. A worker with other settings must not measure in its name."""
     @_builtins.property
     def known(self) -> _containers.ScalarMap[_builtins.int, _builtins.bytes]:
         """Statistics that the cache had, by the index of their example."""
@@ -127,10 +130,11 @@ class MetricChoice(_message.Message):
         name: _builtins.str | None = ...,
         params: _builtins.str | None = ...,
         known: _abc.Mapping[_builtins.int, _builtins.bytes] | None = ...,
+        signature: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "name", b"name", "params", b"params"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "name", b"name", "params", b"params", "signature", b"signature"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "name", b"name", "params", b"params"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "name", b"name", "params", b"params", "signature", b"signature"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -21,10 +21,11 @@ from steerline.v1.roles_pb2 import (
     required_role,
 )
 from steerline_server.store import keys
-from steerline_server.store.database import Store
+from steerline_server.store.database import Store, StoreUnavailable
 
 # How long another process's revocation, or its first key, can go unnoticed.
 MEMORY_SECONDS = 1
+_OUTAGE_SECONDS = 3
 
 _HOLDERS = {
     ROLE_ANY: (ROLE_CALLER, ROLE_ANALYST, ROLE_ADMIN, ROLE_RATER),
@@ -64,9 +65,14 @@ class Guard:
         self._known: dict[bytes | None, tuple[float, ApiKey]] = {}
         self._asking = asyncio.Lock()
         self._changes = 0
+        self._lock_check: asyncio.Task[None] | None = None
+        self._is_in_outage = False
 
     async def require_ready(self) -> None:
-        if self._reach is Reach.NETWORK and not await self._store.read(keys.any_issued):
+        if self._reach is Reach.OWNER:
+            return
+        self._locked = await self._store.read(keys.any_issued)
+        if self._reach is Reach.NETWORK and not self._locked:
             raise unable(f"serving beyond this machine needs API keys; run {_FIRST_KEY} first")
 
     def require_admin_first(self, role: Role.ValueType) -> None:
@@ -78,6 +84,7 @@ class Guard:
         """Makes a change to the keys hold from the next call on."""
         self._known.clear()
         self._changes += 1
+        self._lock_check, self._is_in_outage = None, False
 
     async def admit(self, rpc: MethodDescriptor, authorization: str) -> ApiKey:
         """The caller's key, if it may make this call."""
@@ -120,11 +127,26 @@ class Guard:
             if key := await self._store.read(keys.find, digest):
                 return key
             raise _unknown("the API key is unknown, or was revoked")
-        if self._reach is Reach.MACHINE:
-            self._locked = self._locked or await self._store.read(keys.any_issued)
+        if self._reach is Reach.MACHINE and not self._locked:
+            await self._look_for_first_key()
         if self._locked:
             raise _unknown("this gateway needs an API key; commands read STEERLINE_API_KEY")
         return _KEYLESS
+
+    async def _look_for_first_key(self) -> None:
+        """A gateway that had no keys when its database went away stays open, and does not wait."""
+        if not self._lock_check or self._lock_check.done():
+            self._lock_check = asyncio.create_task(self._check_lock())
+        if not self._is_in_outage:
+            _, late = await asyncio.wait([self._lock_check], timeout=_OUTAGE_SECONDS)
+            self._is_in_outage |= bool(late)
+
+    async def _check_lock(self) -> None:
+        try:
+            self._locked = await self._store.read(keys.any_issued) or self._locked
+            self._is_in_outage = False
+        except StoreUnavailable:
+            self._is_in_outage = True
 
 
 def _unknown(message: str) -> SteerlineError:

@@ -3,7 +3,7 @@
 import logging
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ logger = logging.getLogger(__name__)
 class Call:
     rpc: str
     log_prompts: bool = False
+    seconds_left: Callable[[], float | None] = lambda: None
+    """Until its deadline, if it has one."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     facts: dict[str, object] = field(default_factory=dict)
     """More for its line in the log. Never a secret, and a user's text only if allowed."""

@@ -1,8 +1,6 @@
 """GenerationService: validates each request and relays it to a host."""
 
-import math
 import random
-import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
@@ -13,7 +11,6 @@ from steerline.experiments import require_variant
 from steerline.parameters import describe_methods
 from steerline.v1.experiments_pb2 import ArmAssignment
 from steerline.v1.generation_pb2 import (
-    PRIORITY_BATCH,
     GenerateRequest,
     GenerateResponse,
     ListMethodsRequest,
@@ -22,18 +19,17 @@ from steerline.v1.generation_pb2 import (
     ListModelsResponse,
     StreamGenerateResponse,
 )
-from steerline.wording import unknown
+from steerline_server.gateway.admission import Admission
+from steerline_server.gateway.backends import Backend
 from steerline_server.gateway.idempotency import generate_once
 from steerline_server.gateway.observed import generate_observed
 from steerline_server.gateway.validation import check_methods
 from steerline_server.generators import RECIPE_FIELDS, Generator, follow
 from steerline_server.store import experiments, variants
 from steerline_server.store.database import Store
-from steerline_workers.hosts.base import Host
 
 # A picked seed survives any JSON reader and any 32-bit integer.
 SEED_BITS = 31
-_LIVE_TRAFFIC_SECONDS = 10
 
 
 class MethodListing:
@@ -49,13 +45,11 @@ class MethodListing:
 
 
 class GenerationService:
-    def __init__(self, host: Host, store: Store) -> None:
-        self._host = host
+    def __init__(self, backend: Backend, store: Store) -> None:
+        self._backend = backend
+        self._host = backend.host
         self._store = store
-        self._last_live_time = -math.inf
-
-    def has_live_traffic(self) -> bool:
-        return time.monotonic() - self._last_live_time < _LIVE_TRAFFIC_SECONDS
+        self._admission = Admission()
 
     async def Generate(self, request: GenerateRequest) -> GenerateResponse:
         async with aclosing(self._submit(request, stream=False)) as updates:
@@ -93,15 +87,10 @@ class GenerationService:
                 raise invalid(f"variant: the outputs of {variant.name} are not generated here")
             follow(variant.generation, request)
         check_methods(request, self._host.catalogue)
-        served = [model.name for model in self._host.models]
-        request.model = request.model or served[0]
-        if request.model not in served:
-            raise invalid(f"model: {unknown('model', request.model, served)}")
+        self._backend.accept(request)
         if not request.HasField("seed"):
             request.seed = random.getrandbits(SEED_BITS)
-        if request.priority != PRIORITY_BATCH:
-            self._last_live_time = time.monotonic()
-        updates = generate_observed(self._host, request, stream=stream)
+        updates = generate_observed(self._host, self._admission, request, stream=stream)
         async with aclosing(updates):
             async for update in updates:
                 if request.variant and update.HasField("result"):

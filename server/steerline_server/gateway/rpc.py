@@ -95,7 +95,7 @@ def _handler(
                     await context.write(reply.SerializeToString())
 
     async def handle(sent: Any, context: _Context) -> Any:
-        current_call.set(call := Call(rpc.name, door.log_prompts))
+        current_call.set(call := Call(rpc.name, door.log_prompts, context.time_remaining))
         context.set_trailing_metadata(((REQUEST_ID, call.id),))
         try:
             with recorded(call):

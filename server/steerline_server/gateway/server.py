@@ -1,13 +1,13 @@
-"""Starts and stops a gateway with its engine and its evaluator."""
+"""Starts and stops a gateway with its evaluator, and its engine or its link to a cluster."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from functools import lru_cache
+from typing import Any, cast
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
-from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_health.v1.health_pb2 import HealthCheckResponse
 from grpc_reflection.v1alpha import reflection, reflection_pb2
@@ -17,24 +17,26 @@ from steerline.catalogue import plugin_pool
 from steerline.client import AsyncClient
 from steerline.credentials import Credentials
 from steerline.errors import invalid
-from steerline.v1 import access_pb2, generation_pb2
+from steerline.v1 import access_pb2, generation_pb2, workers_pb2
 from steerline_server.gateway import listening
 from steerline_server.gateway.access import Guard, Reach
+from steerline_server.gateway.backends import choose_backend
+from steerline_server.gateway.fleet_metrics import Fleet
 from steerline_server.gateway.generation import GenerationService, MethodListing
 from steerline_server.gateway.idempotency import keep_forgetting
-from steerline_server.gateway.limits import LocalMeter
 from steerline_server.gateway.rpc import Door, add_service
 from steerline_server.generators import Generator, RemoteGenerator
 from steerline_server.services.evaluator import open_evaluator
 from steerline_server.services.keys import AccessService
 from steerline_server.settings import Settings, load_settings
 from steerline_server.store.database import Store
-from steerline_workers.hosts.local import LocalHost
+from steerline_workers.hosts.base import Host
 from steerline_workers.telemetry import logs
 from steerline_workers.telemetry.endpoint import monitored
 
 MAX_REQUEST_BYTES = 1 << 20
 ACCESS = access_pb2.DESCRIPTOR.services_by_name["AccessService"]
+WORKERS = workers_pb2.DESCRIPTOR.services_by_name["WorkerService"]
 GENERATION = generation_pb2.DESCRIPTOR.services_by_name["GenerationService"]
 
 
@@ -46,7 +48,7 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
     only the jobs that its own calls ask for. On a unix socket, it asks for no key.
     """
     if private:
-        overrides |= {"tls_certificate": "", "tls_key": "", "behind_tls_proxy": False}
+        overrides |= {"tls_certificate": "", "tls_key": "", "behind_tls_proxy": False, "broker": ""}
     settings = load_settings(**overrides)
     if private:
         # The environment may describe a server, and a command knows which services it needs.
@@ -81,15 +83,17 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
         # Checked before the models load and bound after, so that an open port means a ready server.
         listening.require_free(settings.listen)
         services: dict[ServiceDescriptor, list[object]] = {ACCESS: [AccessService(store, guard)]}
+        backend = choose_backend(settings)
+        shutdown.push_async_callback(backend.close)
+        await backend.start(on_health if settings.only != "evaluator" else lambda _: None)
+        services[WORKERS] = [backend]
+        monitor.registry.register(Fleet(backend))
         generator: Generator | None = None
-        plugin_files = FileDescriptorSet()
+        if backend.generates:
+            generator = GenerationService(backend, store)
         if settings.only != "evaluator":
-            host = LocalHost(settings)
-            shutdown.push_async_callback(host.close)
-            await host.start(on_health)
-            generator, plugin_files = GenerationService(host, store), host.catalogue.plugin_files
             services[GENERATION] = [generator]
-            monitor.watch(host)
+            monitor.watch(backend.host)
             if not private:
                 shutdown.callback(asyncio.create_task(keep_forgetting(store)).cancel)
         else:
@@ -98,12 +102,12 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
                 generator = RemoteGenerator(await shutdown.enter_async_context(client))
             services[GENERATION] = [MethodListing(generator)]
         if settings.only != "generation":
-            evaluator = open_evaluator(settings, store, guard, generator, private=private)
+            evaluator = open_evaluator(settings, store, guard, backend, generator, private=private)
             services |= await shutdown.enter_async_context(evaluator)
         for service in services.keys() - {GENERATION}:
             await checks.set(service.full_name, HealthCheckResponse.SERVING)
-        door = Door(guard, LocalMeter(), settings.log_prompts)
-        server = _build_server(door, services, checks, plugin_files)
+        door = Door(guard, backend.meter, settings.log_prompts)
+        server = _build_server(door, services, checks, backend.host)
         address = listening.bind(server, settings.listen, tls)
         await server.start()
         shutdown.push_async_callback(server.stop, settings.drain_seconds)
@@ -124,7 +128,7 @@ def _build_server(
     door: Door,
     services: dict[ServiceDescriptor, list[object]],
     checks: health.aio.HealthServicer,
-    plugin_files: FileDescriptorSet,
+    host: Host,
 ) -> grpc.aio.Server:
     server = grpc.aio.server(
         options=[
@@ -138,5 +142,16 @@ def _build_server(
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     names = [*(s.full_name for s in services), health.SERVICE_NAME, reflection.SERVICE_NAME]
     files = *(s.file for s in services), health_pb2.DESCRIPTOR, reflection_pb2.DESCRIPTOR
-    reflection.enable_server_reflection(names, server, plugin_pool(plugin_files, *files))
+    reflection.enable_server_reflection(names, server, cast(Any, _LivePool(host, files)))
     return server
+
+
+class _LivePool:
+    """Describes the plug-ins that a host has now, which in a cluster come with its workers."""
+
+    def __init__(self, host: Host, files: Sequence[object]) -> None:
+        self._host = host
+        self._pool_of = lru_cache(1)(lambda known: plugin_pool(known.plugin_files, *files))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._pool_of(self._host.catalogue), name)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
 
 from grpc import StatusCode
 from redis import RedisError
@@ -11,9 +10,11 @@ from redis.asyncio import Redis
 from steerline.errors import SteerlineError
 from steerline.v1.access_pb2 import ApiKey
 from steerline_server.gateway.limits import CROWDED
+from steerline_workers.cluster.broker import PREFIX, TIMEOUT_SECONDS
 
 # How long the calls of a gateway that died are still counted.
 LEASE_SECONDS = 5
+_CONNECTIONS = 32
 
 # Redis's clock, since the gateways' may differ.
 _NOW = "local time = redis.call('TIME'); local now = time[1] + time[2] / 1e6"
@@ -53,13 +54,17 @@ class RedisMeter:
         self._enter = redis.register_script(_ENTER)
         self._renew = redis.register_script(_RENEW)
         self._held: dict[str, str] = {}
+        # The client's own pool fails a command that finds it full.
+        self._turns = asyncio.Semaphore(_CONNECTIONS)
+        self._renewal = asyncio.create_task(self._keep_leases())
 
     async def enter(self, key: ApiKey, call_id: str) -> float:
-        names = _running(key), f"steerline:limits:{key.name}:refilled"
+        names = _running(key), f"{PREFIX}limits:{key.name}:refilled"
         values = call_id, key.limits.calls_per_minute, key.limits.concurrent_calls
         try:
-            wait = float(await self._enter(names, values))
-        except RedisError:
+            async with asyncio.timeout(TIMEOUT_SECONDS), self._turns:
+                wait = float(await self._enter(names, values))
+        except (RedisError, TimeoutError):
             message = "this key's limits cannot be checked while Redis is away"
             raise SteerlineError(StatusCode.UNAVAILABLE, message) from None
         if key.limits.concurrent_calls and not wait:
@@ -68,16 +73,13 @@ class RedisMeter:
 
     async def leave(self, key: ApiKey, call_id: str) -> None:
         self._held.pop(call_id, None)
-        with contextlib.suppress(RedisError):
-            await self._redis.zrem(_running(key), call_id)
+        with contextlib.suppress(RedisError, TimeoutError):
+            async with asyncio.timeout(TIMEOUT_SECONDS), self._turns:
+                await self._redis.zrem(_running(key), call_id)
 
-    @contextlib.asynccontextmanager
-    async def renewing(self) -> AsyncIterator["RedisMeter"]:
-        renewal = asyncio.create_task(self._keep_leases())
-        try:
-            yield self
-        finally:
-            renewal.cancel()
+    async def close(self) -> None:
+        self._renewal.cancel()
+        await self._redis.aclose()
 
     async def _keep_leases(self) -> None:
         while True:
@@ -88,4 +90,4 @@ class RedisMeter:
 
 
 def _running(key: ApiKey) -> str:
-    return f"steerline:limits:{key.name}:running"
+    return f"{PREFIX}limits:{key.name}:running"

@@ -19,8 +19,10 @@ class Progress(NamedTuple):
 
 class Step(Protocol[Chunk, Outcome]):
     name: str
-    in_flight: int
-    """The most chunks to work on at once."""
+
+    @property
+    def in_flight(self) -> int:
+        """The most chunks to work on at once. It follows a cluster's size."""
 
     def chunks(self) -> AsyncIterator[Chunk]:
         """The work that has no stored result, so that a restart goes on where the job stopped."""

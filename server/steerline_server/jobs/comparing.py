@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from steerline.v1.metrics_pb2 import Result
 from steerline.v1.scorer_pb2 import ScorerTask
 from steerline_server.jobs.base import Progress
+from steerline_server.jobs.patience import patiently
 from steerline_server.scoring.scoring import Scoring
 from steerline_server.store import runs, scores
 from steerline_server.store.database import Store
@@ -38,7 +39,8 @@ class Comparing:
                     yield await self._store.read(self._gather, metric, variant)
 
     async def work(self, chunk: Chunk) -> Sequence[Result]:
-        results = await self._scoring.summarize(self._plan.metrics[chunk.metric], chunk.task)
+        metric = self._plan.metrics[chunk.metric]
+        results = await patiently(lambda: self._scoring.summarize(metric, chunk.task))
         for result in results:
             result.variant = self._plan.entries[chunk.variant].variant.name
         return results

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import NamedTuple
 
-from grpc import StatusCode
 from sqlalchemy import Connection
 
 from steerline.errors import SteerlineError
@@ -15,6 +14,7 @@ from steerline.v1.runs_pb2 import RunOutput
 from steerline_server.generators import Generator, GeneratorRefuses, follow
 from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.base import Progress
+from steerline_server.jobs.patience import is_passing, patiently
 from steerline_server.store import outputs, prompt_sets, runs
 from steerline_server.store.database import Store
 from steerline_server.store.outputs import Placed
@@ -22,9 +22,6 @@ from steerline_server.store.runs import Entry, Plan
 
 _CHUNK_REQUESTS = 8
 _PROMPTS_IN_A_READ = 256
-# Five minutes in all, in which an engine can restart or a queue can empty.
-_RETRY_SECONDS = (0.5, 1, 2, 4, *[5] * 60)
-_PASSING = (StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED, StatusCode.CANCELLED)
 
 
 class Task(NamedTuple):
@@ -56,8 +53,11 @@ class Generating:
         self._generator = generator
         self._origins = {name: _origin(model) for name, model in models.items()}
         self._allowance = allowance
+
+    @property
+    def in_flight(self) -> int:
         # Twice as many as run, so that one slow request does not leave the batch half empty.
-        self.in_flight = 1 + 2 * allowance.requests // _CHUNK_REQUESTS
+        return 1 + int(2 * self._allowance.limit() // _CHUNK_REQUESTS)
 
     async def chunks(self) -> AsyncIterator[Chunk]:
         # A variant at a time, so that a costly one does not add to the latency of a cheap one.
@@ -101,7 +101,7 @@ class Generating:
             raise
         except SteerlineError as error:
             # These say nothing of the prompt, so the job stops and can be resumed.
-            if error.code in _PASSING or error.message.startswith("model: "):
+            if is_passing(error) or error.message.startswith("model: "):
                 raise
             output.error = error.message
         else:
@@ -113,14 +113,7 @@ class Generating:
 
     async def _generate(self, request: GenerateRequest) -> GenerateResponse:
         async with self._allowance:
-            for seconds in _RETRY_SECONDS:
-                try:
-                    return await self._generator.Generate(request)
-                except SteerlineError as error:
-                    if error.code not in _PASSING:
-                        raise
-                await asyncio.sleep(seconds)
-            return await self._generator.Generate(request)
+            return await patiently(lambda: self._generator.Generate(request))
 
 
 def _seed(run_seed: int, position: int, sample: int) -> int:

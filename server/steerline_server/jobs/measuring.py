@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.scorer_pb2 import Measurements
 from steerline_server.jobs.base import Progress
+from steerline_server.jobs.patience import patiently
 from steerline_server.scoring.scoring import Scoring
 from steerline_server.store import outputs, run_rows, runs, scores
 from steerline_server.store.database import Store
@@ -16,13 +17,16 @@ from steerline_server.store.runs import Plan
 
 class Measuring:
     name = runs.MEASURE
-    # One is measured while the last is saved and the next is read.
-    in_flight = 3
 
     def __init__(self, store: Store, plan: Plan, scoring: Scoring) -> None:
         self._store = store
         self._plan = plan
         self._scoring = scoring
+
+    @property
+    def in_flight(self) -> int:
+        # Beside those that are measured, the last is saved and the next is read.
+        return self._scoring.host.width + 2
 
     async def chunks(self) -> AsyncIterator[list[Stored]]:
         size = self._scoring.chunk_size(self._plan.metrics)
@@ -33,7 +37,9 @@ class Measuring:
 
     async def work(self, chunk: list[Stored]) -> Sequence[Measurements]:
         examples = list(map(_example, chunk))
-        return await self._scoring.measure(self._plan.metrics, examples, with_scores=True)
+        return await patiently(
+            lambda: self._scoring.measure(self._plan.metrics, examples, with_scores=True)
+        )
 
     def save(
         self, db: Connection, chunk: list[Stored], outcome: Sequence[Measurements]

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from steerline.errors import SteerlineError, unable
 from steerline.v1.jobs_pb2 import Job
+from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.base import Kind, Step
 from steerline_server.store import jobs
 from steerline_server.store.database import Store, StoreUnavailable
@@ -141,15 +142,15 @@ class Runner:
 
         async def finish(chunk: object) -> None:
             await self._store.write(save, chunk, await step.work(chunk))
-            room.release()
+            room.leave()
 
-        room = asyncio.Semaphore(step.in_flight)
+        room = Allowance(lambda: step.in_flight)
         try:
             async with asyncio.TaskGroup() as group:
-                await room.acquire()
+                await room.enter()
                 async for chunk in step.chunks():
                     group.create_task(finish(chunk))
-                    await room.acquire()
+                    await room.enter()
         except ExceptionGroup as errors:
             raise _first(errors) from None
 

@@ -16,12 +16,12 @@ from steerline_server.store.database import Store
 
 class RunJobs:
     def __init__(
-        self, store: Store, generator: Generator | None, scoring: Scoring, most_requests: int
+        self, store: Store, generator: Generator | None, scoring: Scoring, allowance: Allowance
     ) -> None:
         self._store = store
         self._generator = generator
         self._scoring = scoring
-        self._allowance = Allowance(most_requests, generator)
+        self._allowance = allowance
 
     async def __call__(self, job: Job) -> list[Step[Any, Any]]:
         plan = await self._store.read(runs.plan, job.subject)

@@ -18,6 +18,7 @@ from steerline_server.store.runs import ChosenMetric
 
 class Metrics:
     def __init__(self, config: ScoringConfig) -> None:
+        self.config = config
         self._catalogue = Catalogue(config)
 
     def describe(self) -> list[MetricInfo]:

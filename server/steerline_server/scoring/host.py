@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from typing import Protocol
 
 from steerline.v1.engine_pb2 import Failure
 from steerline.v1.scorer_pb2 import ScorerReply, ScorerTask
@@ -14,9 +15,26 @@ _PIECE_BYTES = 1 << 20
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error"}
 
 
+class Scorer(Protocol):
+    """Wherever scoring tasks run."""
+
+    config: ScoringConfig
+    """Replaced, never changed, when there are other scorers."""
+    width: int
+    """How many tasks can run at once."""
+
+    async def start(self) -> None: ...
+
+    async def call(self, task: ScorerTask) -> ScorerReply: ...
+
+    async def close(self) -> None: ...
+
+
 class ScorerHost:
+    width = 1
+
     def __init__(self, config: ScoringConfig, threads: int | None) -> None:
-        self._config = config
+        self.config = config
         self._threads = {"OMP_NUM_THREADS": str(threads)} if threads else {}
         self._process: asyncio.subprocess.Process | None = None
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
@@ -59,7 +77,7 @@ class ScorerHost:
 
     async def _launch(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         module, environment = "steerline_server.scoring.process", dict(os.environ) | self._threads
-        self._process, ours = await start_child(module, self._config, _QUIET | environment)
+        self._process, ours = await start_child(module, self.config, _QUIET | environment)
         # At once, because on Linux only threads that start later inherit it.
         niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS
         os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)

@@ -3,14 +3,12 @@
 import asyncio
 import json
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from steerline.v1.metrics_pb2 import CompareTokensRequest, CompareTokensResponse, Result
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.scorer_pb2 import Measurements, MeasureTask, MetricChoice, ScorerTask
-from steerline_evaluators.config import ScoringConfig
-from steerline_server.scoring.host import ScorerHost
+from steerline_server.scoring.host import Scorer
 from steerline_server.store import scores
 from steerline_server.store.database import Store
 from steerline_server.store.runs import ChosenMetric
@@ -20,17 +18,19 @@ if TYPE_CHECKING:
 
 
 class Scoring:
-    def __init__(self, config: ScoringConfig, threads: int | None, store: Store) -> None:
-        self.host = ScorerHost(config, threads)
-        self._config = config
+    def __init__(self, host: Scorer, store: Store) -> None:
+        self.host = host
+        self._metrics: Metrics | None = None
         self._store = store
 
-    @cached_property
+    @property
     def metrics(self) -> "Metrics":
         # Loaded on first use, so that a command that names no metric starts sooner.
         from steerline_server.scoring.choosing import Metrics
 
-        return Metrics(self._config)
+        if not self._metrics or self._metrics.config is not self.host.config:
+            self._metrics = Metrics(self.host.config)
+        return self._metrics
 
     def chunk_size(self, metrics: Sequence[ChosenMetric]) -> int:
         """How many outputs to measure at once. With a model, others must soon get a turn."""
@@ -80,4 +80,6 @@ class Scoring:
 
 
 def _choice(metric: ChosenMetric) -> MetricChoice:
-    return MetricChoice(name=metric.name, params=json.dumps(metric.params))
+    return MetricChoice(
+        name=metric.name, params=json.dumps(metric.params), signature=metric.signature
+    )

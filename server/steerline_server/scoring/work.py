@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Sequence
 
-from steerline.errors import SteerlineError
+from steerline.errors import SteerlineError, unable
 from steerline.v1.engine_pb2 import Failure
 from steerline.v1.metrics_pb2 import CompareTokensResponse, Difference, Result
 from steerline.v1.scorer_pb2 import (
@@ -54,7 +54,13 @@ class Worker:
 
     def _metric(self, choice: MetricChoice) -> Metric:
         self._doing = f"the metric {choice.name}"
-        return self._catalogue.create(choice.name, json.loads(choice.params))
+        metric = self._catalogue.create(choice.name, json.loads(choice.params))
+        if metric.signature != choice.signature:
+            raise unable(
+                f"the metric {choice.signature} is {metric.signature} on a worker; "
+                "give gateways and workers the same scorers and metric plug-ins"
+            )
+        return metric
 
     def _measure_all(self, task: MeasureTask) -> list[Measurements]:
         items = [None if example.error else item_of(example) for example in task.examples]

@@ -1,4 +1,4 @@
-"""Puts the evaluator together: its calls, its jobs and its scoring process."""
+"""Puts the evaluator together: its calls and its jobs."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -7,7 +7,9 @@ from google.protobuf.descriptor import ServiceDescriptor
 
 from steerline.v1 import evaluator_pb2, experiment_service_pb2, jobs_pb2, rating_pb2, studies_pb2
 from steerline_server.gateway.access import Guard
+from steerline_server.gateway.backends import Backend
 from steerline_server.generators import Generator
+from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.runner import Runner
 from steerline_server.jobs.runs import RunJobs
 from steerline_server.scoring.scoring import Scoring
@@ -34,13 +36,19 @@ STUDIES = studies_pb2.DESCRIPTOR.services_by_name["StudyService"]
 
 @asynccontextmanager
 async def open_evaluator(
-    settings: Settings, store: Store, guard: Guard, generator: Generator | None, *, private: bool
+    settings: Settings,
+    store: Store,
+    guard: Guard,
+    backend: Backend,
+    generator: Generator | None,
+    *,
+    private: bool,
 ) -> AsyncIterator[dict[ServiceDescriptor, list[object]]]:
     """Yields the objects that answer each service's calls."""
     async with AsyncExitStack() as shutdown:
-        scoring = Scoring(settings.scoring(), settings.threads, store)
-        shutdown.push_async_callback(scoring.host.close)
-        kinds = {runs.JOB_KIND: RunJobs(store, generator, scoring, settings.job_requests)}
+        scoring = Scoring(backend.scorer, store)
+        allowance = Allowance(backend.job_requests)
+        kinds = {runs.JOB_KIND: RunJobs(store, generator, scoring, allowance)}
         runner = Runner(store, kinds, settings.job_lease_seconds, takes_all=not private)
         shutdown.push_async_callback(runner.close)
         if not private:
@@ -49,10 +57,10 @@ async def open_evaluator(
             runner.start()
         yield {
             EVALUATOR: [
-                VariantCalls(store, generator, settings.models[0]),
+                VariantCalls(store, generator, lambda: backend.default_model),
                 PromptCalls(store),
                 RunCalls(store, generator, scoring, runner),
-                MetricCalls(scoring, settings.models[0]),
+                MetricCalls(scoring, lambda: backend.default_model),
             ],
             EXPERIMENTS: [ExperimentCalls(store), EventCalls(store), AnalysisCalls(store)],
             JOBS: [JobService(store, runner)],

@@ -5,7 +5,7 @@ import hashlib
 import json
 import tempfile
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing
 from typing import IO
 
@@ -26,7 +26,7 @@ from steerline_workers.hosts.wire import HEADER, frame
 
 
 class MetricCalls:
-    def __init__(self, scoring: Scoring, default_model: str) -> None:
+    def __init__(self, scoring: Scoring, default_model: Callable[[], str]) -> None:
         self._scoring = scoring
         self._default_model = default_model
 
@@ -34,7 +34,7 @@ class MetricCalls:
         return ListMetricsResponse(metrics=self._scoring.metrics.describe())
 
     async def CompareTokens(self, request: CompareTokensRequest) -> CompareTokensResponse:
-        request.model = request.model or self._default_model
+        request.model = request.model or self._default_model()
         return await self._scoring.compare_tokens(request)
 
     async def Score(
@@ -66,7 +66,7 @@ class MetricCalls:
     async def _measure(
         self, upload: Upload[Example], metrics: Sequence[ChosenMetric]
     ) -> AsyncGenerator[tuple[Sequence[Example], Sequence[Measurements]], None]:
-        """In order. The next chunk is read and checked while this one is measured."""
+        """In order. The next chunk is read and checked while those before are measured."""
         ahead: deque[tuple[Sequence[Example], asyncio.Task[Sequence[Measurements]]]] = deque()
         size = self._scoring.chunk_size(metrics)
         try:
@@ -75,11 +75,12 @@ class MetricCalls:
                     examples = chunk[start : start + size]
                     task = asyncio.create_task(self._scoring.measure(metrics, examples))
                     ahead.append((examples, task))
-                    if len(ahead) > 1:
+                    while len(ahead) > self._scoring.host.width:
                         examples, task = ahead.popleft()
                         yield examples, await task
-            examples, task = ahead.popleft()
-            yield examples, await task
+            while ahead:
+                examples, task = ahead.popleft()
+                yield examples, await task
         finally:
             for _, task in ahead:
                 task.cancel()

@@ -1,5 +1,6 @@
 """The evaluator's calls on variants."""
 
+from collections.abc import Callable
 from functools import partial
 
 from google.protobuf.empty_pb2 import Empty
@@ -25,7 +26,9 @@ from steerline_server.store.requests import once
 
 
 class VariantCalls:
-    def __init__(self, store: Store, generator: Generator | None, default_model: str) -> None:
+    def __init__(
+        self, store: Store, generator: Generator | None, default_model: Callable[[], str]
+    ) -> None:
         self._store = store
         self._generator = generator
         self._default_model = default_model
@@ -65,7 +68,7 @@ class VariantCalls:
             recipe.model = recipe.model or next(iter(models))
             if recipe.model not in models:
                 raise invalid(f"model: {unknown('model', recipe.model, models)}")
-        recipe.model = recipe.model or self._default_model
+        recipe.model = recipe.model or self._default_model()
         check_recipe(recipe, catalogue)
         recipe.max_tokens = recipe.max_tokens or GenerateRequest().max_tokens
         variant.method_specs.extend(format_spec(catalogue.unpack(m)) for m in recipe.methods)

@@ -125,7 +125,14 @@ def _create_engine(url: URL, **options: Any) -> Engine:
 
 
 def _postgres(url: URL) -> Engine:
-    defaults = {"connect_timeout": str(_POSTGRES_CONNECT_SECONDS), "client_encoding": "utf8"}
+    defaults = {
+        "connect_timeout": str(_POSTGRES_CONNECT_SECONDS),
+        "client_encoding": "utf8",
+        # A server that vanishes without closing its connections would hold a call for hours.
+        "keepalives_idle": "5",
+        "keepalives_interval": "1",
+        "tcp_user_timeout": "10000",
+    }
     engine = _create_engine(url.set(query={**defaults, **url.query}), pool_pre_ping=True)
 
     @event.listens_for(engine, "connect")

@@ -6,6 +6,9 @@ from typing import Protocol
 from steerline.catalogue import Catalogue
 from steerline.v1.generation_pb2 import GenerateRequest, ModelInfo, StreamGenerateResponse
 
+CRASHED_TWICE = "a worker died twice while it ran this, so it is not tried again"
+"""The message of the one UNAVAILABLE that a job does not wait out."""
+
 
 class Host(Protocol):
     @property

@@ -1,0 +1,91 @@
+"""Refuses a request at once if load would make it miss its deadline.
+
+Requests share each forward pass, so one that is bound to be late slows all the others for nothing.
+The estimate rests on what this gateway sees of like requests, and so suits every host.
+"""
+
+import statistics
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from grpc import StatusCode
+
+from steerline.errors import SteerlineError
+from steerline.v1.generation_pb2 import GenerateRequest
+
+_SAMPLES = 15
+# So many are always let in, or the estimate could not recover.
+_FEW = 4
+# Until requests take this share of their time, there is no overload: a burst just fills a batch.
+_STRAINED = 0.5
+_MARGIN = 0.8
+# One that was cut off would have taken longer still.
+_UNFINISHED = 1.5
+
+
+class Admission:
+    def __init__(self) -> None:
+        self._flows: defaultdict[object, _Flow] = defaultdict(_Flow)
+
+    @contextmanager
+    def admit(self, request: GenerateRequest, seconds_left: float | None) -> Iterator["Ticket"]:
+        methods = frozenset(m.custom.type_url or m.WhichOneof("method") for m in request.methods)
+        flow = self._flows[key := (request.model, request.priority, methods)]
+        if seconds_left is not None:
+            flow.refuse_if_late(request, seconds_left)
+        ticket, start, load = Ticket(), time.monotonic(), flow.count(1)
+        try:
+            yield ticket
+        except SteerlineError:
+            ticket.has_failed = True
+            raise
+        finally:
+            seconds, load = time.monotonic() - start, flow.count(-1) - load
+            if seconds and not ticket.has_failed:
+                flow.learn(seconds / request.max_tokens, load / seconds, ticket.is_finished)
+            if not flow.in_flight and not flow.pace:
+                del self._flows[key]
+
+
+class Ticket:
+    is_finished = has_failed = False
+
+
+class _Flow:
+    """The requests for one model with the same methods."""
+
+    def __init__(self) -> None:
+        self.in_flight = 0
+        self.pace = 0.0
+        """Seconds for each of a request's `max_tokens`, waiting included."""
+        self._pace_per_request = 0.0
+        self._samples: deque[tuple[float, float]] = deque(maxlen=_SAMPLES)
+        self._request_seconds, self._counted = 0.0, time.monotonic()
+
+    def count(self, change: int) -> float:
+        """Returns the integral of `in_flight` over time."""
+        now = time.monotonic()
+        self._request_seconds += self.in_flight * (now - self._counted)
+        self.in_flight, self._counted = self.in_flight + change, now
+        return self._request_seconds
+
+    def learn(self, pace: float, mean_in_flight: float, is_finished: bool) -> None:
+        if is_finished or pace > self.pace:
+            pace *= 1 if is_finished else _UNFINISHED
+            self._samples.append((pace, pace / max(1, mean_in_flight)))
+            self.pace, self._pace_per_request = map(
+                statistics.median, zip(*self._samples, strict=True)
+            )
+
+    def refuse_if_late(self, request: GenerateRequest, seconds_left: float) -> None:
+        # Little's law: at full throughput, latency grows with the number in flight.
+        expected = self._pace_per_request * (self.in_flight + 1) * request.max_tokens
+        is_strained = self.pace * request.max_tokens > _STRAINED * seconds_left
+        if self.in_flight >= _FEW and is_strained and expected > _MARGIN * seconds_left:
+            raise SteerlineError(
+                StatusCode.RESOURCE_EXHAUSTED,
+                f"beside {self.in_flight} others, this request would take {request.model} about "
+                f"{expected:.2g} s, and its deadline leaves {seconds_left:.2g} s; retry later",
+            )

@@ -1,0 +1,57 @@
+"""The `Backend` of a gateway that has a broker. It holds no model and starts no process."""
+
+from collections.abc import Callable
+
+from grpc import StatusCode
+
+from steerline.errors import SteerlineError
+from steerline.v1.generation_pb2 import GenerateRequest
+from steerline.v1.workers_pb2 import ListWorkersRequest, ListWorkersResponse
+from steerline_server.gateway.shared_limits import RedisMeter
+from steerline_server.generators import NO_WORKER
+from steerline_server.scoring.cluster import ClusterScorer
+from steerline_server.settings import Settings
+from steerline_workers.cluster.broker import Broker
+from steerline_workers.cluster.dispatcher import Dispatcher
+from steerline_workers.hosts.cluster import ClusterHost
+
+
+class Cluster:
+    generates = True
+
+    def __init__(self, settings: Settings) -> None:
+        assert settings.broker
+        broker = Broker(settings.broker.get_secret_value())
+        self.dispatcher = Dispatcher(broker)
+        self.meter = RedisMeter(broker.client())
+        named = settings.models[0] if settings.names_models else None
+        self.host = ClusterHost(self.dispatcher, named)
+        self.scorer = ClusterScorer(settings.scoring(()), self.dispatcher)
+        self._settings = settings
+
+    @property
+    def default_model(self) -> str:
+        if not self.host.default_model:
+            self.dispatcher.require_connected()
+            raise SteerlineError(StatusCode.UNAVAILABLE, NO_WORKER)
+        return self.host.default_model
+
+    async def start(self, on_health: Callable[[bool], None]) -> None:
+        await self.dispatcher.start()
+        await self.host.start(on_health)
+
+    def accept(self, request: GenerateRequest) -> None:
+        # A model that no worker serves is not the caller's fault: one may be on its way.
+        request.model = request.model or self.default_model
+
+    def job_requests(self) -> float:
+        """Each worker holds its own jobs back behind live traffic."""
+        return self.host.batch_slots() or self._settings.job_requests
+
+    async def ListWorkers(self, request: ListWorkersRequest) -> ListWorkersResponse:
+        self.dispatcher.require_connected()
+        return self.dispatcher.roster.describe()
+
+    async def close(self) -> None:
+        await self.meter.close()
+        await self.dispatcher.close()

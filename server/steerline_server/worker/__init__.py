@@ -1,0 +1,1 @@
+"""`steerline worker`: the services that a Celery worker offers to gateways."""
