@@ -64,10 +64,10 @@ class Gateway:
 
 
 @contextmanager
-def serving(*arguments: str, **variables: str) -> Iterator[Gateway]:
+def serving(*arguments: str, stderr=None, **variables: str) -> Iterator[Gateway]:
     command = [STEERLINE, "serve", "--listen", "127.0.0.1:0", *arguments]
     with psutil.Popen(
-        command, env=environment(**variables), stdout=subprocess.PIPE, text=True
+        command, env=environment(**variables), stdout=subprocess.PIPE, stderr=stderr, text=True
     ) as process:
         try:
             yield Gateway(process, process.stdout.readline().split()[-1])
@@ -76,11 +76,11 @@ def serving(*arguments: str, **variables: str) -> Iterator[Gateway]:
                 process.terminate()
 
 
-def wait_until(condition) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def wait_until(condition, seconds: float = PATIENCE_SECONDS, pause: float = 0.01) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(pause)
 
 
 def running(client: Client) -> int:
@@ -90,6 +90,15 @@ def running(client: Client) -> int:
 def wait_until_idle(client: Client) -> None:
     wait_until(lambda: not any(model.load.reserved_cache_tokens for model in client.list_models()))
     assert running(client) == 0
+
+
+def self_signed(folder: Path) -> tuple[Path, Path]:
+    """A certificate for 127.0.0.1, and its key."""
+    certificate, private = folder / "certificate.pem", folder / "key.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    files = "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", private
+    subprocess.run(["openssl", *request.split(), *files], check=True, capture_output=True)
+    return certificate, private
 
 
 def with_long_tokens(model: str, copy: Path) -> Path:

@@ -1,6 +1,5 @@
 """Keys, roles and TLS. Every gateway here listens on loopback or a unix socket."""
 
-import subprocess
 from importlib import import_module
 from pathlib import Path
 
@@ -20,7 +19,7 @@ from steerline_server.gateway.server import open_gateway
 from steerline_server.settings import load_settings
 from steerline_server.store.database import Store
 from tests.server.evaluator import refused
-from tests.server.gateway import error_line, serving, steerline, wait_until
+from tests.server.gateway import error_line, self_signed, serving, steerline, wait_until
 from tests.server.studies import first_key
 
 RPCS = [
@@ -32,7 +31,7 @@ RPCS = [
 # Written out, so that opening a call to more roles takes a change here too.
 CALLER = {"Generate", "StreamGenerate", "ListMethods", "ListModels", "AssignArm", "ReportEvents"}
 RATER = {"ListQueues", "GetQueue", "LeaseItems", "GetAssignment", "SubmitRating"}
-ADMIN = {"CreateKey", "ListKeys", "RevokeKey"}
+ADMIN = {"CreateKey", "ListKeys", "RevokeKey", "UpdateKeyLimits"}
 
 
 @pytest.fixture(scope="module")
@@ -196,10 +195,7 @@ def test_a_key_goes_unencrypted_to_another_machine_only_if_that_is_asked_for():
 
 
 async def test_tls_serves_those_who_trust_its_certificate(locked, tmp_path):
-    certificate, private = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
-    files = "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", private
-    subprocess.run(["openssl", *request.split(), *files], check=True, capture_output=True)
+    certificate, private = self_signed(tmp_path)
     settings = {"listen": "127.0.0.1:0", "only": "evaluator", "database": locked[1]}
     settings["tls_certificate"] = certificate
     async with open_gateway(**settings, tls_key=private) as address:
