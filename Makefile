@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 TRITON := .venv/triton/pytriton/tritonserver
 
-.PHONY: install triton demo test lint stubs bench
+.PHONY: install triton validators cluster demo test lint stubs bench
 
 install: .venv/installed
 
@@ -21,6 +21,16 @@ triton: .venv/bin/tritonserver
 	version=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())') && \
 	  cp $(TRITON)/python_backend_stubs/$$version/* $(TRITON)/backends/python/
 	ln -sf $(abspath $(TRITON))/bin/tritonserver $@
+
+validators: .venv/validators/bin/kubectl
+
+# The programs with which the tests check deploy/.
+.venv/validators/bin/kubectl: | .venv/installed
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/validators --channel conda-forge \
+	  docker-compose etcd kubernetes-client=1.34 kubernetes-server=1.34
+
+cluster: install triton
+	@$(BIN)/python scripts/cluster.py $(ARGS)
 
 demo: install
 	$(BIN)/python examples/demo.py

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable, Iterator
 from contextlib import aclosing, contextmanager
 from functools import cached_property
 from types import ModuleType
@@ -95,8 +95,8 @@ class _BaseClient:
             elif message.startswith("failed to connect"):
                 message = self._unreachable(message)
             failure = SteerlineError(error.code(), message)
-            trailers = dict(tuple(error.trailing_metadata() or ()))
-            failure.request_id = cast(str | None, trailers.get(REQUEST_ID))
+            trailers = dict(iter(cast(Iterable[tuple[str, str]], error.trailing_metadata() or ())))
+            failure.request_id = trailers.get(REQUEST_ID)
             if RETRY_AFTER in trailers:
                 failure.retry_seconds = int(trailers[RETRY_AFTER]) / 1000
             raise failure from None

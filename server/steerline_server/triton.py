@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ async def serve_triton(
     announce: Callable[[str], None], repository: Path | str | None, **overrides: Any
 ) -> None:
     """Serves until it is cancelled. `announce` gets the address once the models are loaded."""
-    settings = load_settings(**overrides)
+    settings = load_settings(**overrides, broker="")
     if socket_path(settings.listen):
         raise invalid("listen: must be HOST:PORT, since Triton has no unix sockets")
     if settings.is_public and not os.getenv(TOKEN_VARIABLE, "").strip():
@@ -30,13 +31,9 @@ async def serve_triton(
     tls = (certificate.expanduser(), key.expanduser()) if certificate and key else None
     listening.require_free(settings.listen)
     host, port = host_and_port(settings.listen)
-    options = TritonOptions(
-        EngineConfig(**{name: getattr(settings, name) for name in EngineConfig.model_fields}),
-        host,
-        int(port) or listening.free_port(host),
-        tls,
-        Path(repository or REPOSITORY),
-        settings.drain_seconds,
-    )
+    engine = EngineConfig(**{name: getattr(settings, name) for name in EngineConfig.model_fields})
+    folder = Path(repository or REPOSITORY)
     logs.configure("triton", settings)
-    await supervise(options, lambda: announce(f"{TLS_SCHEME if tls else ''}{options.address}"))
+    with nullcontext(int(port)) if int(port) else listening.reserved_port(host) as number:
+        options = TritonOptions(engine, host, number, tls, folder, settings.drain_seconds)
+        await supervise(options, lambda: announce(f"{TLS_SCHEME if tls else ''}{options.address}"))

@@ -13,6 +13,8 @@ from urllib.parse import quote
 import psycopg
 import pytest
 
+from scripts.cluster import postgres_programs
+
 KINDS = ["sqlite", "postgresql"]
 
 
@@ -74,14 +76,10 @@ class Postgres:
 
 @pytest.fixture(scope="session")
 def postgres() -> Iterator[Postgres]:
-    # Debian keeps the server's programs off the PATH.
-    found = shutil.which("initdb") or max(
-        Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=""
-    )
-    if not found:
+    if not (programs := postgres_programs()):
         (pytest.fail if os.getenv("CI") else pytest.skip)("PostgreSQL's initdb is not installed")
     with tempfile.TemporaryDirectory(prefix="steerline-pg-") as folder:
-        server = Postgres(Path(found).resolve().parent, folder)
+        server = Postgres(programs, folder)
         server.start()
         try:
             yield server

@@ -23,7 +23,7 @@ class Cluster:
         assert settings.broker
         broker = Broker(settings.broker.get_secret_value())
         self.dispatcher = Dispatcher(broker)
-        self.meter = RedisMeter(broker.client())
+        self.meter = RedisMeter(broker)
         named = settings.models[0] if settings.names_models else None
         self.host = ClusterHost(self.dispatcher, named)
         self.scorer = ClusterScorer(settings.scoring(()), self.dispatcher)

@@ -4,6 +4,8 @@ import errno
 import os
 import socket
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
@@ -19,14 +21,18 @@ def require_free(address: str) -> None:
             _probe_path(path)
         else:
             host, port = host_and_port(address)
-            _listener(host, int(port)).close()
+            socket.create_server((host, int(port)), family=_family(host)).close()
     except OSError as error:
         raise _unusable(address, os.strerror(error.errno) if error.errno else str(error)) from None
 
 
-def free_port(host: str) -> int:
-    with _listener(host, 0) as listener:
-        return int(listener.getsockname()[1])
+@contextmanager
+def reserved_port(host: str) -> Iterator[int]:
+    """A port for another program to listen on. Meanwhile, the system gives it to no one else."""
+    with socket.socket(_family(host)) as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((host, 0))
+        yield holder.getsockname()[1]
 
 
 def load_tls(certificate: Path | None, key: Path | None) -> grpc.ServerCredentials | None:
@@ -61,9 +67,8 @@ def bind(server: grpc.aio.Server, address: str, tls: grpc.ServerCredentials | No
         raise _unusable(address, "it is taken or cannot be created") from None
 
 
-def _listener(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    return socket.create_server((host, port), family=family)
+def _family(host: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in host else socket.AF_INET
 
 
 def _probe_path(path: str) -> None:

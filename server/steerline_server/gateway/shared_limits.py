@@ -2,15 +2,15 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
 
 from grpc import StatusCode
 from redis import RedisError
-from redis.asyncio import Redis
 
 from steerline.errors import SteerlineError
 from steerline.v1.access_pb2 import ApiKey
 from steerline_server.gateway.limits import CROWDED
-from steerline_workers.cluster.broker import PREFIX, TIMEOUT_SECONDS
+from steerline_workers.cluster.broker import PREFIX, TIMEOUT_SECONDS, Broker
 
 # How long the calls of a gateway that died are still counted.
 LEASE_SECONDS = 5
@@ -49,8 +49,8 @@ end
 class RedisMeter:
     """A `Meter`. While Redis is down, a key that has limits is refused."""
 
-    def __init__(self, redis: Redis) -> None:
-        self._redis = redis
+    def __init__(self, broker: Broker) -> None:
+        self._redis = redis = broker.client(timeout=None)
         self._enter = redis.register_script(_ENTER)
         self._renew = redis.register_script(_RENEW)
         self._held: dict[str, str] = {}
@@ -62,7 +62,7 @@ class RedisMeter:
         names = _running(key), f"{PREFIX}limits:{key.name}:refilled"
         values = call_id, key.limits.calls_per_minute, key.limits.concurrent_calls
         try:
-            async with asyncio.timeout(TIMEOUT_SECONDS), self._turns:
+            async with self._turn():
                 wait = float(await self._enter(names, values))
         except (RedisError, TimeoutError):
             message = "this key's limits cannot be checked while Redis is away"
@@ -74,7 +74,7 @@ class RedisMeter:
     async def leave(self, key: ApiKey, call_id: str) -> None:
         self._held.pop(call_id, None)
         with contextlib.suppress(RedisError, TimeoutError):
-            async with asyncio.timeout(TIMEOUT_SECONDS), self._turns:
+            async with self._turn():
                 await self._redis.zrem(_running(key), call_id)
 
     async def close(self) -> None:
@@ -85,8 +85,14 @@ class RedisMeter:
         while True:
             await asyncio.sleep(LEASE_SECONDS / 5)
             if self._held:
-                with contextlib.suppress(RedisError):
-                    await self._renew(list(self._held.values()), list(self._held))
+                with contextlib.suppress(RedisError, TimeoutError):
+                    async with self._turn():
+                        await self._renew(list(self._held.values()), list(self._held))
+
+    @contextlib.asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        async with asyncio.timeout(TIMEOUT_SECONDS), self._turns:
+            yield
 
 
 def _running(key: ApiKey) -> str:

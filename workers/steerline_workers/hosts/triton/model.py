@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 import torch
 import triton_python_backend_utils as backend
 from google.protobuf.message import Message
+from torch.utils.dlpack import from_dlpack
 
 from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting, EngineReport, Failure
 from steerline_workers.config import EngineConfig
@@ -126,7 +127,7 @@ class TritonPythonModel:
 def _input(request: Any, name: str) -> bytes:
     if (tensor := backend.get_input_tensor_by_name(request, name)) is None:
         return b""
-    return torch.from_dlpack(tensor.to_dlpack()).numpy().tobytes()
+    return from_dlpack(tensor.to_dlpack()).numpy().tobytes()
 
 
 def _turn_away(request: Any) -> None:

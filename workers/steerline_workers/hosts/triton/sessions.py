@@ -82,8 +82,9 @@ class Switchboard:
             if is_last(event):
                 self._release(event.request_id, event.failure.code or "OK")
         common = {field.name: value for field, value in report.ListFields()}
+        common.pop("events", None)
         for session in self._sessions:
-            share = EngineReport(**common | {"events": events.get(session)})
+            share = EngineReport(**common, events=events.get(session))
             if share.ListFields():
                 session.send(share)
 
