@@ -27,7 +27,8 @@ RECIPES = [
 async def main() -> None:
     console = Console()
     console.print("Starting a gateway. The first run downloads the model.")
-    async with open_gateway(listen="127.0.0.1:0") as address, AsyncClient(address) as client:
+    gateway = open_gateway(listen="127.0.0.1:0", log_level="warning")
+    async with gateway as address, AsyncClient(address) as client:
         with console.status(f"Sending {len(RECIPES)} requests at once to {address}"):
             replies = await asyncio.gather(
                 *(client.generate(PROMPT, methods=m, max_tokens=40, seed=1) for m in RECIPES)

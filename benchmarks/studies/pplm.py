@@ -36,7 +36,10 @@ def ratings(folder: Path, attributes: Collection[str] | None) -> Iterator[dict]:
 
 async def check(folder: Path, home: str) -> bool:
     settings = {"listen": "127.0.0.1:0", "only": "evaluator", "database": f"sqlite:///{home}/db"}
-    async with open_gateway(**settings) as address, AsyncClient(address) as client:
+    async with (
+        open_gateway(**settings, log_level="warning") as address,
+        AsyncClient(address) as client,
+    ):
         studies = client.studies
         await studies.import_ratings("sentiment", ratings(folder, ["positive", "negative"]))
         results = await studies.get_study_results("sentiment", "B")

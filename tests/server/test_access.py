@@ -214,3 +214,15 @@ async def test_tls_serves_those_who_trust_its_certificate(locked, tmp_path):
         with refused("INVALID_ARGUMENT", phrase):
             async with open_gateway(**settings, tls_key=key):
                 pass
+
+
+def test_a_gateway_with_no_broker_holds_a_key_to_its_limits(locked, admin):
+    key = admin.access.create_key("busy", "admin", calls_per_minute=1)
+    with Client(locked[0], Credentials(key.secret)) as client:
+        client.generate("Hi", max_tokens=1)
+        with refused("RESOURCE_EXHAUSTED", "limited to 1 a minute"):
+            client.generate("Hi", max_tokens=1)
+        with refused("INVALID_ARGUMENT", "limits.concurrent_calls"):
+            client.access.limit_key(key.name, concurrent_calls=-1)
+        client.access.limit_key(key.name, calls_per_minute=0)
+        client.generate("Hi", max_tokens=1)

@@ -157,7 +157,7 @@ def generate(
         gateways.Gateway(address, models=own_models, plugins=plugins, precision=precision),
         {
             "methods": methods,
-            "model": model if address or variant or experiment else None,
+            "model": model if address or variant or experiment or idempotency_key else None,
             "variant": variant,
             "experiment": experiment,
             "user_id": user,

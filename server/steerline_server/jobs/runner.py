@@ -167,4 +167,8 @@ def _reason(error: Exception, lease: Lease) -> str:
 
 
 def _log(what: str, error: Exception) -> None:
-    logger.error("%s: %s", what, error, exc_info=not isinstance(error, SteerlineError) and error)
+    if isinstance(error, SteerlineError):
+        logger.error("%s: %s", what, error)
+    else:
+        # Its message may quote a user's text.
+        logger.error("%s", what, exc_info=error)
