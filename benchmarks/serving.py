@@ -32,23 +32,34 @@ def serve(model: str, *options: str) -> Iterator[Server]:
 
 
 @contextmanager
-def start_server(*options: str) -> Iterator[Server]:
-    """A server with the default settings but for `options`, whatever the environment says."""
-    command = [Path(sys.executable).with_name("steerline"), "serve", "--listen", "127.0.0.1:0"]
+def start_server(*options: str, stderr: int | None = None) -> Iterator[Server]:
+    with start_command("serve", "--listen", "127.0.0.1:0", *options, stderr=stderr) as started:
+        yield Server(*started)
+
+
+@contextmanager
+def start_command(
+    *arguments: str, stderr: int | None = None
+) -> Iterator[tuple[str, psutil.Process]]:
+    """The last word of its greeting, and its process. The environment sets nothing for it."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("STEERLINE_")}
+    if stderr is None:
+        # A line for each call would bury the report.
+        environment["STEERLINE_LOG_LEVEL"] = "warning"
     with subprocess.Popen(
-        [*command, *options],
+        [Path(sys.executable).with_name("steerline"), *arguments],
         stdout=subprocess.PIPE,
+        stderr=stderr,
         text=True,
         env=environment,
-    ) as gateway:
+    ) as process:
         try:
-            assert gateway.stdout
-            if not (greeting := gateway.stdout.readline()):
-                raise SystemExit("the server did not start")
-            yield Server(greeting.split()[-1], psutil.Process(gateway.pid))
+            assert process.stdout
+            if not (greeting := process.stdout.readline()):
+                raise SystemExit(f"`steerline {' '.join(arguments)}` did not start")
+            yield greeting.split()[-1], psutil.Process(process.pid)
         finally:
-            gateway.terminate()
+            process.terminate()
 
 
 async def closed_loop(

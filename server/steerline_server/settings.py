@@ -91,8 +91,6 @@ class WorkerSettings(SharedSettings):
     """The one kind of work to take. Unset, both."""
     drain_seconds: float = Field(25, ge=0, allow_inf_nan=False)
     """How long running tasks may take to finish when the worker stops. The rest go to others."""
-    visibility_timeout: float = Field(300, ge=1, allow_inf_nan=False)
-    """When Celery clears a dead worker's tasks out of Redis. Recovery does not wait for it."""
 
 
 class Settings(SharedSettings):

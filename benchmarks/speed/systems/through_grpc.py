@@ -32,18 +32,18 @@ class ThroughGrpc(System):
             # Connects before the clock starts.
             await client.list_models()
             if other := task.beside:
-                background = group.create_task(_clients(client, other, cycle(other.jobs)))
+                background = group.create_task(stream_all(client, other, cycle(other.jobs)))
                 # Lets the other side get past its prompts and up to speed.
                 await asyncio.sleep(1)
             start = time.perf_counter()
-            replies = await _clients(client, task, task.jobs)
+            replies = await stream_all(client, task, task.jobs)
             seconds = time.perf_counter() - start
             if other:
                 background.cancel()
         return Run(seconds, replies)
 
 
-async def _clients(client: AsyncClient, task: Task, jobs: Iterable[Job]) -> list[Reply]:
+async def stream_all(client: AsyncClient, task: Task, jobs: Iterable[Job]) -> list[Reply]:
     return await closed_loop(partial(_stream, client, task.method), jobs, task.clients)
 
 

@@ -41,9 +41,6 @@ def worker(
     compile: shared.Compile = None,
     job_requests: shared.JobRequests = None,
     drain_seconds: shared.DrainSeconds = None,
-    visibility_timeout: Annotated[
-        float | None, Option(help="Seconds until Celery clears a dead worker's tasks from Redis.")
-    ] = None,
     metrics_listen: shared.MetricsListen = None,
     log_level: shared.LogLevel = None,
     log_format: shared.LogFormat = None,

@@ -29,7 +29,7 @@ async def open_worker(**overrides: Any) -> AsyncIterator[ClusterWorker]:
     await require_reachable(broker)
     async with AsyncExitStack() as shutdown:
         monitor = shutdown.enter_context(monitored(settings.metrics_listen))
-        worker = ClusterWorker(broker, settings.visibility_timeout, monitor.set_health)
+        worker = ClusterWorker(broker, monitor.set_health)
         services: list[Service] = []
         models = settings.models
         if settings.only != "scoring":

@@ -19,6 +19,8 @@ ALL_GATEWAYS = f"{PREFIX}all-gateways"
 ALL_WORKERS = f"{PREFIX}all-workers"
 # After this long without an answer, Redis counts as gone.
 TIMEOUT_SECONDS = 5
+# A gateway reads a claim at once, so a task may run for longer than its claim is kept.
+CLAIM_SECONDS = 600
 
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 _FORM = "redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DB], with the password percent-encoded"

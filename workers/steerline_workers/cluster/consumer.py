@@ -11,7 +11,7 @@ from celery.worker import state
 from celery.worker.consumer import Consumer
 from kombu.common import ignore_errors
 
-from steerline_workers.cluster.broker import PREFIX, TIMEOUT_SECONDS, Broker
+from steerline_workers.cluster.broker import TIMEOUT_SECONDS, Broker
 from steerline_workers.cluster.tasks import TASK_NAME, Task
 
 # The slots are the real bound: the pool starts a thread only when all others are busy.
@@ -25,12 +25,11 @@ class CeleryConsumer:
         self,
         broker: Broker,
         name: str,
-        visibility_timeout: float,
         work: Callable[[Task], None],
         on_connected: Callable[[bool], None],
     ) -> None:
         app = Celery("steerline", fixups=[])
-        app.conf.update(_configuration(broker, visibility_timeout))
+        app.conf.update(_configuration(broker))
 
         def run_task(*arguments: str) -> None:
             work(Task.from_arguments(*arguments))
@@ -106,8 +105,10 @@ class _Lanes:
             self._consumers[queue].cancel()
         for queue, slots in wanted.items():
             if queue not in self._consumers:
+                channel = celery.connection.channel()
+                channel.qos.restore_at_shutdown = False
                 self._consumers[queue] = kombu.Consumer(
-                    celery.connection.channel(),
+                    channel,
                     kombu.Queue(queue),
                     accept=["json"],
                     on_message=celery.create_task_handler(),
@@ -124,7 +125,7 @@ class _QuickToReconnect(Consumer):
         )
 
 
-def _configuration(broker: Broker, visibility_timeout: float) -> dict[str, object]:
+def _configuration(broker: Broker) -> dict[str, object]:
     return {
         # Not `broker_url`, over which a CELERY_BROKER_URL for some other program would win.
         "broker_read_url": broker.celery_url,
@@ -133,14 +134,9 @@ def _configuration(broker: Broker, visibility_timeout: float) -> dict[str, objec
         "broker_connection_retry_on_startup": True,
         "broker_channel_error_retry": True,
         "broker_transport_options": {
-            "visibility_timeout": visibility_timeout,
-            "unacked_restore_interval": min(10, visibility_timeout),
-            "unacked_restore_throttle": 1,
-            # Names of our own, or our timeout would apply to other programs' tasks too.
-            "unacked_key": f"{PREFIX}unacked",
-            "unacked_index_key": f"{PREFIX}unacked-index",
-            "unacked_mutex_key": f"{PREFIX}unacked-mutex",
-            "unacked_mutex_expire": 30,
+            # No visibility timeout, after which Celery would repeat a task that is merely long.
+            # A gateway sends a task again itself, as soon as its worker is gone.
+            "ack_emulation": False,
             "priority_steps": [0],
             "socket_timeout": TIMEOUT_SECONDS,
             "socket_connect_timeout": TIMEOUT_SECONDS,

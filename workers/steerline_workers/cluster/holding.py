@@ -13,7 +13,7 @@ from steerline.errors import SteerlineError
 from steerline.v1.cluster_pb2 import TASK_END_CRASHED, TASK_END_DONE, TASK_END_RETURNED, TaskReply
 from steerline.v1.engine_pb2 import Failure
 from steerline_workers.cluster import parcels
-from steerline_workers.cluster.broker import BrokerUnavailable, claim_key
+from steerline_workers.cluster.broker import CLAIM_SECONDS, BrokerUnavailable, claim_key
 from steerline_workers.cluster.link import Link
 from steerline_workers.cluster.tasks import Task
 
@@ -21,10 +21,6 @@ logger = logging.getLogger(__name__)
 
 Handler = Callable[[str, bytes], AsyncGenerator[bytes, None]]
 """From a task's id and input to its outputs. UNAVAILABLE says that what ran the task has died."""
-
-# Only the claims of a killed worker last this long.
-_CLAIM_SECONDS = 7 * 24 * 3600
-_SPENT_CLAIM_SECONDS = 3600
 
 
 @dataclass
@@ -36,10 +32,9 @@ class _Held:
 
 
 class Holder:
-    def __init__(self, link: Link, visibility_timeout: float) -> None:
+    def __init__(self, link: Link) -> None:
         self.link = link
         self.held: dict[str, _Held] = {}
-        self._visibility_timeout = visibility_timeout
 
     async def run(self, task: Task, handler: Handler | None) -> None:
         """With no handler, or if it is cancelled, the task goes back to its gateway."""
@@ -77,9 +72,9 @@ class Holder:
             await asyncio.wait([held.running for held in self.held.values()], timeout=seconds)
 
     async def _claim(self, task: Task) -> bool:
-        """Fails if the task was cancelled, or if Celery has delivered it a second time."""
+        """Fails if the task was cancelled, if another worker has it, or if its gateway is gone."""
         claimed, (_, is_awaited) = await self.link.ask(
-            ("SET", claim_key(task.id), self.link.address, "NX", "EX", _CLAIM_SECONDS),
+            ("SET", claim_key(task.id), self.link.address, "NX", "EX", CLAIM_SECONDS),
             ("PUBSUB", "NUMSUB", task.reply_to),
         )
         if claimed and not is_awaited:
@@ -111,10 +106,8 @@ class Holder:
             last.failure.CopyFrom(Failure(code=outcome, message=f"task {task.id}: {message}"))
         finally:
             link.mail_to(task.reply_to).replies.append(last)
+            link.tell(("DEL", claim_key(task.id)))
             seconds = time.monotonic() - start
-            # Celery may have put a copy of a long task back in the queue.
-            kept = _SPENT_CLAIM_SECONDS if seconds > self._visibility_timeout / 2 else 0
-            link.tell(("EXPIRE", claim_key(task.id), kept))
             request_id, _, attempt = task.id.partition(".")
             facts = {"request_id": request_id, "attempt": int(attempt or 1), "queue": task.queue}
             logger.info("Task ended", extra=facts | {"code": outcome, "seconds": round(seconds, 4)})

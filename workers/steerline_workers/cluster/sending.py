@@ -19,7 +19,7 @@ from steerline.v1.cluster_pb2 import (
 )
 from steerline.v1.engine_pb2 import Failure
 from steerline_workers.cluster import parcels
-from steerline_workers.cluster.broker import ALL_WORKERS, claim_key
+from steerline_workers.cluster.broker import ALL_WORKERS, CLAIM_SECONDS, claim_key
 from steerline_workers.cluster.link import Link
 from steerline_workers.cluster.roster import Pool, Roster, read_roster
 from steerline_workers.cluster.tasks import Task
@@ -31,8 +31,7 @@ if redis.call('LLEN', KEYS[1]) >= tonumber(ARGV[1]) then return 0 end
 return redis.call('LPUSH', KEYS[1], ARGV[2])
 """
 # How long a worker may take from fetching a task to claiming it.
-_CLAIM_SECONDS = 3
-_CANCELLATION_KEPT_SECONDS = 600
+_FETCH_SECONDS = 3
 
 
 class Unfinished(Exception):
@@ -89,7 +88,7 @@ class Sender:
                 parcels.discard(link, sent.replies.get_nowait().output)
             if not sent.is_over:
                 # Either our claim comes first and no worker starts, or the one that did is told.
-                link.tell(("SET", claim_key(task_id), "", "NX", "EX", _CANCELLATION_KEPT_SECONDS))
+                link.tell(("SET", claim_key(task_id), "", "NX", "EX", CLAIM_SECONDS))
                 link.mail_to(ALL_WORKERS).cancelled_tasks.append(task_id)
 
     def deliver(self, replies: Iterable[TaskReply]) -> None:
@@ -138,4 +137,4 @@ class Sender:
         if pool.waiting and sent.number > self._taken[sent.task.queue]:
             return None
         sent.missing_since = sent.missing_since or now
-        return TASK_END_RETURNED if now - sent.missing_since > _CLAIM_SECONDS else None
+        return TASK_END_RETURNED if now - sent.missing_since > _FETCH_SECONDS else None

@@ -54,12 +54,9 @@ class Service(Protocol):
 
 
 class ClusterWorker:
-    def __init__(
-        self, broker: Broker, visibility_timeout: float, on_health: Callable[[bool], None]
-    ) -> None:
+    def __init__(self, broker: Broker, on_health: Callable[[bool], None]) -> None:
         self.name = f"{socket.gethostname()}-{uuid.uuid4().hex[:6]}"
         self._broker = broker
-        self._visibility_timeout = visibility_timeout
         self._on_health = on_health
         self._loop = asyncio.get_running_loop()
         self._identity = Worker(name=self.name, version=version("steerline"))
@@ -68,9 +65,7 @@ class ClusterWorker:
         self._holder: Holder | None = None
         self._is_consuming = self._is_draining = False
         self._announced = asyncio.Event()
-        self._consumer = CeleryConsumer(
-            broker, self.name, visibility_timeout, self._work, self._on_connected
-        )
+        self._consumer = CeleryConsumer(broker, self.name, self._work, self._on_connected)
         self._consumer_ended = asyncio.Event()
         self._sessions: asyncio.Task[None] | None = None
 
@@ -132,7 +127,7 @@ class ClusterWorker:
     async def _session(self) -> None:
         try:
             async with open_link(self._broker, ALL_WORKERS, self._on_mail) as link:
-                holder = self._holder = Holder(link, self._visibility_timeout)
+                holder = self._holder = Holder(link)
                 self.refresh()
                 while True:
                     await asyncio.sleep(_BEAT_SECONDS)
