@@ -84,6 +84,7 @@ async def free_row(host: str, stack: Stack) -> list[object]:
 
 def save_free_model(folder: str, tokenizer_of: str) -> None:
     """One layer, eight wide, with random weights."""
+    transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(tokenizer_of)
     config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=1)
     transformers.GPT2LMHeadModel(config).save_pretrained(folder)

@@ -98,15 +98,17 @@ def test_a_full_queue_refuses_at_once_and_what_is_cancelled_in_it_never_starts(
     with grpc.insecure_channel(client.address) as channel:
         held = [start("held") for _ in range(2)]
         wait_until(lambda: sum(w.running_tasks for w in client.list_workers().workers) == 2)
+        wait_until((tmp_path / "held").exists)
         queued = [start("queued") for _ in range(2)]
         wait_until(lambda: waiting() == 2)
         assert start("refused").code() == grpc.StatusCode.RESOURCE_EXHAUSTED
         assert client.generate("Live traffic has its own queue", max_tokens=1).outputs
-        for call in queued:
-            call.cancel()
         with cluster.redis.client() as watcher:
+            claims = set(watcher.keys("steerline:claim:*"))
+            for call in queued:
+                call.cancel()
             # The gateway has claimed both for nobody.
-            wait_until(lambda: watcher.mget(watcher.keys("steerline:claim:*")).count("") == 2)
+            wait_until(lambda: len(set(watcher.keys("steerline:claim:*")) - claims) == 2)
         for call in held:
             call.cancel()
         wait_until(lambda: not waiting())

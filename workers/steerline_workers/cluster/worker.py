@@ -77,6 +77,8 @@ class ClusterWorker:
         threading.Thread(target=self._consume, name="celery", daemon=True).start()
         self._sessions = asyncio.create_task(reconnecting(self._session))
         await self._announced.wait()
+        if self._consumer_ended.is_set():
+            await self.serve()
 
     async def serve(self) -> None:
         """Goes on until it is cancelled."""
@@ -185,7 +187,8 @@ class ClusterWorker:
         try:
             self._consumer.run()
         finally:
-            self._loop.call_soon_threadsafe(self._consumer_ended.set)
+            for event in (self._consumer_ended, self._announced):
+                self._loop.call_soon_threadsafe(event.set)
 
     def _on_connected(self, is_connected: bool) -> None:
         self._loop.call_soon_threadsafe(self._set_consuming, is_connected)
