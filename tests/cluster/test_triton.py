@@ -16,8 +16,9 @@ from tritonclient.utils import InferenceServerException
 
 from steerline import Client, Credentials
 from steerline.requests import build_request
+from steerline.v1.engine_pb2 import EngineCommand
 from steerline_workers.hosts.triton import stream
-from steerline_workers.hosts.triton.host import TritonHost, check
+from steerline_workers.hosts.triton.host import TritonHost, TritonLink, check
 from tests.cluster.programs import Redis, starting_worker
 from tests.cluster.telemetry import METRICS, Endpoint, records
 from tests.cluster.triton import serving_triton
@@ -160,6 +161,18 @@ async def test_hosts_share_the_engine_and_each_gets_its_own_text(cluster, client
             *(text_from((one, other)[n % 2], f"r{n}", max_tokens=8, seed=n % 6) for n in seeds)
         )
     assert texts == alone * 10
+
+
+async def test_a_command_of_many_inferences_arrives_whole(cluster, client):
+    link = TritonLink(cluster.triton.address)
+    await link.open()
+    # The refusal of an unknown model quotes its name.
+    name = "".join(map(str, range(400_000)))
+    link.send(EngineCommand(request_id="large", submit={"request": {"model": name}}))
+    while not (events := (await link.receive()).events):
+        pass
+    await link.close()
+    assert name in events[0].failure.message
 
 
 async def test_the_work_of_a_host_that_has_gone_is_stopped(cluster, client):

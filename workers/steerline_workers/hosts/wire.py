@@ -15,12 +15,15 @@ def frame(message: Message) -> bytes:
     return HEADER.pack(len(body)) + body
 
 
-def bodies_in(frames: bytes) -> Iterator[bytes]:
-    end = 0
-    while end < len(frames):
-        start = end + HEADER.size
-        end = start + HEADER.unpack_from(frames, end)[0]
-        yield frames[start:end]
+def take_bodies(received: bytearray) -> Iterator[bytes]:
+    """Removes the frames that are whole."""
+    while len(received) >= HEADER.size:
+        end = HEADER.size + HEADER.unpack_from(received)[0]
+        if len(received) < end:
+            return
+        body = bytes(received[HEADER.size : end])
+        del received[:end]
+        yield body
 
 
 def is_last(event: EngineEvent) -> bool:

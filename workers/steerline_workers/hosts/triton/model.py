@@ -21,7 +21,7 @@ from steerline_workers.config import EngineConfig
 from steerline_workers.hosts.engine_loop import serve
 from steerline_workers.hosts.triton import protocol
 from steerline_workers.hosts.triton.sessions import Switchboard
-from steerline_workers.hosts.wire import bodies_in, frame
+from steerline_workers.hosts.wire import frame, take_bodies
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,7 @@ class StreamSession:
     """Sends messages as responses to the newest inference of one host. Threads may share it."""
 
     def __init__(self, request: Any) -> None:
+        self.received = bytearray()
         self._sender = request.get_response_sender()
         self._numbers = itertools.count()
         self._lock = threading.Lock()
@@ -92,7 +93,8 @@ class TritonPythonModel:
         for request in requests:
             name = request.request_id()
             if session := self._sessions.get(name):
-                for body in filter(None, bodies_in(_input(request, protocol.COMMANDS))):
+                session.received += _input(request, protocol.COMMANDS)
+                for body in filter(None, take_bodies(session.received)):
                     self._switchboard.post(session, EngineCommand.FromString(body))
                 session.follow(request)
             elif not (token := _input(request, protocol.OPEN)):

@@ -13,7 +13,7 @@ MODEL = "engine"
 OPEN = "OPEN"
 """`Bearer TOKEN`. It is answered by a greeting."""
 COMMANDS = "COMMANDS"
-"""Framed commands. An empty command only asks for a sign of life."""
+"""The next bytes of the framed commands. An empty command only asks for a sign of life."""
 OUTPUT = "MESSAGE"
 """A message after its `NUMBER`, since responses to two inferences can overtake each other."""
 NUMBER = struct.Struct("<Q")

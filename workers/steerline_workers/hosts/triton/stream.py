@@ -17,6 +17,8 @@ from steerline_workers.hosts.wire import frame
 # Triton calls itself ready even after its stub has died, so only an inference shows its health.
 PROBE_SECONDS = 0.5
 SILENT_PROBES = 8
+# Each part of a large command is answered, so sending it is no silence.
+_INFERENCE_BYTES = 1 << 19
 
 
 class SessionStream:
@@ -50,12 +52,14 @@ class SessionStream:
     async def _inferences(self, token: str) -> AsyncIterator[dict[str, Any]]:
         yield self._inference(protocol.OPEN, token.encode())
         while True:
-            # All that is waiting goes in one inference.
+            # All that is waiting goes together.
             frames = [await self._outbox.get()]
             frames += (self._outbox.get_nowait() for _ in range(self._outbox.qsize()))
             if None in frames:
                 return
-            yield self._inference(protocol.COMMANDS, b"".join(filter(None, frames)))
+            data = b"".join(filter(None, frames))
+            for start in range(0, len(data), _INFERENCE_BYTES):
+                yield self._inference(protocol.COMMANDS, data[start : start + _INFERENCE_BYTES])
 
     def _inference(self, input_name: str, data: bytes) -> dict[str, Any]:
         tensor = InferInput(input_name, [len(data)], "UINT8")
