@@ -4,7 +4,6 @@ Requests share each forward pass, so one that is bound to be late slows all the 
 The estimate rests on what this gateway sees of like requests, and so suits every host.
 """
 
-import statistics
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -15,7 +14,9 @@ from grpc import StatusCode
 from steerline.errors import SteerlineError
 from steerline.v1.generation_pb2 import GenerateRequest
 
-_SAMPLES = 15
+_SAMPLES = 100
+# Requests of one length finish in waves, and the unlucky in each must still be in time.
+_QUANTILE = 0.85
 # So many are always let in, or the estimate could not recover.
 _FEW = 4
 # Until requests take this share of their time, there is no overload: a burst just fills a batch.
@@ -75,8 +76,9 @@ class _Flow:
         if is_finished or pace > self.pace:
             pace *= 1 if is_finished else _UNFINISHED
             self._samples.append((pace, pace / max(1, mean_in_flight)))
-            self.pace, self._pace_per_request = map(
-                statistics.median, zip(*self._samples, strict=True)
+            self.pace, self._pace_per_request = (
+                sorted(values)[int(_QUANTILE * len(values))]
+                for values in zip(*self._samples, strict=True)
             )
 
     def refuse_if_late(self, request: GenerateRequest, seconds_left: float) -> None:

@@ -69,7 +69,7 @@ class Dispatcher:
         and only the one that is to blame fails.
         """
         digest = hashlib.sha256(body).digest() if is_job else b""
-        crashes = self._job_crashes.get(digest, 0)
+        crashes = self._job_crashes.get(digest, 0) if is_job else 0
         for attempt in range(1, _MOST_ATTEMPTS + 1):
             if crashes >= _MOST_CRASHES:
                 raise SteerlineError(StatusCode.UNAVAILABLE, CRASHED_TWICE)
@@ -80,7 +80,8 @@ class Dispatcher:
                     outputs = sender.send(self.roster.pools_for(need), name, body)
                     async with contextlib.aclosing(outputs):
                         async for output in outputs:
-                            self._job_crashes.pop(digest, None)
+                            if crashes:
+                                self._job_crashes.pop(digest, None)
                             yield attempt, output
                 return
             except Unfinished as unfinished:
