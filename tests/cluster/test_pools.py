@@ -50,7 +50,8 @@ def cluster(tiny_models, tmp_path_factory):
                 redis.url, gpt2, f"--plugin={PROBE}", "--method=beam", "--only=generation"
             )
             general, special = map(stack.enter_context, (general, special))
-            wait_until(lambda: serving_workers(client) == {general.name, special.name})
+            names = {general.name, special.name}
+            wait_until(lambda: serving_workers(client) == names)
         yield SimpleNamespace(
             redis=redis, front=front, options=options, general=general, special=special, wordy=wordy
         )
