@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+TRITON := .venv/triton/pytriton/tritonserver
 
-.PHONY: install demo test lint stubs bench
+.PHONY: install triton validators cluster demo test lint stubs bench
 
 install: .venv/installed
 
@@ -11,6 +12,25 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(INSTALL) --editable '.[all,dev]'
 	touch $@
+
+triton: .venv/bin/tritonserver
+
+# Only the programs in NVIDIA's wheel are wanted, and not its pin of numpy.
+.venv/bin/tritonserver: | .venv/installed
+	$(INSTALL) --no-deps --upgrade --target .venv/triton nvidia-pytriton==0.7.0
+	version=$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_python_version())') && \
+	  cp $(TRITON)/python_backend_stubs/$$version/* $(TRITON)/backends/python/
+	ln -sf $(abspath $(TRITON))/bin/tritonserver $@
+
+validators: .venv/validators/bin/kubectl
+
+# The programs with which the tests check deploy/.
+.venv/validators/bin/kubectl: | .venv/installed
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/validators --channel conda-forge \
+	  docker-compose etcd kubernetes-client=1.34 kubernetes-server=1.34
+
+cluster: install triton
+	@$(BIN)/python scripts/cluster.py $(ARGS)
 
 demo: install
 	$(BIN)/python -m examples.demo $(ARGS)

@@ -5,14 +5,18 @@ import socket
 import ssl
 from pathlib import Path
 
-from steerline.addresses import host_and_port, is_local, socket_path
+from steerline.addresses import has_port, host_and_port, is_local, socket_path
 from steerline.errors import SteerlineError, invalid, unable
 from steerline.wording import shown
 
 
-def has_port(address: str) -> bool:
-    host, port = host_and_port(address)
-    return bool(host) and "/" not in address and port.isdecimal() and int(port) < 65536
+def is_listenable(address: str) -> bool:
+    """Whether it is `HOST:PORT`, with no scheme."""
+    return "/" not in address and has_port(address)
+
+
+def family_of(host: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in host else socket.AF_INET
 
 
 def check_exposure(address: str, certificate: Path | None, key: Path | None, proxy: bool) -> None:
@@ -42,7 +46,7 @@ def read_tls_pair(certificate: Path, key: Path) -> tuple[bytes, bytes]:
 
 def claim_port(address: str) -> socket.socket:
     host, port = host_and_port(address)
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    family = family_of(host)
     try:
         return socket.create_server((host, int(port)), family=family)
     except OSError as error:

@@ -30,6 +30,7 @@ async def serve(listen: str, browser: bool) -> None:
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steerline-demo-"))
         gateway = open_gateway(
+            log_level="warning",
             listen="127.0.0.1:0",
             models=[run.MODEL],
             database=f"sqlite:///{folder}/demo.db",

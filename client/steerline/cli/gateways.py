@@ -95,9 +95,28 @@ async def serve_dashboard(gateway: Gateway, *listening: object) -> None:
         raise unable(f"the dashboard is not installed: {advice}") from None
     # Others can reach the pages, so their gateway asks for keys as one in their place would.
     settings = {"tls_certificate": "", "tls_key": "", "behind_tls_proxy": dashboard.is_public}
+    settings["log_level"] = "warning"
     async with gateway.opened(**settings) as address, dashboard.serving(address):
         print_text(f"The dashboard is at {dashboard.url}")
         await asyncio.Event().wait()
+
+
+async def work(settings: dict[str, Any]) -> None:
+    async with _from_server("open_worker")(**settings) as worker:
+        print_text(f"Ready as {worker.name}")
+        await worker.serve()
+
+
+async def serve_triton(settings: dict[str, Any]) -> None:
+    def announce(address: str) -> None:
+        print_text(f"Listening on {address}")
+
+    await _from_server("serve_triton")(announce, **settings)
+
+
+async def check_triton(address: str) -> None:
+    greeting = await _from_server("check_triton")(address)
+    print_text(f"Serving {', '.join(model.name for model in greeting.models)}")
 
 
 def _from_server(name: str) -> Any:

@@ -15,7 +15,7 @@ from streamlit.web.bootstrap import load_config_options
 
 from steerline.addresses import is_local
 from steerline.errors import invalid
-from steerline.listening import check_exposure, claim_port, has_port, read_tls_pair
+from steerline.listening import check_exposure, claim_port, is_listenable, read_tls_pair
 from steerline.wording import shown
 from steerline_dashboard import app, gateway
 from steerline_dashboard.rate import routes as rating
@@ -36,7 +36,7 @@ class Dashboard:
     behind_tls_proxy: bool = False
 
     def __post_init__(self) -> None:
-        if not has_port(self.listen):
+        if not is_listenable(self.listen):
             raise invalid(f"listen: must be HOST:PORT; got {shown(self.listen)}")
         check_exposure(self.listen, self.tls_certificate, self.tls_key, self.behind_tls_proxy)
         if self.tls_certificate and self.tls_key:

@@ -3,12 +3,14 @@
 import errno
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
 
 from steerline.addresses import TLS_SCHEME, host_and_port, socket_path
-from steerline.listening import claim_port, read_tls_pair, unusable
+from steerline.listening import claim_port, family_of, read_tls_pair, unusable
 
 
 def require_free(address: str) -> None:
@@ -20,6 +22,15 @@ def require_free(address: str) -> None:
         _probe_path(path)
     except OSError as error:
         raise unusable(address, os.strerror(error.errno) if error.errno else str(error)) from None
+
+
+@contextmanager
+def reserved_port(host: str) -> Iterator[int]:
+    """A port for another program to listen on. Meanwhile, the system gives it to no one else."""
+    with socket.socket(family_of(host)) as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((host, 0))
+        yield holder.getsockname()[1]
 
 
 def load_tls(certificate: Path | None, key: Path | None) -> grpc.ServerCredentials | None:

@@ -1,8 +1,11 @@
-"""Frames protobuf messages for the socket between a host and its engine process."""
+"""Frames the protobuf messages between a host and its engine."""
 
 import struct
+from collections.abc import Iterator
 
 from google.protobuf.message import Message
+
+from steerline.v1.engine_pb2 import EngineEvent
 
 HEADER = struct.Struct("<I")
 
@@ -10,3 +13,19 @@ HEADER = struct.Struct("<I")
 def frame(message: Message) -> bytes:
     body = message.SerializeToString()
     return HEADER.pack(len(body)) + body
+
+
+def take_bodies(received: bytearray) -> Iterator[bytes]:
+    """Removes the frames that are whole."""
+    while len(received) >= HEADER.size:
+        end = HEADER.size + HEADER.unpack_from(received)[0]
+        if len(received) < end:
+            return
+        body = bytes(received[HEADER.size : end])
+        del received[:end]
+        yield body
+
+
+def is_last(event: EngineEvent) -> bool:
+    """Whether its request is over."""
+    return event.HasField("failure") or event.update.HasField("result")
