@@ -28,6 +28,8 @@ class ScorerModel(BaseModel, frozen=True, extra="forbid"):
     """Which of a token encoder's layers to read. Unset, the last."""
     baseline: float | None = Field(default=None, lt=1)
     """A token encoder's BERTScore between unrelated texts."""
+    controller: str | None = None
+    """For a trained controller, its name and version. The server sets it."""
     first_token: bool = False
     """Whether a sentence encoder's embedding is its first token's, and not the mean of all."""
 

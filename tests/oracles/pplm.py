@@ -1,4 +1,4 @@
-"""PPLM with bags of words: a dense ΔH on the stock cache, moved by autograd."""
+"""PPLM: a dense ΔH on the stock cache, moved by autograd."""
 
 import torch
 
@@ -15,7 +15,18 @@ def on_topic(spellings, tokens):
     return sorted({word[0] for word in spellings})
 
 
-def steer(text, params, bags):
+def mistake(text, probabilities, head, label):
+    """The discriminator's loss on the text's mean state, one soft token on."""
+    model = text.stock.model
+    soft = probabilities @ model.get_input_embeddings().weight
+    ahead = model.base_model(inputs_embeds=soft[None, None], cache=fork(text.output.cache))
+    states = torch.stack((*text.states, text.state, ahead.last_hidden_state[0, 0]))
+    mean = torch.nn.functional.normalize(states).mean(0)
+    logits = head.tensors["head.weight"] @ mean + head.tensors["head.bias"]
+    return -logits.log_softmax(0)[head.labels.index(label)]
+
+
+def steer(text, params, bags, head=None):
     """The next token's steered logits, and each layer's largest gradient norm so far."""
     if text.past is None:
         return text.logits, text.norms
@@ -35,6 +46,8 @@ def steer(text, params, bags):
     for _ in range(params.iterations):
         log_q = logits_with(delta.requires_grad_()).log_softmax(0)
         loss = -sum(log_q[on_topic(bag, text.tokens)].logsumexp(0) for bag in bags)
+        if head:
+            loss = loss + params.label_scale * mistake(text, log_q.exp(), head, params.label)
         loss = loss + params.kl_scale * (log_q.exp() * (log_q - log_p)).sum()
         gradient = mask * torch.autograd.grad(loss, delta)[0]
         norm = torch.linalg.vector_norm(gradient, dim=(1, 2, 3, 4, 5), keepdim=True)

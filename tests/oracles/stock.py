@@ -56,15 +56,20 @@ class Stock:
         )
         return whole[len(before) :]
 
-    def start(self, prompt):
-        ids = torch.tensor([prompt])
+    def start(self, prompt, opening=None, prefix=None):
+        """The model reads the `opening`, which is the prompt with what controllers add."""
+        ids, past = torch.tensor([opening or prompt]), None
+        if prefix is not None:
+            past = transformers.DynamicCache([tuple(each[:, None]) for each in prefix.unbind(1)])
         if self.has_encoder:
             source = self.model.get_encoder()(ids)
-            return Text(self, prompt, self.special.decoder_start_token_id, source=source)
-        if len(prompt) == 1:
-            return Text(self, prompt, prompt[0])
-        read = self.model.base_model(ids[:, :-1], use_cache=True)
-        return Text(self, prompt, prompt[-1], read.cache, tuple(read.last_hidden_state[0]))
+            if past:
+                past = transformers.EncoderDecoderCache(past, transformers.DynamicCache())
+            return Text(self, prompt, self.special.decoder_start_token_id, past, source=source)
+        if ids.numel() == 1:
+            return Text(self, prompt, prompt[0], past)
+        read = self.model.base_model(ids[:, :-1], cache=past, use_cache=True)
+        return Text(self, prompt, int(ids[0, -1]), read.cache, tuple(read.last_hidden_state[0]))
 
 
 @dataclass(frozen=True)

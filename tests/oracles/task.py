@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from steerline.v1.generation_pb2 import FINISH_REASON_END, FINISH_REASON_LENGTH, FINISH_REASON_STOP
 from steerline_workers.methods.pplm import TOPICS
-from tests.oracles import controls, pplm
+from tests.oracles import controls, pplm, trained
 
 TIE = 1e-4
 """A choice that is won by less than this may go the other way in a batch."""
@@ -26,29 +26,50 @@ class Task:
         self.stock, self.request = stock, request
         names = [method.WhichOneof("method") for method in request.methods]
         self.methods = methods = dict(zip(names, map(getattr, request.methods, names), strict=True))
-        self.start = stock.start(stock.encode(request.prompt))
-        self._processors = [
-            getattr(controls, name)(methods[name])
-            for name in ("repetition_penalty", "no_repeat_ngram", "ban")
-            if name in methods
+        prompt, setting = stock.encode(request.prompt), trained.Setting(stock)
+        for _, params, file in self._trained("tuned", "ctrl", "prefix"):
+            setting = setting.under(file, getattr(params, "label", ""))
+        self.start = setting.start(prompt)
+        self._continued = [] if setting.closing else prompt
+        guided = [
+            getattr(trained, name)(params, file, stock, prompt)
+            for name, params, file in self._trained("dexperts", "gedi")
         ]
+        cuts, additions, filters = ([each[at] for each in guided if each[at]] for at in range(3))
+        penalty, ngrams, ban = (
+            [getattr(controls, name)(methods[name])] if name in methods else []
+            for name in ("repetition_penalty", "no_repeat_ngram", "ban")
+        )
+        self._processors = [*cuts, *penalty, *additions, *filters, *ngrams, *ban]
+        self._yielding = [*cuts, *filters, *ngrams]
         if "require" in methods:
             self._processors.append(controls.require(methods["require"], stock, request))
         self._processors.append(controls.ends(stock, request))
         if params := methods.get("pplm"):
             bags = [*map(TOPICS.get, params.topic), params.words, *(b.words for b in params.bags)]
             self._bags = [set(map(stock.spell, words)) for words in bags if words]
+            self._head = params.controller and trained.file_at(stock.controllers[params.controller])
 
     def scores(self, text, *, log_probs=False):
         """The next token's scores after every control, and a function that appends a token."""
         scores, norms = text.logits, text.norms
         if "pplm" in self.methods:
-            scores, norms = pplm.steer(text, self.methods["pplm"], self._bags)
+            scores, norms = pplm.steer(text, self.methods["pplm"], self._bags, self._head)
         if log_probs:
             scores = scores.log_softmax(0)
-        for process in self._processors:
-            scores = process(text, scores)
-        return scores, lambda token: text.extend(token, norms)
+        for skipped in ((), self._yielding):
+            adjusted = scores
+            for process in self._processors:
+                adjusted = adjusted if process in skipped else process(text, adjusted)
+            if adjusted.isfinite().any():
+                break
+        return adjusted, lambda token: text.extend(token, norms)
+
+    def _trained(self, *names):
+        for name in names:
+            given = [getattr(each, name) for each in self.request.methods if each.HasField(name)]
+            for params in sorted(given, key=lambda params: params.SerializeToString()):
+                yield name, params, trained.file_at(self.stock.controllers[params.controller])
 
     def finish_reason(self, text):
         if self._stop(text) is not None:
@@ -60,7 +81,7 @@ class Task:
         return FINISH_REASON_LENGTH if is_full else None
 
     def written(self, text):
-        return self.stock.decode(text.prompt, text.tokens)[: self._stop(text)]
+        return self.stock.decode(self._continued, text.tokens)[: self._stop(text)]
 
     def expect(self, text, ties, score=None):
         score = text.log_prob / len(text.tokens) if score is None else score
@@ -71,7 +92,7 @@ class Task:
         """The first stop string with every required word before it, and no banned one."""
         if "stop" not in self.methods:
             return None
-        written = self.stock.decode(text.prompt, text.tokens)
+        written = self.stock.decode(self._continued, text.tokens)
         words = self.methods["require"].words if "require" in self.methods else ()
         banned = self.methods["ban"].words if "ban" in self.methods else ()
         for place in range(len(written)):

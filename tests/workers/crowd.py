@@ -7,14 +7,19 @@ from steerline.v1.methods_pb2 import (
     Ban,
     Beam,
     Contrastive,
+    Ctrl,
+    Dexperts,
     DiverseBeam,
+    Gedi,
     Greedy,
     NoRepeatNgram,
     Pplm,
+    Prefix,
     RepetitionPenalty,
     Require,
     Sample,
     Stop,
+    Tuned,
 )
 from tests.tiny_models import ENGLISH
 from tests.workers.harness import PROMPTS, ask
@@ -42,6 +47,14 @@ STEERING = [
     Pplm(words=["月球"], step_size=0.5, iterations=2, window=3),
     Pplm(words=["dog"], step_size=1, iterations=1),
 ]
+TRAINED = [
+    [Prefix(controller="prefixes", label="sky")],
+    [Prefix(controller="prefixes", label="law"), Prefix(controller="others", label="pets")],
+    [Tuned(controller="adapter")],
+    [Ctrl(controller="codes", label="pets")],
+    [Dexperts(controller="others", label="sky", against=["law"])],
+    [Gedi(controller="prefixes", label="pets", omega=5, filter_p=0.3)],
+]
 
 
 @st.composite
@@ -53,6 +66,7 @@ def members(draw):
         search,
         *draw(st.lists(st.sampled_from(CONTROLS), max_size=2, unique_by=type)),
         *filter(None, [draw(st.sampled_from([None] * 5 + STEERING))]),
+        *draw(st.sampled_from([[]] * 6 + TRAINED)),
         n=n,
         seed=draw(st.integers(0, 99)),
         min_tokens=draw(st.sampled_from([0, 7])),

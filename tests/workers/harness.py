@@ -6,6 +6,7 @@ import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
@@ -18,6 +19,7 @@ from steerline_workers.engine.engine import Engine
 from tests import tiny_models
 from tests.oracles.generate import by_oracle, by_transformers
 from tests.oracles.stock import Stock
+from tests.tiny_controllers import Controllers
 from tests.workers import script
 
 DEVICE = os.environ["TEST_DEVICE"]
@@ -25,6 +27,7 @@ FAMILIES = list(tiny_models.FAMILIES)
 LONG = "The rocket left the planet for a distant star, and the moon rose over the quiet harbour."
 PROMPTS = ["The cat sat on the mat", "a", "今天天气很好，我们去", LONG]
 MOST_STEPS = 100_000
+SHELF = TemporaryDirectory()
 
 _ids = map(str, itertools.count())
 
@@ -44,6 +47,7 @@ def examples(count):
 def start(*models, **changes):
     usual = {"precision": "float32", "threads": 1, "cache_size": 64 << 20, "stream_interval": 0}
     usual |= {"plugins": [script.__name__], "device": DEVICE, "max_rows": 64, "compile": False}
+    usual |= {"controller_cache": SHELF.name}
     return Engine(EngineConfig(models=list(models), **usual | changes))
 
 
@@ -88,7 +92,13 @@ class Served:
 
     @cached_property
     def stock(self):
-        return Stock(self.name)
+        stock = Stock(self.name)
+        stock.controllers = self.controllers
+        return stock
+
+    @cached_property
+    def controllers(self):
+        return Controllers(self.name, self.info.encoder_decoder, SHELF.name)
 
     @property
     def info(self):
@@ -104,6 +114,9 @@ class Served:
     def submit(self, request, *, stream=False):
         call = Call(next(_ids), GenerateRequest(model=self.name))
         call.request.MergeFrom(request)
+        for params in map(self.engine.catalogue.unpack, request.methods):
+            if name := getattr(params, "controller", None):
+                call.request.controller_digests[name] = self.controllers[name].stem
         self._calls[call.id] = call
         self.engine.submit(call.id, call.request, stream=stream)
         return call

@@ -1,5 +1,6 @@
 """What an operator sets for an engine."""
 
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ByteSize, Field, NonNegativeFloat, PositiveInt
@@ -30,6 +31,12 @@ class EngineConfig(BaseModel):
     """The most threads for tensor work. Unset, one for each core."""
     cache_size: ByteSize | None = None
     """The key/value cache's budget for all models. Unset, 2 GiB, or most of a GPU's free memory."""
+    max_tuned_models: PositiveInt = 4
+    """The most controllers that are whole models to keep loaded."""
+    tuned_cache_size: ByteSize = ByteSize(512 << 20)
+    """The key/value cache of each of those."""
+    controller_cache: Path = Path("~/.cache/steerline/controllers")
+    """Where copies of controllers' files are kept. It may be emptied while nothing runs."""
     max_rows: PositiveInt | None = None
     """The most samples, beams and candidates that one model runs at once."""
     max_waiting: PositiveInt = 512

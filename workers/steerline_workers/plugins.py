@@ -23,7 +23,15 @@ from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.ranking import top_k
 from steerline_workers.engine.rows import Row
 from steerline_workers.engine.transfers import upload
-from steerline_workers.methods.base import Control, EditingControl, Group, Method, Search, Stage
+from steerline_workers.methods.base import (
+    Control,
+    EditingControl,
+    Group,
+    GroupControl,
+    Method,
+    Search,
+    Stage,
+)
 from steerline_workers.methods.registry import BUILT_IN
 
 __all__ = [
@@ -102,6 +110,8 @@ def _check(method: type[Method[Any]], others: Sequence[type[Method[Any]]]) -> No
     if any(traits_of(other.params_type).name == traits.name for other in others):
         raise ValueError(f"another method is named {traits.name}")
     if issubclass(method, Control) and not method.stage:
-        adjusts = method.adjust is not Control.adjust or issubclass(method, EditingControl)
+        adjusts = method.adjust is not Control.adjust or issubclass(
+            method, EditingControl | GroupControl
+        )
         if adjusts:
             raise ValueError(f"{method.__name__} adjusts scores, so it needs a stage")

@@ -26,7 +26,7 @@ from google.protobuf import descriptor_pb2 as google_dot_protobuf_dot_descriptor
 from steerline.v1 import generation_pb2 as steerline_dot_v1_dot_generation__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/engine.proto\x12\x0csteerline.v1\x1a google/protobuf/descriptor.proto\x1a\x1dsteerline/v1/generation.proto\"l\n\rEngineCommand\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12*\n\x06submit\x18\x02 \x01(\x0b\x32\x18.steerline.v1.SubmissionH\x00\x12\x10\n\x06\x63\x61ncel\x18\x03 \x01(\x08H\x00\x42\t\n\x07\x63ommand\"L\n\nSubmission\x12.\n\x07request\x18\x01 \x01(\x0b\x32\x1d.steerline.v1.GenerateRequest\x12\x0e\n\x06stream\x18\x02 \x01(\x08\"\xb6\x01\n\x0c\x45ngineReport\x12)\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x19.steerline.v1.EngineEvent\x12\x34\n\x05loads\x18\x02 \x03(\x0b\x32%.steerline.v1.EngineReport.LoadsEntry\x1a\x45\n\nLoadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.steerline.v1.ModelLoad:\x02\x38\x01\"\x8c\x01\n\x0b\x45ngineEvent\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x36\n\x06update\x18\x02 \x01(\x0b\x32$.steerline.v1.StreamGenerateResponseH\x00\x12(\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.steerline.v1.FailureH\x00\x42\x07\n\x05\x65vent\"(\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"\x9b\x01\n\x0e\x45ngineGreeting\x12\'\n\x06models\x18\x01 \x03(\x0b\x32\x17.steerline.v1.ModelInfo\x12\x38\n\x0cplugin_files\x18\x02 \x01(\x0b\x32\".google.protobuf.FileDescriptorSet\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.steerline.v1.Failureb\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/engine.proto\x12\x0csteerline.v1\x1a google/protobuf/descriptor.proto\x1a\x1dsteerline/v1/generation.proto\"\x94\x01\n\rEngineCommand\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12*\n\x06submit\x18\x02 \x01(\x0b\x32\x18.steerline.v1.SubmissionH\x00\x12\x10\n\x06\x63\x61ncel\x18\x03 \x01(\x08H\x00\x12&\n\x04\x66ile\x18\x04 \x01(\x0b\x32\x16.steerline.v1.FilePartH\x00\x42\t\n\x07\x63ommand\"F\n\x08\x46ilePart\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x12\x0c\n\x04last\x18\x04 \x01(\x08\"L\n\nSubmission\x12.\n\x07request\x18\x01 \x01(\x0b\x32\x1d.steerline.v1.GenerateRequest\x12\x0e\n\x06stream\x18\x02 \x01(\x08\"\xb6\x01\n\x0c\x45ngineReport\x12)\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x19.steerline.v1.EngineEvent\x12\x34\n\x05loads\x18\x02 \x03(\x0b\x32%.steerline.v1.EngineReport.LoadsEntry\x1a\x45\n\nLoadsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12&\n\x05value\x18\x02 \x01(\x0b\x32\x17.steerline.v1.ModelLoad:\x02\x38\x01\"\x8c\x01\n\x0b\x45ngineEvent\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x36\n\x06update\x18\x02 \x01(\x0b\x32$.steerline.v1.StreamGenerateResponseH\x00\x12(\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.steerline.v1.FailureH\x00\x42\x07\n\x05\x65vent\"9\n\x07\x46\x61ilure\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0f\n\x07missing\x18\x03 \x03(\t\"\x9b\x01\n\x0e\x45ngineGreeting\x12\'\n\x06models\x18\x01 \x03(\x0b\x32\x17.steerline.v1.ModelInfo\x12\x38\n\x0cplugin_files\x18\x02 \x01(\x0b\x32\".google.protobuf.FileDescriptorSet\x12&\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.steerline.v1.Failureb\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,18 +35,20 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ENGINEREPORT_LOADSENTRY']._loaded_options = None
   _globals['_ENGINEREPORT_LOADSENTRY']._serialized_options = b'8\001'
-  _globals['_ENGINECOMMAND']._serialized_start=108
-  _globals['_ENGINECOMMAND']._serialized_end=216
-  _globals['_SUBMISSION']._serialized_start=218
-  _globals['_SUBMISSION']._serialized_end=294
-  _globals['_ENGINEREPORT']._serialized_start=297
-  _globals['_ENGINEREPORT']._serialized_end=479
-  _globals['_ENGINEREPORT_LOADSENTRY']._serialized_start=410
-  _globals['_ENGINEREPORT_LOADSENTRY']._serialized_end=479
-  _globals['_ENGINEEVENT']._serialized_start=482
-  _globals['_ENGINEEVENT']._serialized_end=622
-  _globals['_FAILURE']._serialized_start=624
-  _globals['_FAILURE']._serialized_end=664
-  _globals['_ENGINEGREETING']._serialized_start=667
-  _globals['_ENGINEGREETING']._serialized_end=822
+  _globals['_ENGINECOMMAND']._serialized_start=109
+  _globals['_ENGINECOMMAND']._serialized_end=257
+  _globals['_FILEPART']._serialized_start=259
+  _globals['_FILEPART']._serialized_end=329
+  _globals['_SUBMISSION']._serialized_start=331
+  _globals['_SUBMISSION']._serialized_end=407
+  _globals['_ENGINEREPORT']._serialized_start=410
+  _globals['_ENGINEREPORT']._serialized_end=592
+  _globals['_ENGINEREPORT_LOADSENTRY']._serialized_start=523
+  _globals['_ENGINEREPORT_LOADSENTRY']._serialized_end=592
+  _globals['_ENGINEEVENT']._serialized_start=595
+  _globals['_ENGINEEVENT']._serialized_end=735
+  _globals['_FAILURE']._serialized_start=737
+  _globals['_FAILURE']._serialized_end=794
+  _globals['_ENGINEGREETING']._serialized_start=797
+  _globals['_ENGINEGREETING']._serialized_end=952
 # @@protoc_insertion_point(module_scope)

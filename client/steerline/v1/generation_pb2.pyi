@@ -76,6 +76,26 @@ Global___FinishReason: _TypeAlias = FinishReason  # noqa: Y015
 class GenerateRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ControllerDigestsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str | None = ...,
+            value: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     MODEL_FIELD_NUMBER: _builtins.int
     PROMPT_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
@@ -88,6 +108,7 @@ class GenerateRequest(_message.Message):
     VARIANT_FIELD_NUMBER: _builtins.int
     EXPERIMENT_FIELD_NUMBER: _builtins.int
     USER_ID_FIELD_NUMBER: _builtins.int
+    CONTROLLER_DIGESTS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name from ListModels. Unset, the first of them."""
     prompt: _builtins.str
@@ -112,7 +133,11 @@ class GenerateRequest(_message.Message):
 
     @_builtins.property
     def methods(self) -> _containers.RepeatedCompositeFieldContainer[_methods_pb2.Method]:
-        """At most one search, and each control at most once. With no search, the request samples."""
+        """At most one search, and each control once unless it `repeats`. With no search, it samples."""
+
+    @_builtins.property
+    def controller_digests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Set by the gateway, for its engine: the digest of each controller that the methods name."""
 
     def __init__(
         self,
@@ -129,10 +154,11 @@ class GenerateRequest(_message.Message):
         variant: _builtins.str | None = ...,
         experiment: _builtins.str | None = ...,
         user_id: _builtins.str | None = ...,
+        controller_digests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller_digests", b"controller_digests", "experiment", b"experiment", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["experiment", b"experiment", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller_digests", b"controller_digests", "experiment", b"experiment", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -174,6 +200,7 @@ class GenerateResponse(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     VARIANT_FIELD_NUMBER: _builtins.int
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
+    CONTROLLERS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     seed: _builtins.int
     prompt_tokens: _builtins.int
@@ -199,6 +226,10 @@ class GenerateResponse(_message.Message):
     def assignment(self) -> _experiments_pb2.ArmAssignment:
         """Set if the request named an experiment."""
 
+    @_builtins.property
+    def controllers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those that the request used, as name@version."""
+
     def __init__(
         self,
         *,
@@ -212,10 +243,11 @@ class GenerateResponse(_message.Message):
         request_id: _builtins.str | None = ...,
         variant: _builtins.str | None = ...,
         assignment: _experiments_pb2.ArmAssignment | None = ...,
+        controllers: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "controllers", b"controllers", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "controllers", b"controllers", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -233,7 +265,7 @@ class Output(_message.Message):
     text: _builtins.str
     """The new text alone."""
     score: _builtins.float
-    """What a beam search ranked the text by; for other searches, `log_prob` per token."""
+    """What a reranker or a beam search ranked the text by; otherwise, `log_prob` per token."""
     log_prob: _builtins.float
     """The log-probability of the tokens under the model, before any control."""
     finish_reason: Global___FinishReason.ValueType
@@ -467,6 +499,8 @@ class ModelInfo(_message.Message):
     CACHE_TOKENS_FIELD_NUMBER: _builtins.int
     LOAD_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    WEIGHTS_DIGEST_FIELD_NUMBER: _builtins.int
+    TOKENIZER_DIGEST_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     architecture: _builtins.str
     """The model type in transformers, such as "gpt2"."""
@@ -482,6 +516,9 @@ class ModelInfo(_message.Message):
     """How many tokens its share of the cache budget holds."""
     revision: _builtins.str
     """The commit of a hub model's weights, where it is known."""
+    weights_digest: _builtins.str
+    """As in a controller's card."""
+    tokenizer_digest: _builtins.str
     @_builtins.property
     def load(self) -> Global___ModelLoad: ...
     def __init__(
@@ -497,10 +534,12 @@ class ModelInfo(_message.Message):
         cache_tokens: _builtins.int | None = ...,
         load: Global___ModelLoad | None = ...,
         revision: _builtins.str | None = ...,
+        weights_digest: _builtins.str | None = ...,
+        tokenizer_digest: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "cache_tokens", b"cache_tokens", "chat", b"chat", "context_tokens", b"context_tokens", "device", b"device", "encoder_decoder", b"encoder_decoder", "load", b"load", "name", b"name", "precision", b"precision", "revision", b"revision"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "cache_tokens", b"cache_tokens", "chat", b"chat", "context_tokens", b"context_tokens", "device", b"device", "encoder_decoder", b"encoder_decoder", "load", b"load", "name", b"name", "precision", b"precision", "revision", b"revision", "tokenizer_digest", b"tokenizer_digest", "weights_digest", b"weights_digest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "cache_tokens", b"cache_tokens", "chat", b"chat", "context_tokens", b"context_tokens", "device", b"device", "encoder_decoder", b"encoder_decoder", "load", b"load", "name", b"name", "precision", b"precision", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["architecture", b"architecture", "cache_tokens", b"cache_tokens", "chat", b"chat", "context_tokens", b"context_tokens", "device", b"device", "encoder_decoder", b"encoder_decoder", "load", b"load", "name", b"name", "precision", b"precision", "revision", b"revision", "tokenizer_digest", b"tokenizer_digest", "weights_digest", b"weights_digest"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

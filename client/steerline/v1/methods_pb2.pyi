@@ -57,6 +57,12 @@ class Method(_message.Message):
     REQUIRE_FIELD_NUMBER: _builtins.int
     BAN_FIELD_NUMBER: _builtins.int
     PPLM_FIELD_NUMBER: _builtins.int
+    PREFIX_FIELD_NUMBER: _builtins.int
+    GEDI_FIELD_NUMBER: _builtins.int
+    DEXPERTS_FIELD_NUMBER: _builtins.int
+    CTRL_FIELD_NUMBER: _builtins.int
+    TUNED_FIELD_NUMBER: _builtins.int
+    RERANK_FIELD_NUMBER: _builtins.int
     CUSTOM_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def greedy(self) -> Global___Greedy: ...
@@ -83,6 +89,18 @@ class Method(_message.Message):
     @_builtins.property
     def pplm(self) -> Global___Pplm: ...
     @_builtins.property
+    def prefix(self) -> Global___Prefix: ...
+    @_builtins.property
+    def gedi(self) -> Global___Gedi: ...
+    @_builtins.property
+    def dexperts(self) -> Global___Dexperts: ...
+    @_builtins.property
+    def ctrl(self) -> Global___Ctrl: ...
+    @_builtins.property
+    def tuned(self) -> Global___Tuned: ...
+    @_builtins.property
+    def rerank(self) -> Global___Rerank: ...
+    @_builtins.property
     def custom(self) -> _any_pb2.Any:
         """A method that the operator added as a plug-in."""
 
@@ -101,13 +119,19 @@ class Method(_message.Message):
         require: Global___Require | None = ...,
         ban: Global___Ban | None = ...,
         pplm: Global___Pplm | None = ...,
+        prefix: Global___Prefix | None = ...,
+        gedi: Global___Gedi | None = ...,
+        dexperts: Global___Dexperts | None = ...,
+        ctrl: Global___Ctrl | None = ...,
+        tuned: Global___Tuned | None = ...,
+        rerank: Global___Rerank | None = ...,
         custom: _any_pb2.Any | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "custom", b"custom", "diverse_beam", b"diverse_beam", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "repetition_penalty", b"repetition_penalty", "require", b"require", "sample", b"sample", "stop", b"stop", "template", b"template"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "custom", b"custom", "diverse_beam", b"diverse_beam", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "repetition_penalty", b"repetition_penalty", "require", b"require", "sample", b"sample", "stop", b"stop", "template", b"template"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["greedy", "sample", "beam", "diverse_beam", "contrastive", "template", "repetition_penalty", "no_repeat_ngram", "stop", "require", "ban", "pplm", "custom"]  # noqa: Y015
+    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["greedy", "sample", "beam", "diverse_beam", "contrastive", "template", "repetition_penalty", "no_repeat_ngram", "stop", "require", "ban", "pplm", "prefix", "gedi", "dexperts", "ctrl", "tuned", "rerank", "custom"]  # noqa: Y015
     _WhichOneofArgType_method: _TypeAlias = _typing.Literal["method", b"method"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_method) -> _WhichOneofReturnType_method | None: ...
 
@@ -127,6 +151,7 @@ class MethodTraits(_message.Message):
     OUTPUTS_LIMITED_BY_FIELD_NUMBER: _builtins.int
     NEEDS_PROMPT_FIELD_NUMBER: _builtins.int
     DEFAULT_SEARCH_FIELD_NUMBER: _builtins.int
+    REPEATS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: Global___MethodKind.ValueType
     summary: _builtins.str
@@ -138,6 +163,8 @@ class MethodTraits(_message.Message):
     """The parameter that caps a request's `n`, if there is one."""
     needs_prompt: _builtins.bool
     """A control that rewrites `prompt`, and so cannot take `messages`."""
+    repeats: _builtins.bool
+    """A control that a request may have several of."""
     @_builtins.property
     def default_search(self) -> Global___Method:
         """The search that a control runs with when the request names none."""
@@ -153,10 +180,11 @@ class MethodTraits(_message.Message):
         outputs_limited_by: _builtins.str | None = ...,
         needs_prompt: _builtins.bool | None = ...,
         default_search: Global___Method | None = ...,
+        repeats: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -469,12 +497,18 @@ class Pplm(_message.Message):
     KL_SCALE_FIELD_NUMBER: _builtins.int
     FUSION_FIELD_NUMBER: _builtins.int
     WINDOW_FIELD_NUMBER: _builtins.int
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    LABEL_SCALE_FIELD_NUMBER: _builtins.int
     step_size: _builtins.float
     iterations: _builtins.int
     gamma: _builtins.float
     kl_scale: _builtins.float
     fusion: _builtins.float
     window: _builtins.int
+    controller: _builtins.str
+    label: _builtins.str
+    label_scale: _builtins.float
     @_builtins.property
     def topic(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -493,17 +527,187 @@ class Pplm(_message.Message):
         kl_scale: _builtins.float | None = ...,
         fusion: _builtins.float | None = ...,
         window: _builtins.int | None = ...,
+        controller: _builtins.str | None = ...,
+        label: _builtins.str | None = ...,
+        label_scale: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["bags", b"bags", "fusion", b"fusion", "gamma", b"gamma", "iterations", b"iterations", "kl_scale", b"kl_scale", "step_size", b"step_size", "topic", b"topic", "window", b"window", "words", b"words"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["bags", b"bags", "controller", b"controller", "fusion", b"fusion", "gamma", b"gamma", "iterations", b"iterations", "kl_scale", b"kl_scale", "label", b"label", "label_scale", b"label_scale", "step_size", b"step_size", "topic", b"topic", "window", b"window", "words", b"words"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bags", b"bags", "fusion", b"fusion", "gamma", b"gamma", "iterations", b"iterations", "kl_scale", b"kl_scale", "step_size", b"step_size", "topic", b"topic", "window", b"window", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bags", b"bags", "controller", b"controller", "fusion", b"fusion", "gamma", b"gamma", "iterations", b"iterations", "kl_scale", b"kl_scale", "label", b"label", "label_scale", b"label_scale", "step_size", b"step_size", "topic", b"topic", "window", b"window", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Pplm: _TypeAlias = Pplm  # noqa: Y015
 
+@_typing.final
+class Prefix(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    label: _builtins.str
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        label: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "label", b"label"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "label", b"label"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Prefix: _TypeAlias = Prefix  # noqa: Y015
+
+@_typing.final
+class Gedi(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    AGAINST_FIELD_NUMBER: _builtins.int
+    OMEGA_FIELD_NUMBER: _builtins.int
+    FILTER_P_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    BIAS_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    label: _builtins.str
+    omega: _builtins.float
+    filter_p: _builtins.float
+    target: _builtins.float
+    bias: _builtins.float
+    @_builtins.property
+    def against(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        label: _builtins.str | None = ...,
+        against: _abc.Iterable[_builtins.str] | None = ...,
+        omega: _builtins.float | None = ...,
+        filter_p: _builtins.float | None = ...,
+        target: _builtins.float | None = ...,
+        bias: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "bias", b"bias", "controller", b"controller", "filter_p", b"filter_p", "label", b"label", "omega", b"omega", "target", b"target"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "bias", b"bias", "controller", b"controller", "filter_p", b"filter_p", "label", b"label", "omega", b"omega", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Gedi: _TypeAlias = Gedi  # noqa: Y015
+
+@_typing.final
+class Dexperts(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    AGAINST_FIELD_NUMBER: _builtins.int
+    ALPHA_FIELD_NUMBER: _builtins.int
+    TOP_P_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    label: _builtins.str
+    alpha: _builtins.float
+    top_p: _builtins.float
+    @_builtins.property
+    def against(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        label: _builtins.str | None = ...,
+        against: _abc.Iterable[_builtins.str] | None = ...,
+        alpha: _builtins.float | None = ...,
+        top_p: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "alpha", b"alpha", "controller", b"controller", "label", b"label", "top_p", b"top_p"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "alpha", b"alpha", "controller", b"controller", "label", b"label", "top_p", b"top_p"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Dexperts: _TypeAlias = Dexperts  # noqa: Y015
+
+@_typing.final
+class Ctrl(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    label: _builtins.str
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        label: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "label", b"label"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "label", b"label"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Ctrl: _TypeAlias = Ctrl  # noqa: Y015
+
+@_typing.final
+class Tuned(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tuned: _TypeAlias = Tuned  # noqa: Y015
+
+@_typing.final
+class Rerank(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
+    LEAST_DISTINCT_FIELD_NUMBER: _builtins.int
+    LEAST_PROBABILITY_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    label: _builtins.str
+    candidates: _builtins.int
+    least_distinct: _builtins.float
+    least_probability: _builtins.float
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        label: _builtins.str | None = ...,
+        candidates: _builtins.int | None = ...,
+        least_distinct: _builtins.float | None = ...,
+        least_probability: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "controller", b"controller", "label", b"label", "least_distinct", b"least_distinct", "least_probability", b"least_probability"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "controller", b"controller", "label", b"label", "least_distinct", b"least_distinct", "least_probability", b"least_probability"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rerank: _TypeAlias = Rerank  # noqa: Y015
+
 TRAITS_FIELD_NUMBER: _builtins.int
 HELP_FIELD_NUMBER: _builtins.int
+NAMES_CONTROLLER_FIELD_NUMBER: _builtins.int
 traits: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MessageOptions, Global___MethodTraits]
 help: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
 """One sentence on a parameter, for ListMethods, forms and the reference."""
+names_controller: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
+"""Marks a parameter that holds a controller's `name` or `name@version`."""

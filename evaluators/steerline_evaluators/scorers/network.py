@@ -26,7 +26,7 @@ class Network:
         self.device = _device(config.scorer_device)
         suitable = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _GPU_BATCH_TOKENS
         self.batch_tokens = config.scorer_batch_tokens or suitable
-        self.model, self.tokenizer = _load(self.loader, spec)
+        self.model, self.tokenizer = self.load()
         speed_up(self.model.to(self.device))
         self.context = _context(spec, self.model, self.tokenizer)
 
@@ -41,6 +41,10 @@ class Network:
         # Once glibc has freed a block this large, it keeps a batch's scratch memory for the next,
         # and the pages do not fault again each time.
         torch.empty(31 << 20, dtype=torch.uint8)
+
+    def load(self) -> tuple[Any, Any]:
+        """The stock model and its tokenizer."""
+        return load_pretrained(self.loader, self.spec)
 
     def prepare(self) -> None:
         """Finishes loading, and raises if the model is not of the right kind."""
@@ -86,7 +90,7 @@ def _device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def _load(loader: Any, spec: ScorerModel) -> tuple[Any, Any]:
+def load_pretrained(loader: Any, spec: ScorerModel) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     if spec.path.startswith((".", "/", "~")) and not Path(spec.path).is_dir():

@@ -47,8 +47,9 @@ class Scorers:
 
     def classifier(self, model: ScorerModel) -> "Classifier":
         from steerline_evaluators.scorers.classifier import Classifier
+        from steerline_evaluators.scorers.controller import ControllerClassifier
 
-        return self._load(Classifier, model)
+        return self._load(ControllerClassifier if model.controller else Classifier, model)
 
     def entailment(self, model: ScorerModel) -> "Entailment":
         from steerline_evaluators.scorers.entailment import Entailment
@@ -62,7 +63,7 @@ class Scorers:
             except Exception as error:
                 logger.debug("Loading %s failed", model.path, exc_info=True)
                 reason = str(error).strip().partition("\n")[0] or type(error).__name__
-                message = f"cannot load the scorer {model.path!r}: {reason}"
+                message = f"cannot load the scorer {model.controller or model.path!r}: {reason}"
                 raise SteerlineError(StatusCode.FAILED_PRECONDITION, message) from error
         scorer: _Scorer = self._loaded[scorer_type, model]
         return scorer

@@ -36,8 +36,10 @@ def check_methods(request: GenerateRequest, catalogue: Catalogue) -> None:
     search, controls = catalogue.resolve(request.methods)
     _check_outputs(request.n, search)
     seen = set()
+    for control in controls:
+        _check_cap(request.n, control)
     for traits in map(traits_of, controls):
-        if traits.name in seen:
+        if traits.name in seen and not traits.repeats:
             raise invalid(f"methods: {traits.name} is given twice; put its parameters in one")
         seen.add(traits.name)
         if traits.needs_prompt and request.messages:
@@ -56,8 +58,13 @@ def _check_outputs(n: int, search: Message) -> None:
     traits = traits_of(search)
     if n > 1 and not traits.many_outputs:
         raise invalid(f"n: must be 1, because {traits.name} writes one text; got {n}")
-    if (cap := traits.outputs_limited_by) and n > getattr(search, cap):
-        raise invalid(f"n: must be at most {traits.name}.{cap} ({getattr(search, cap)}); got {n}")
+    _check_cap(n, search)
+
+
+def _check_cap(n: int, params: Message) -> None:
+    traits = traits_of(params)
+    if (cap := traits.outputs_limited_by) and n > getattr(params, cap):
+        raise invalid(f"n: must be at most {traits.name}.{cap} ({getattr(params, cap)}); got {n}")
 
 
 def _walk(message: Message, path: str) -> None:

@@ -1,6 +1,7 @@
 """Runs many requests' controls on their scores, each request's in order."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -10,7 +11,14 @@ from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.generation import Generation
 from steerline_workers.engine.rows import Row
 from steerline_workers.engine.transfers import upload
-from steerline_workers.methods.base import Control, EditingControl, Stage, spans_of
+from steerline_workers.methods.base import (
+    Control,
+    EditingControl,
+    Group,
+    GroupControl,
+    Stage,
+    spans_of,
+)
 
 
 def controlled(
@@ -53,12 +61,28 @@ def _run(
     # Every request's first control, then every request's second, and so on.
     for turn in zip_longest(*controls):
         edits = Edits()
+        alike: defaultdict[Hashable, list[tuple[int, Row, Any]]] = defaultdict(list)
         for control, own, span in zip(turn, rows, spans, strict=True):
             if isinstance(control, EditingControl):
                 for line, row in enumerate(own, span.start):
                     edits.line = line
                     control.edit(row, edits)
+            elif isinstance(control, GroupControl):
+                entries = ((line, row, control) for line, row in enumerate(own, span.start))
+                alike[type(control), control.batch_key] += entries
             elif control:
                 control.adjust(own, scores[span])
         edits.apply(scores)
+        for members in alike.values():
+            scores = _adjust_group(members, scores)
     return scores
+
+
+def _adjust_group(members: Sequence[tuple[int, Row, GroupControl[Any]]], scores: Tensor) -> Tensor:
+    lines, rows, methods = zip(*members, strict=True)
+    adjust, group = methods[0].adjust_group, Group(rows, methods)
+    if len(lines) == len(scores):
+        adjusted: Tensor = adjust(group, scores)
+        return adjusted
+    places = upload(lines, scores.device)
+    return scores.index_copy_(0, places, adjust(group, scores.index_select(0, places)))

@@ -25,7 +25,9 @@ class Foresight:
                 unforeseen += len(generations)
                 continue
             for generation, span in zip(generations, guess.spans, strict=True):
-                if generation.reads_after_next_token:
+                if not generation.is_foreseeable:
+                    unforeseen += 1
+                elif generation.reads_after_next_token:
                     self._places[generation] = range(start + span.start, start + span.stop)
             parents.append(guess.parents)
             tokens.append(guess.tokens)

@@ -1,6 +1,7 @@
 """One request's course through the engine: its cache slots, its rows and its result."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
@@ -16,11 +17,11 @@ from steerline.v1.generation_pb2 import (
     Output,
     Priority,
 )
-from steerline_workers.engine.model.cache import NO_SLOTS, Slots
+from steerline_workers.engine.model.cache import Cache, Slots
 from steerline_workers.engine.model.feeds import Branches, Feed
-from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.outbox import Outbox, failure_of
 from steerline_workers.engine.rows import Candidate, Request, Row
+from steerline_workers.engine.tracks import Track
 from steerline_workers.methods.base import GradientControl, LookAheadSearch, Search
 
 
@@ -39,36 +40,43 @@ class Generation:
     def __init__(
         self,
         request_id: str,
-        model: Model,
+        served_name: str,
         request: Request,
         search: Search[Any],
         priority: Priority.ValueType,
         stream_interval: float | None,
     ) -> None:
-        self.id, self.model, self.request, self.search = request_id, model, request, search
+        self.id, self.request, self.search = request_id, request, search
+        self.model, self._served_name = request.view.model, served_name
         self.is_live = priority != PRIORITY_BATCH
         self.width = search.width
         self.looks_ahead = isinstance(search, LookAheadSearch)
         self.steering = next((c for c in request.controls if isinstance(c, GradientControl)), None)
-        self.scoring = [control for control in request.controls if control.stage]
+        parts = [part for control in request.controls for part in control.parts if part.stage]
+        self.scoring = sorted(parts, key=lambda part: part.stage or 0)
         self.phase = Phase.WAITING
         self.rows: list[Row] = []
         """The unfinished ones."""
         self.trials: Sequence[Candidate] = ()
         """For a search that looks ahead, the tokens that may follow its one row."""
         self.trial_slots: Sequence[int] = ()
-        self.slots = self.source = NO_SLOTS
 
-        start = model.vocabulary.decoder_start
-        self._opening = [start] if model.has_encoder and start is not None else request.prompt
-        self._source_length = len(request.prompt) if model.has_encoder else 0
+        self.own, self.guides = Track(request.view, request.prompt), request.guides
+        self.tracks = [self.own, *self.guides]
+        reads_states = bool(self.steering and self.steering.reads_states)
+        self.own.keeps_states = self.looks_ahead or reads_states
+        self.is_foreseeable = not (self.guides or request.view.adapters)
+        self.chooses_late = bool(self.steering or (self.guides and self.looks_ahead))
+        """Whether its controls must wait until the host knows the step's other results."""
+
         # A request reserves all that it could need, so that it never stalls once it has begun.
         kept = 1 if self.looks_ahead else self.width
-        trials = self.width * (1 + model.runs_ahead) if self.looks_ahead else 0
-        written = kept * (request.max_tokens - 1) + trials
-        self.slots_needed = self._source_length + len(self._opening) + written
+        trials = self.width * (1 + self.model.runs_ahead) if self.looks_ahead else 0
+        self._written = kept * (request.max_tokens - 1) + trials
+        self.slots_needed: Counter[Cache] = Counter({self.model.cache: len(self.own.source_tokens)})
+        for track in self.tracks:
+            self.slots_needed[track.model.cache] += track.length + self._written
 
-        self._read = 0
         self._spare_slots: list[int] = []
         self._parents: list[Row] = []
         self._finished: list[Row] = []
@@ -85,28 +93,39 @@ class Generation:
         """A text's last token is not read, unless it has to be tried."""
         return self.tokens_left > (not self.looks_ahead)
 
-    def admit(self, slots: Slots) -> None:
-        self.slots, self._admitted = slots, time.monotonic()
-        self.source = slots[: self._source_length]
-        self._spare_slots = slots[self._source_length + len(self._opening) :][::-1].tolist()
+    def admit(self) -> None:
+        self._admitted = time.monotonic()
+        source = self.model.cache.reserve(len(self.own.source_tokens))
+        for track in self.tracks:
+            track.admit(track.model.cache.reserve(track.length + self._written), source)
+        self._spare_slots = self.own.slots[self.own.length :][::-1].tolist()
         self.phase = Phase.ENCODING if self.model.has_encoder else Phase.READING
 
-    def read_prompt(self, most: int) -> Feed:
-        """The next chunk of the prompt. With the last one, the request gets its first rows."""
-        tokens = self._opening[self._read : self._read + most]
-        self._read += len(tokens)
-        slots = self.slots[self._source_length : self._source_length + self._read]
-        if self._read == len(self._opening):
+    def release(self) -> None:
+        self.model.cache.release(self.own.source)
+        for track in self.tracks:
+            track.model.cache.release(track.slots)
+
+    def read_prompt(self, most: int) -> dict[Track, Feed]:
+        """The next chunks of the prompt. With the last, the request gets its first rows.
+
+        All tracks end in the same pass, so that their first logits come together.
+        """
+        longest = max(track.unread for track in self.tracks)
+        left = max(longest - max(most // len(self.tracks), 1), 0)
+        feeds = {track: track.read_opening(left) for track in self.tracks if track.unread > left}
+        if not left:
+            slots = feeds[self.own].slots
             self.rows = [Row(self.request, i, slots) for i in range(self.search.starting_rows)]
             self.phase = Phase.WRITING
-        return Feed(tokens, slots, self.source, self.looks_ahead)
+        return feeds
 
     def read_rows(self) -> list[Feed]:
         """Gives a slot to each trial, or else to each row's newest token."""
         if self.trials:
             self.trial_slots = self._take_slots(len(self.trials))
             pairs = zip(self.trials, self._trial_pasts(), strict=True)
-            return [Feed((trial.token,), slots, self.source, True) for trial, slots in pairs]
+            return [self.own.feed((trial.token,), slots) for trial, slots in pairs]
         for row in self.rows:
             row.slots = _appended(row.slots, self._spare_slots.pop())
         return [self.last_feed(row) for row in self.rows]
@@ -117,7 +136,7 @@ class Generation:
         pasts = [self._trial_pasts().ravel()] if self.trials else [row.slots for row in self.rows]
         length = len(self.rows[0].slots) + bool(self.trials)
         slots = self._take_slots(len(guesses))
-        return Branches(pasts, length, slots, guesses, self.source, self.looks_ahead)
+        return Branches(pasts, length, slots, guesses, self.own.source, self.looks_ahead)
 
     def take_branches(
         self, slots: Sequence[int], parents: Sequence[int], tokens: Sequence[int]
@@ -136,7 +155,7 @@ class Generation:
         return taken
 
     def last_feed(self, row: Row) -> Feed:
-        return Feed(row.tokens[-1:] or self._opening[-1:], row.slots, self.source, self.looks_ahead)
+        return self.own.feed(row.tokens[-1:] or self.own.opening[-1:], row.slots)
 
     def tried_rows(self, most: int | None = None) -> list[Row]:
         """The rows as each trial would leave them, or as they are if there is none."""
@@ -149,6 +168,8 @@ class Generation:
         row.slots = _appended(row.slots, slots[index])
         self._spare_slots += (*slots[:index], *slots[index + 1 :])[::-1]
         self.trials = self.trial_slots = ()
+        for guide in self.guides:
+            guide.states = guide.states[index : index + 1]
         self._settle([row])
 
     def advance(self, candidates: Sequence[Sequence[Candidate]]) -> None:
@@ -215,12 +236,12 @@ class Generation:
         ]
         return GenerateResponse(
             outputs=outputs,
-            model=self.model.name,
+            model=self._served_name,
             seed=self.request.seed,
             prompt_tokens=len(self.request.prompt),
             generated_tokens=sum(len(output.token_ids) for output in outputs),
-            queue_time=_duration(self._admitted - self._arrived),
-            compute_time=_duration(time.monotonic() - self._admitted),
+            queue_time=duration(self._admitted - self._arrived),
+            compute_time=duration(time.monotonic() - self._admitted),
             request_id=self.id,
         )
 
@@ -231,5 +252,5 @@ def _appended(slots: Slots, slot: int) -> Slots:
     return longer
 
 
-def _duration(seconds: float) -> Duration:
+def duration(seconds: float) -> Duration:
     return Duration(seconds=int(seconds), nanos=int(seconds % 1 * 1e9))

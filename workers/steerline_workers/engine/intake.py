@@ -1,20 +1,29 @@
 """Turns a request into a generation, or refuses it, before any model runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import Message
+from google.protobuf.wrappers_pb2 import Int32Value
 
 from steerline.catalogue import Catalogue, traits_of
-from steerline.errors import invalid
+from steerline.errors import invalid, prefixed
 from steerline.v1.generation_pb2 import GenerateRequest
-from steerline.wording import shown
 from steerline_workers.config import Limits
+from steerline_workers.engine.contests import Contest
+from steerline_workers.engine.controllers import Controller
 from steerline_workers.engine.generation import Generation
+from steerline_workers.engine.library import Library
 from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.prompts import check_length, read_prompt
 from steerline_workers.engine.rows import Request
+from steerline_workers.engine.tracks import View
 from steerline_workers.methods.base import Control, GradientControl, Method
 from steerline_workers.methods.ends import Ends
+from steerline_workers.methods.opening import Opening
+from steerline_workers.methods.trained import Reranker, TrainedControl
 from steerline_workers.plugins import load_methods
 
 
@@ -26,91 +35,113 @@ class Intake:
         self._methods = {traits_of(method.params_type).name: method for method in methods}
 
     def accept(
-        self, request_id: str, message: GenerateRequest, model: Model, stream: bool
-    ) -> Generation:
-        vocabulary = model.vocabulary
-        request = Request(
-            vocabulary,
-            model.device,
-            message.max_tokens,
-            message.min_tokens,
-            message.n,
-            message.seed,
-        )
-        search_params, control_params = self.catalogue.resolve(message.methods)
-        search: Any = self._methods[traits_of(search_params).name](search_params, request)
-        by_name = {traits_of(params).name: params for params in control_params}
-        controls: list[Any] = [
-            method(by_name[name], request)
-            for name, method in self._methods.items()
-            if name in by_name
+        self,
+        request_id: str,
+        message: GenerateRequest,
+        model: Model,
+        library: Library,
+        stream: bool,
+    ) -> Generation | Contest:
+        controllers = library.controllers(message.controller_digests)
+
+        def start(entry_id: str, n: int, interval: float | None, rank: int | None) -> Generation:
+            settings = message.max_tokens, message.min_tokens, n, message.seed
+            request = Request(View(model), *settings, controllers, library.classifier)
+            search = self._prepare(request, message, rank)
+            return Generation(entry_id, model.name, request, search, message.priority, interval)
+
+        generation = start(request_id, message.n, self._stream_interval if stream else None, None)
+        controls = generation.request.controls
+        if not (reranker := next((each for each in controls if isinstance(each, Reranker)), None)):
+            return generation
+        plans = enumerate(_candidates(generation.search.params, reranker.candidates))
+        entries = [start(f"{request_id}/{at}", n, None, rank) for at, (n, rank) in plans]
+        return Contest(request_id, entries, reranker, stream)
+
+    def whole_models(
+        self, message: GenerateRequest, controllers: Mapping[str, Controller]
+    ) -> list[Controller]:
+        """Those that must be loaded for the request to be accepted. A reranker loads its own."""
+        named: list[Any] = [
+            params
+            for params in map(self.catalogue.unpack, message.methods)
+            if issubclass(method := self._method(params), TrainedControl)
+            if not issubclass(method, Reranker)
         ]
+        used = [controllers[params.controller] for params in named if params.controller]
+        return [controller for controller in used if controller.weights.is_whole_model]
+
+    def _method(self, params: Message) -> Any:
+        return self._methods[traits_of(params).name]
+
+    def _prepare(self, request: Request, message: GenerateRequest, rank: int | None) -> Any:
+        """Gives the request its controls and its prompt, and returns its search."""
+        search_params, control_params = self.catalogue.resolve(message.methods)
+        search = self._method(search_params)(search_params, request)
+        order = list(self._methods)
+        # Whatever order a request lists them in, also where it repeats a method.
+        control_params.sort(
+            key=lambda each: (order.index(traits_of(each).name), each.SerializeToString())
+        )
+        controls = request.controls = [self._method(each)(each, request) for each in control_params]
         _refuse_two_gradient_controls(controls)
+        for control in controls:
+            with _naming(control):
+                request.view = control.condition(request.view)
+        vocabulary = request.vocabulary
         if request.min_tokens or vocabulary.forced_first or vocabulary.forced_last:
             controls.append(Ends(Empty(), request))
-        request.controls = sorted(controls, key=lambda control: control.stage or 0)
-        request.stoppers = [
-            each for each in request.controls if type(each).stops is not Control.stops
-        ]
+        if rank is not None:
+            controls.append(Opening(Int32Value(value=rank), request))
+        request.stoppers = [each for each in controls if type(each).stops is not Control.stops]
 
-        _read_prompt(message, request, model)
-        for method in (search, *request.controls):
-            method.prepare()
-        interval = self._stream_interval if stream else None
-        return Generation(request_id, model, request, search, message.priority, interval)
+        read_prompt(message, request)
+        for method in (search, *controls):
+            with _naming(method):
+                method.prepare()
+        for guide in request.guides:
+            check_length(guide, message)
+        return search
 
 
-def check_cost(generation: Generation, limits: Limits) -> None:
-    width = generation.width
-    max_tokens, capacity = generation.request.max_tokens, generation.model.cache.capacity
-    passes = 1 + (generation.steering.passes if generation.steering else 0)
-    if width > limits.max_rows:
+def check_cost(generations: Sequence[Generation], limits: Limits) -> None:
+    """Of those that one request became, which are all alike."""
+    first = generations[0]
+    width, max_tokens = first.width * len(generations), first.request.max_tokens
+    passes = len(first.tracks) + (first.steering.passes if first.steering else 0)
+    if first.width > limits.max_rows:
         raise invalid(f"a request may use {limits.max_rows} rows (n, beams or k), got {width}")
     if (cost := width * max_tokens * passes) > limits.max_cost:
         raise invalid(
             f"a request may cost {limits.max_cost}, got {cost}: {width} rows (n, beams or k) "
             f"× {max_tokens} max_tokens × {passes} model passes for each token"
         )
-    if generation.slots_needed > capacity:
-        raise invalid(
-            f"max_tokens: with the prompt and {width} rows (n, beams or k), it needs "
-            f"{generation.slots_needed} tokens of cache, and this model's cache holds "
-            f"{capacity}; ask for less, or raise the server's cache_size"
-        )
+    for cache, needed in first.slots_needed.items():
+        if needed > cache.capacity:
+            raise invalid(
+                f"max_tokens: with the prompt and {first.width} rows (n, beams or k), it needs "
+                f"{needed} tokens of cache, and this model's cache holds "
+                f"{cache.capacity}; ask for less, or raise the server's cache_size"
+            )
+
+
+def _candidates(search: Message, count: int) -> Iterator[tuple[int, int | None]]:
+    """The `n` of each generation that writes some, and the rank of its first token."""
+    traits = traits_of(search)
+    if not traits.many_outputs:
+        yield from ((1, rank) for rank in range(count))
+    else:
+        yield min(count, getattr(search, traits.outputs_limited_by, count)), None
+
+
+def _naming(method: Method[Any]) -> AbstractContextManager[None]:
+    """A controller's errors do not know which method met them."""
+    if isinstance(method, TrainedControl) and method.params.controller:
+        return prefixed(traits_of(method.params).name)
+    return nullcontext()
 
 
 def _refuse_two_gradient_controls(controls: Sequence[Method[Any]]) -> None:
     names = [traits_of(each.params).name for each in controls if isinstance(each, GradientControl)]
     if len(names) > 1:
         raise invalid(f"methods: {names[0]} and {names[1]} both move the hidden state; use one")
-
-
-def _read_prompt(message: GenerateRequest, request: Request, model: Model) -> None:
-    vocabulary, context = model.vocabulary, model.family.context
-    field = "messages" if message.messages else "prompt"
-    if message.messages:
-        if not vocabulary.has_chat_template:
-            raise invalid(f"messages: {model.name} has no chat template; send a prompt")
-        request.prompt = vocabulary.encode_chat([(m.role, m.content) for m in message.messages])
-    else:
-        text = message.prompt
-        for control in request.controls:
-            text = control.rewrite(text)
-        request.prompt = vocabulary.encode(text, closed=model.has_encoder)
-        if lost := vocabulary.unreadable_word(text, request.prompt):
-            raise invalid(f"prompt: {model.name} cannot read {shown(lost)}; use another model")
-        request.last_character = "" if model.has_encoder else text[-1:]
-
-    length = len(request.prompt)
-    if not length:
-        raise invalid(f"{field}: holds nothing that {model.name} can read")
-    if length > (longest := context - (not model.has_encoder)):
-        raise invalid(f"{field}: must be at most {longest} tokens for {model.name}, got {length}")
-    if request.max_tokens > (room := context - (1 if model.has_encoder else length)):
-        before = "the decoder's start token" if model.has_encoder else f"{length} of prompt"
-        raise invalid(
-            f"max_tokens: must be at most {room} for {model.name}, whose context is {context} "
-            f"tokens with {before}, got {request.max_tokens}"
-        )
-    if max(request.prompt) >= vocabulary.size:
-        raise invalid(f"{field}: holds a token that {model.name} has no embedding for")

@@ -9,6 +9,7 @@ from grpc import StatusCode
 from steerline.errors import SteerlineError
 from steerline.v1.engine_pb2 import EngineEvent, Failure
 from steerline.v1.generation_pb2 import GenerateResponse, Piece, StreamGenerateResponse
+from steerline_evaluators.controllers.shelf import Missing
 from steerline_workers.engine.rows import Request, Row
 
 logger = logging.getLogger(__name__)
@@ -58,7 +59,8 @@ class Outbox:
 
 def failure_of(error: Exception, request_id: str) -> Failure:
     if isinstance(error, SteerlineError):
-        return Failure(code=error.code.name, message=error.message)
+        missing = error.digests if isinstance(error, Missing) else ()
+        return Failure(code=error.code.name, message=error.message, missing=missing)
     if isinstance(error, torch.OutOfMemoryError):
         logger.warning("Request %s found no free memory on the device", request_id)
         message = "the GPU ran out of memory; retry, or lower the server's cache_size"

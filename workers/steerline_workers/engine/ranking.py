@@ -20,3 +20,12 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     best_blocks = blocks.amax(2).topk(k).indices
     values, places = blocks.take_along_dim(best_blocks[..., None], 1).flatten(1).topk(k)
     return values, torch.add(places % BLOCK, best_blocks.gather(1, places // BLOCK), alpha=BLOCK)
+
+
+def lowest_by_weight(keys: Tensor, weights: Tensor, mass: Tensor) -> Tensor:
+    """Marks each row's lowest keys, as many as together weigh less than its `mass`, [rows, 1]."""
+    # NumPy's sort is vectorised, and ten times as fast as torch's on a CPU.
+    order = torch.from_numpy(keys.numpy().argsort()) if keys.is_cpu else keys.argsort()
+    sums = weights.gather(1, order).cumsum(1)
+    count = torch.searchsorted(sums, mass.minimum(sums[:, -1:]))
+    return keys < keys.gather(1, order.gather(1, count))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,17 +19,23 @@ from steerline_workers.engine.model.cache import Slots
 from steerline_workers.engine.model.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from steerline_evaluators.scorers.classifier import Classifier
+    from steerline_workers.engine.controllers import Controller
+    from steerline_workers.engine.tracks import Guide, View
     from steerline_workers.methods.base import Control
 
 
 @dataclass(eq=False)
 class Request:
-    vocabulary: Vocabulary
-    device: torch.device
+    view: View
+    """What writes the text."""
     max_tokens: int
     min_tokens: int
     n: int
     seed: int
+    controllers: Mapping[str, Controller]
+    """By the names in its methods' parameters."""
+    classifier: Callable[[Controller], Future[Classifier]]
     prompt: list[int] = field(default_factory=list)
     """The tokens that the model reads: the start of its text, or an encoder's source."""
     last_character: str = ""
@@ -36,6 +43,15 @@ class Request:
     controls: list[Control[Any]] = field(default_factory=list)
     stoppers: list[Control[Any]] = field(default_factory=list)
     """The controls that may end a text."""
+    guides: list[Guide] = field(default_factory=list)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.view.model.vocabulary
+
+    @property
+    def device(self) -> torch.device:
+        return self.view.model.device
 
 
 class Candidate(NamedTuple):

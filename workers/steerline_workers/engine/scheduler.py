@@ -15,6 +15,8 @@ _BULK_SHARE = 0.75
 
 
 class Scheduler:
+    """Guides on another model take their slots from that model's cache."""
+
     def __init__(self, cache: Cache, limits: Limits) -> None:
         self._cache = cache
         self._limits = limits
@@ -34,32 +36,40 @@ class Scheduler:
     def add(self, generation: Generation) -> None:
         queue = self._live if generation.is_live else self._bulk
         if len(queue) >= self._limits.max_waiting:
-            message = f"{len(queue)} requests already wait for {generation.model.name}; retry later"
-            raise SteerlineError(StatusCode.RESOURCE_EXHAUSTED, message)
+            raise too_many_wait(len(queue), generation.model.name)
         queue[generation.id] = generation
-        self._admit()
+        self.admit()
 
     def remove(self, generation: Generation) -> None:
         generation.phase = Phase.DONE
         if not (self._live.pop(generation.id, None) or self._bulk.pop(generation.id, None)):
             self.running.remove(generation)
-            self._cache.release(generation.slots)
-        self._admit()
+            generation.release()
 
-    def _admit(self) -> None:
+    def admit(self) -> bool:
+        """Whether any request was let in."""
+        before = len(self.running)
         # Strictly in order, or small requests would keep a large one waiting for ever.
         while queue := self._live or self._bulk:
             first = next(iter(queue.values()))
             bulk = [generation for generation in self.running if not generation.is_live]
-            if not self._fit([*self.running, first], 1):
-                return
+            if any(needed > cache.available for cache, needed in first.slots_needed.items()):
+                break
+            if self.running and not self._fit([*self.running, first], 1):
+                break
             if bulk and not first.is_live and not self._fit([*bulk, first], _BULK_SHARE):
-                return
+                break
             del queue[first.id]
-            first.admit(self._cache.reserve(first.slots_needed))
+            first.admit()
             self.running.insert(len(self.running) - (len(bulk) if first.is_live else 0), first)
+        return len(self.running) > before
 
     def _fit(self, generations: Sequence[Generation], share: float) -> bool:
-        rows = sum(generation.width for generation in generations)
-        slots = sum(generation.slots_needed for generation in generations)
+        rows = sum(generation.width * len(generation.tracks) for generation in generations)
+        slots = sum(generation.slots_needed[self._cache] for generation in generations)
         return rows <= share * self._limits.max_rows and slots <= share * self._cache.capacity
+
+
+def too_many_wait(count: int, model: str) -> SteerlineError:
+    message = f"{count} requests already wait for {model}; retry later"
+    return SteerlineError(StatusCode.RESOURCE_EXHAUSTED, message)

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from steerline_workers.engine.choosing import Offer, choose_tokens, grouped
 from steerline_workers.engine.generation import Generation, Phase
-from steerline_workers.engine.model.feeds import Feed
 from steerline_workers.engine.model.gradients import Past, prepare_gradients
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.rows import Row
@@ -112,18 +111,19 @@ class SlicedWork:
         for generation in self._scheduler.running:
             if generation.phase is Phase.ENCODING and budget > 0:
                 batch.append(generation)
-                budget -= len(generation.source)
+                budget -= len(generation.own.source)
         if batch:
             self._tasks.append(_Task(_ENCODING, batch, self._encode))
 
     def _encode(self, generations: Sequence[Generation]) -> Iterator[None]:
         outputs = yield from self._model.encode(
-            [Feed(g.request.prompt, g.source) for g in generations]
+            [g.own.feed(g.own.source_tokens, g.own.source) for g in generations]
         )
         for generation, states in zip(generations, outputs, strict=True):
             # A cancelled request's slots may belong to another by now.
             if generation.phase is Phase.ENCODING:
-                self._model.store_source(states, generation.source)
+                own = generation.own
+                self._model.store_source(states, own.source, own.view.adapters)
                 generation.phase = Phase.READING
 
     def _steer(self, generations: Sequence[Generation]) -> Iterator[None]:
@@ -140,9 +140,8 @@ class SlicedWork:
         for batch in _bounded_batches(entries):
             owners, rows = zip(*(entries[index] for index in batch), strict=True)
             group: Group[Any] = Group(rows, [generation.steering for generation in owners])
-            past = Past(
-                self._model, [g.last_feed(row) for g, row in zip(owners, rows, strict=True)]
-            )
+            feeds = [g.last_feed(row) for g, row in zip(owners, rows, strict=True)]
+            past = Past(self._model, feeds, [g.own.prefix_length for g in owners])
             lines = upload(batch, logits.device)
             own = yield from group.methods[0].steer(group, past, logits[lines, :size])
             steered[:, :size].index_copy_(0, lines, own)
@@ -159,7 +158,7 @@ class SlicedWork:
 def _steering_kind(generation: Generation) -> Hashable:
     control: GradientControl[Any] | None = generation.steering
     assert control
-    return type(control), control.passes
+    return type(control), control.passes, control.batch_key
 
 
 def _bounded_batches(entries: Sequence[tuple[Generation, Row]]) -> Iterator[list[int]]:
@@ -167,7 +166,7 @@ def _bounded_batches(entries: Sequence[tuple[Generation, Row]]) -> Iterator[list
     for index in sorted(range(len(entries)), key=lambda index: len(entries[index][1].slots)):
         generation, row = entries[index]
         assert generation.steering
-        places = (len(row.slots) + len(generation.source)) * generation.steering.passes
+        places = (len(row.slots) + len(generation.own.source)) * generation.steering.passes
         if batch and (
             len(batch) == _MOST_STEERED_ROWS or places * (len(batch) + 1) > _MOST_STEERED_PLACES
         ):

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.choosing import Offer, grouped, start_choices
+from steerline_workers.engine.choosing import Offer, choose_tokens, grouped, start_choices
 from steerline_workers.engine.foresight import Foresight
 from steerline_workers.engine.generation import Generation, Phase
+from steerline_workers.engine.guiding import GuideFeeds
 from steerline_workers.engine.model.feeds import Feed, Guesses
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.scheduler import Scheduler
 from steerline_workers.engine.slices import SlicedWork
+from steerline_workers.engine.tracks import Guide
 from steerline_workers.engine.transfers import Download, upload
 from steerline_workers.engine.trials import padded, with_winners
 
@@ -60,26 +62,32 @@ class Stepper:
     ) -> _Pass | None:
         feeds: list[Feed] = []
         owners: dict[Generation, Sequence[int]] = {}
-        budget = self._prompt_chunk
+        guided, budget = GuideFeeds(), self._prompt_chunk
         for generation in self._scheduler.running:
             if generation.phase is Phase.WRITING and generation not in undecided:
-                start = len(feeds)
-                feeds += generation.read_rows()
-                owners[generation] = range(start, len(feeds))
-            elif generation.phase is Phase.READING and budget:
-                feed = generation.read_prompt(budget)
-                budget -= len(feed.tokens)
-                owners[generation] = [len(feeds)] * len(generation.rows)
-                feeds.append(feed)
-        if not (feeds or guesses):
+                rows = generation.read_rows()
+                owners[generation] = range(len(feeds), len(feeds) + len(rows))
+                feeds += rows
+                for guide in generation.guides:
+                    guided.add_rows(guide, [guide.mirrored(row, generation.own) for row in rows])
+            elif generation.phase is Phase.READING and budget > 0:
+                owners[generation] = ()
+                for track, feed in generation.read_prompt(budget).items():
+                    budget -= len(feed.tokens)
+                    if isinstance(track, Guide):
+                        guided.add_prompt(track, feed, len(generation.rows))
+                    else:
+                        owners[generation] = [len(feeds)] * len(generation.rows)
+                        feeds.append(feed)
+        if not (owners or guesses):
             return None
         self._involved += owners
-        states, ends = self._model.read(feeds, guesses)
+        states, ends = guided.read_with(self._model, feeds, guesses)
         return _Pass(states, {g: [ends[index] for index in own] for g, own in owners.items()})
 
     def _step(self, current: _Pass) -> None:
         offers = self._offers(current)
-        plain = [offer for offer in offers if not offer.generations[0].steering]
+        plain = [offer for offer in offers if not offer.generations[0].chooses_late]
         runs_ahead = self._model.runs_ahead
         choices = [each for offer in plain for each in start_choices(offer, foresees=runs_ahead)]
         results = [result for choice in choices for result in choice.results]
@@ -94,19 +102,19 @@ class Stepper:
 
         for offer in offers:
             self._keep_trials(offer, download)
-            if offer.generations[0].steering:
-                self._hand_over(offer)
         for choice in choices:
             choice.finish(download)
+        self._choose_late([offer for offer in offers if offer.generations[0].chooses_late])
         if foresight and ahead:
             ahead.places.update(foresight.confirm(download))
-        self._ahead = ahead
+            # Another model's guides may make a pass on this one before the next step.
+            self._ahead = ahead._replace(states=ahead.states.clone())
         self._sliced.start_steering()
 
     def _offers(self, current: _Pass) -> list[Offer]:
         """Each search's logits. Of a request's trials, only the best meets the output layer."""
         writing = [generation for generation in current.places if generation.phase is Phase.WRITING]
-        groups = grouped(writing, lambda g: (type(g.search), g.steering is None))
+        groups = grouped(writing, lambda g: (type(g.search), g.chooses_late))
         rated = [each for group in groups for each in with_winners(group)]
         if not rated:
             return []
@@ -137,7 +145,17 @@ class Stepper:
             except Exception as error:
                 generation.fail(error)
 
-    def _hand_over(self, offer: Offer) -> None:
-        for generation, span in zip(offer.generations, offer.spans, strict=True):
-            if generation.phase is Phase.WRITING:
-                self._sliced.steer(generation, offer.logits[span])
+    def _choose_late(self, offers: Sequence[Offer]) -> None:
+        ready = []
+        for offer in offers:
+            guided = {}
+            for generation, span in zip(offer.generations, offer.spans, strict=True):
+                if generation.phase is Phase.WRITING and generation.steering:
+                    self._sliced.steer(generation, offer.logits[span])
+                elif generation.phase is Phase.WRITING:
+                    guided[generation] = offer.logits[span]
+            if guided:
+                logits = torch.cat(list(guided.values()))
+                ready.append(Offer(list(guided), logits, logits))
+        if ready:
+            choose_tokens(ready, self._model.device)

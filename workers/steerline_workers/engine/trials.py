@@ -53,6 +53,6 @@ def _best_trials(generations: Sequence[Generation]) -> Tensor:
     proposed = padded([[trial.score for trial in g.trials] for g in generations], -math.inf)
     scores = upload(proposed, model.device, np.float32)
     slots = padded([generation.trial_slots for generation in generations], PADDING_SLOT)
-    cosines = model.cosines(slots, [row.slots for row in group.rows])
+    cosines = model.cosines(slots, [g.rows[0].slots[g.own.prefix_length :] for g in generations])
     values = group.methods[0].rate(group, scores, cosines)
     return values.masked_fill(scores.isneginf(), -math.inf).argmax(1)

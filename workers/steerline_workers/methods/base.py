@@ -9,7 +9,7 @@ waits for the forward pass that the hook is meant to overlap.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -24,6 +24,7 @@ from torch import Tensor
 from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.model.gradients import Past
 from steerline_workers.engine.rows import Candidate, Request, Row
+from steerline_workers.engine.tracks import View
 from steerline_workers.engine.transfers import upload
 
 P = TypeVar("P", bound=Message)
@@ -174,6 +175,20 @@ class Control(Method[P]):
     reads_text: ClassVar[bool] = True
     """Whether what it does to the scores depends on more of a row than its length."""
 
+    @property
+    def parts(self) -> "Sequence[Control[Any]]":
+        """A method that acts at several stages has a control for each."""
+        return [self]
+
+    @property
+    def batch_key(self) -> Hashable:
+        """Hooks that take a `Group` get only requests for which this is equal."""
+        return None
+
+    def condition(self, view: View) -> View:
+        """Changes the model that writes the text. It runs before every other hook."""
+        return view
+
     def rewrite(self, prompt: str) -> str:
         return prompt
 
@@ -200,13 +215,27 @@ class EditingControl(Control[P], ABC):
         """Runs in place of `adjust`."""
 
 
+class GroupControl(Control[P], ABC):
+    """Adjusts all its requests' scores together."""
+
+    @classmethod
+    @abstractmethod
+    def adjust_group(cls, group: Group[Self], scores: Tensor) -> Tensor:
+        """Runs in place of `adjust`. It returns the new scores, and may change the old."""
+
+
 class GradientControl(Control[P], ABC):
     """Steers through the model's hidden state, at the cost of more passes for each token."""
 
     @property
+    def reads_states(self) -> bool:
+        """Whether it calls `Past.mean_states`."""
+        return False
+
+    @property
     @abstractmethod
     def passes(self) -> int:
-        """Forward and backward passes for each token. Requests with the same number batch."""
+        """Forward and backward passes for each token."""
 
     @classmethod
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Plug and Play Language Models with bags of words (Dathathri et al. 2020).
+"""Plug and Play Language Models with bags of words and a discriminator (Dathathri et al. 2020).
 
 Each token starts from the model's own past. The authors' code carries the shifted past forward,
 which piles the edits up until the text falls apart.
@@ -6,7 +6,7 @@ which piles the edits up until the text falls apart.
 
 import math
 import tomllib
-from collections.abc import Generator
+from collections.abc import Generator, Hashable
 from functools import lru_cache
 from importlib.resources import files
 from typing import Any, Self
@@ -14,14 +14,17 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from steerline.errors import invalid
 from steerline.v1 import methods_pb2
+from steerline_evaluators.controllers.labels import label_index
 from steerline_workers.engine.model.gradients import Past
 from steerline_workers.engine.model.passes import Shift
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import GradientControl, Group
+from steerline_workers.methods.trained import TrainedControl
 from steerline_workers.methods.words import spell, tidy
 
 TOPICS = {
@@ -56,24 +59,49 @@ class Bag:
 _bag = lru_cache(32)(Bag)
 
 
-class Pplm(GradientControl[methods_pb2.Pplm]):
+class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
     params_type = methods_pb2.Pplm
 
     @property
     def passes(self) -> int:
-        return 2 * self.params.iterations + 1
+        return (4 if self.reads_states else 2) * self.params.iterations + 1
+
+    @property
+    def reads_states(self) -> bool:
+        return bool(self.params.controller)
+
+    @property
+    def batch_key(self) -> Hashable:
+        return self.reads_states
 
     def prepare(self) -> None:
         params = self.params
         lists = [("pplm.topic", TOPICS[topic]) for topic in params.topic]
         lists += [("pplm.words", list(params.words))] if params.words else []
         lists += [("pplm.bags", list(bag.words)) for bag in params.bags]
-        if not lists:
-            raise invalid("pplm: give a topic, words or bags")
+        if params.controller:
+            self._prepare_discriminator()
+        elif params.label or params.HasField("label_scale"):
+            raise invalid("pplm: label and label_scale have no effect without a controller")
+        elif not lists:
+            raise invalid("pplm: give a topic, words, bags or a controller")
         if params.iterations == 1 and params.HasField("kl_scale"):
             raise invalid("pplm.kl_scale: has no effect with one iteration")
         vocabulary = self.request.vocabulary
         self.bags = [_bag(vocabulary, tidy(words, field), field) for field, words in lists]
+
+    def _prepare_discriminator(self) -> None:
+        self.controller.require_base(self.request.view.model)
+        if self.card.base.encoder_decoder:
+            raise invalid("a discriminator needs a decoder-only model")
+        self._label, self._head = (
+            label_index(self.card, self.params.label),
+            self.controller.weights.head,
+        )
+
+    def _mistake(self, states: Tensor) -> Tensor:
+        log_probs = linear(states, *self._head).log_softmax(1)
+        return -self.params.label_scale * log_probs[:, self._label].sum()
 
     @classmethod
     def steer(cls, group: Group[Self], past: Past, logits: Tensor) -> Generator[None, None, Tensor]:
@@ -92,7 +120,14 @@ class Pplm(GradientControl[methods_pb2.Pplm]):
             yield
             on_topic = (steered.index_select(0, owners).gather(1, bags) + padding).logsumexp(1)
             divergence = (steered.exp() * (steered - unsteered)).sum(1, keepdim=True)
-            gradient = past.gradient((kl_scale * divergence).sum() - on_topic.sum(), window)
+            loss = (kl_scale * divergence).sum() - on_topic.sum()
+            if group.methods[0].reads_states:
+                states = past.mean_states(steered.exp())
+                loss = loss + sum(
+                    group.methods[at.start]._mistake(states[at]) for at in group.spans
+                )
+                yield
+            gradient = past.gradient(loss, window)
             norms = torch.maximum(norms, gradient.norm())
             step = gradient * (-step_size / (norms + _EPSILON) ** gamma)
             shift = shift + step if shift else step
@@ -113,7 +148,7 @@ def _bag_table(group: Group[Any], device: torch.device) -> tuple[Tensor, Tensor,
         for row, method in zip(group.rows, group.methods, strict=True)
         for bag in method.bags
     ]
-    table = np.full((len(bags), max(map(len, bags))), -1)
+    table = np.full((len(bags), max(map(len, bags), default=1)), -1)
     for line, tokens in zip(table, bags, strict=True):
         line[: len(tokens)] = tokens
     padding = upload(np.where(table < 0, -np.inf, 0), device, np.float32)

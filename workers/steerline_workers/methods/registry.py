@@ -6,15 +6,21 @@ from steerline_workers.methods.ban import Ban
 from steerline_workers.methods.base import Method
 from steerline_workers.methods.beam import Beam
 from steerline_workers.methods.contrastive import Contrastive
+from steerline_workers.methods.ctrl import Ctrl
+from steerline_workers.methods.dexperts import Dexperts
 from steerline_workers.methods.diverse_beam import DiverseBeam
+from steerline_workers.methods.gedi import Gedi
 from steerline_workers.methods.greedy import Greedy
 from steerline_workers.methods.no_repeat_ngram import NoRepeatNgram
 from steerline_workers.methods.pplm import Pplm
+from steerline_workers.methods.prefix import Prefix
 from steerline_workers.methods.repetition_penalty import RepetitionPenalty
 from steerline_workers.methods.require import Require
+from steerline_workers.methods.rerank import Rerank
 from steerline_workers.methods.sample import Sample
 from steerline_workers.methods.stop import Stop
 from steerline_workers.methods.template import Template
+from steerline_workers.methods.tuned import Tuned
 
 # Within a stage, controls act in this order, and plug-ins after them.
 BUILT_IN: tuple[type[Method[Any]], ...] = (
@@ -24,10 +30,16 @@ BUILT_IN: tuple[type[Method[Any]], ...] = (
     DiverseBeam,
     Contrastive,
     Template,
+    Tuned,
+    Ctrl,
+    Prefix,
     Pplm,
     RepetitionPenalty,
+    Dexperts,
+    Gedi,
     NoRepeatNgram,
     Ban,
     Require,
     Stop,
+    Rerank,
 )

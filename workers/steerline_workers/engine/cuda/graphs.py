@@ -30,7 +30,8 @@ class Recorder:
         graph = torch.cuda.CUDAGraph()
         # Not `torch.cuda.graph`, which first waits for the device and empties the allocator.
         with self._own_stream():
-            graph.capture_begin(self._pool)
+            # A model may be loading in another thread.
+            graph.capture_begin(self._pool, "thread_local")
             # Collecting an old graph would spoil this one.
             gc.disable()
             try:

@@ -10,6 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from steerline_workers.engine.transfers import upload
+
 Slots = NDArray[np.int32]
 
 NO_SLOTS: Slots = np.empty(0, np.int32)
@@ -35,16 +37,13 @@ class Geometry:
 class Pool:
     """A vector for each head and slot. Each head's lie together, so a sequence reads in order."""
 
-    def __init__(
-        self, heads: int, slots: int, size: int, dtype: torch.dtype, device: torch.device
-    ) -> None:
-        self.heads, self.slots, self.size, self.device = heads, slots, size, device
-        # Left empty, a page costs no memory until it is first written.
-        self.by_head = torch.empty(heads, slots, size, dtype=dtype, device=device)
+    def __init__(self, by_head: Tensor) -> None:
+        self.by_head, self.device = by_head, by_head.device
+        self.heads, self.slots, self.size = by_head.shape
         self.by_head[:, PADDING_SLOT] = 0
         # Views cost as much as small products do, so each is made once.
         self._by_slot = self.by_head.transpose(0, 1)
-        self.as_rows = self.by_head.view(-1, size)
+        self.as_rows = self.by_head.view(-1, self.size)
         self.as_columns = self.as_rows.T
 
     def write(self, slots: Tensor, vectors: Tensor) -> None:
@@ -59,15 +58,12 @@ class Cache:
     def __init__(self, geometry: Geometry, capacity: int, device: torch.device) -> None:
         self.geometry = geometry
         size = capacity + 1
-        self.keys, self.values = (
-            [
-                Pool(geometry.key_heads, size, geometry.head_size, geometry.dtype, device)
-                for _ in range(geometry.layers)
-            ]
-            for _ in range(2)
-        )
+        shape = 2, geometry.layers, geometry.key_heads, size, geometry.head_size
+        # Left empty, a page costs no memory until it is first written.
+        self._whole = torch.empty(shape, dtype=geometry.dtype, device=device)
+        self.keys, self.values = ([Pool(layer) for layer in side] for side in self._whole)
         # A model's states point much the same way, so their cosines need all of float32.
-        self.states = Pool(1, size, geometry.state_size, torch.float32, device)
+        self.states = Pool(torch.empty(1, size, geometry.state_size, device=device))
         """The last layer's output at unit length, for the sequences that ask for it."""
         self.capacity = self.available = capacity
         self._is_free = np.arange(size) != PADDING_SLOT
@@ -79,6 +75,10 @@ class Cache:
         self._is_free[slots] = False
         self.available -= count
         return slots
+
+    def fill(self, slots: Slots, vectors: Tensor) -> None:
+        """`vectors` is [keys or values, layers, key heads, slots, head size]."""
+        self._whole.index_copy_(3, upload(slots, vectors.device), vectors)
 
     def release(self, slots: Slots) -> None:
         self._is_free[slots] = True

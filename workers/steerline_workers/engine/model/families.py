@@ -37,12 +37,15 @@ class Family(ABC):
 class DecoderOnly(Family):
     def __init__(self, model: Any) -> None:
         self.body = self.decoder = model.base_model
-        self._embed, self._dtype = model.get_input_embeddings(), model.dtype
+        self.embed, self._dtype = model.get_input_embeddings(), model.dtype
         self.context = model.config.max_position_embeddings
         self.heads = model.config.num_attention_heads
 
     def decode(self, tokens: Tensor, positions: Tensor, batch: Batch) -> Tensor:
-        embeddings = self._embed(tokens[None]).to(self._dtype)
+        return self.decode_embeddings(self.embed(tokens), positions, batch)
+
+    def decode_embeddings(self, embeddings: Tensor, positions: Tensor, batch: Batch) -> Tensor:
+        embeddings = embeddings[None].to(self._dtype)
         states: Tensor = self.decoder(
             inputs_embeds=embeddings, position_ids=positions[None], use_cache=False, batch=batch
         ).last_hidden_state

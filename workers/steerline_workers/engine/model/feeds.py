@@ -1,10 +1,12 @@
 """What a forward pass is asked to read."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from torch import Tensor
 
+from steerline_workers.engine.model.adapters import Adapter, adapted
 from steerline_workers.engine.model.cache import NO_SLOTS, Slots
 
 
@@ -17,6 +19,13 @@ class Feed(NamedTuple):
     source: Slots = NO_SLOTS
     """What an encoder-decoder model's cross-attention sees."""
     keeps_states: bool = False
+    adapters: Sequence[Adapter] = ()
+
+
+def adapted_for(feeds: Sequence[Feed], plain_before: int = 0) -> AbstractContextManager[None]:
+    """For a pass that reads some plain tokens, and then the feeds' in this order."""
+    adapters = [()] * bool(plain_before) + [feed.adapters for feed in feeds]
+    return adapted(adapters, [plain_before] * bool(plain_before) + [len(f.tokens) for f in feeds])
 
 
 class Branches(NamedTuple):

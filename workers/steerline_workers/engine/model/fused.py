@@ -48,8 +48,8 @@ class GatedMlp(nn.Module):
 
     def __init__(self, stock: Any, half: bool) -> None:
         super().__init__()
-        self.gate_and_up = _stacked(stock.gate_proj, stock.up_proj, half=half)
-        self.down = _stacked(stock.down_proj, half=half)
+        self.gate_and_up = PackedLinear.of(stock.gate_proj, stock.up_proj, half=half)
+        self.down = PackedLinear.of(stock.down_proj, half=half)
         self.activation = stock.act_fn
 
     def forward(self, x: Tensor) -> Tensor:
@@ -62,8 +62,8 @@ class RotaryAttention(nn.Module):
 
     def __init__(self, stock: Any, half: bool) -> None:
         super().__init__()
-        self.project = _stacked(stock.q_proj, stock.k_proj, stock.v_proj, half=half)
-        self.output = _stacked(stock.o_proj, half=half)
+        self.project = PackedLinear.of(stock.q_proj, stock.k_proj, stock.v_proj, half=half)
+        self.output = PackedLinear.of(stock.o_proj, half=half)
         self.layer_idx, self._scale, self._size = stock.layer_idx, stock.scaling, stock.head_dim
         heads, key_heads = (len(each.weight) // self._size for each in (stock.q_proj, stock.k_proj))
         self._turned_and_values = heads + key_heads, key_heads
@@ -97,8 +97,3 @@ class RotaryAngles(nn.Module):
         cos, sin = (part.transpose(0, 1) for part in self.stock(x, position_ids))
         first, second = sin.chunk(2, -1)
         return cos, torch.cat((-first, second), -1)
-
-
-def _stacked(*layers: nn.Linear, half: bool) -> PackedLinear:
-    bias = None if layers[0].bias is None else torch.cat([layer.bias for layer in layers])
-    return PackedLinear(torch.cat([layer.weight for layer in layers]), bias, half=half)

@@ -16,8 +16,8 @@ _Swap = Callable[[Any, bool], nn.Module]
 
 # By class name. Any other layer runs as it is.
 _SWAPS: dict[str, _Swap] = {
-    "Linear": lambda stock, half: PackedLinear(stock.weight, stock.bias, half=half),
-    "Conv1D": lambda stock, half: PackedLinear(stock.weight.T, stock.bias, half=half),
+    "Linear": lambda stock, half: PackedLinear.of(stock, half=half),
+    "Conv1D": lambda stock, half: PackedLinear.of(stock, half=half),
     "Dropout": lambda stock, half: nn.Identity(),
     "NewGELUActivation": lambda stock, half: fused.TanhGelu(),
     "T5LayerNorm": lambda stock, half: fused.RmsNorm(stock),

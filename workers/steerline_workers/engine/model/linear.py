@@ -3,13 +3,14 @@
 On a CPU, stock matrix products repack their weights on every call, which dominates a small batch.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
 
 _MOST_TRANSPOSED = 1 << 23
 
@@ -44,6 +45,14 @@ def _pack(weight: Tensor, bias: Tensor | None, half: bool) -> _Product:
     return _Product(lambda x: functional.linear(x, weight, bias), lambda: weight)
 
 
+class Delta(NamedTuple):
+    """Adds `x @ down @ up` for the tokens that `mask` marks, or for all."""
+
+    down: Tensor
+    up: Tensor
+    mask: Tensor | None
+
+
 class PackedLinear(nn.Module):
     """`x @ weight.T + bias` for a frozen weight, differentiable in `x`.
 
@@ -52,11 +61,23 @@ class PackedLinear(nn.Module):
 
     # T5 looks at this to choose a dtype.
     weight = None
+    deltas: Sequence[Delta] = ()
 
     def __init__(self, weight: Tensor, bias: Tensor | None, *, half: bool) -> None:
         super().__init__()
         self._half = half
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        """By path, those of the stock layers whose outputs it joins."""
         self.multiply, self._unpack = _pack(weight, bias, half)
+
+    @classmethod
+    def of(cls, *layers: Any, half: bool) -> Self:
+        """Stock layers that read the same input, each of which has been told its `path`."""
+        weights = [each.weight.T if isinstance(each, Conv1D) else each.weight for each in layers]
+        bias = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
+        packed = cls(weights[0] if len(layers) == 1 else torch.cat(weights), bias, half=half)
+        packed.shapes = {each.path: w.shape for each, w in zip(layers, weights, strict=True)}
+        return packed
 
     @cached_property
     def multiply_transposed(self) -> Callable[[Tensor], Tensor]:
@@ -70,7 +91,10 @@ class PackedLinear(nn.Module):
         return parts[0] if len(parts) == 1 else lambda x: torch.cat([p(x) for p in parts], -1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _differentiable(x, self) if x.requires_grad else self.multiply(x)
+        y = _differentiable(x, self) if x.requires_grad else self.multiply(x)
+        for down, up, mask in self.deltas:
+            y = y + (x @ down if mask is None else x @ down * mask) @ up
+        return y
 
     __call__ = forward
 

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ import transformers
 from grpc import StatusCode
 from torch import Tensor
 from torch.nn.functional import pad
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 from transformers.utils.hub import cached_file, extract_commit_hash
 
 from steerline.errors import SteerlineError, invalid
-from steerline_workers.config import EngineConfig, Precision
+from steerline_evaluators.controllers.identity import tokenizer_digest, weights_digest
+from steerline_evaluators.controllers.reading import loader_for
+from steerline_workers.config import EngineConfig, Limits, Precision
 from steerline_workers.engine.cpu.model import CpuModel
 from steerline_workers.engine.model.attention import IMPLEMENTATION
 from steerline_workers.engine.model.budget import cache_tokens
@@ -24,7 +26,7 @@ from steerline_workers.engine.model.cache import Cache
 from steerline_workers.engine.model.families import ENCODER_DECODERS, DecoderOnly
 from steerline_workers.engine.model.layers import speed_up
 from steerline_workers.engine.model.linear import PackedLinear, has_float16_weights
-from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.model.model import Identity, Model
 from steerline_workers.engine.model.trial import Difference, Trial
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.ranking import BLOCK
@@ -41,24 +43,46 @@ _MOST_RELATIVE_ERROR = 0.25
 
 def load_models(config: EngineConfig) -> list[Model]:
     transformers.logging.set_verbosity_error()
-    device, trials = _device(config.device), {}
+    device, trials = find_device(config.device), {}
     for name in dict.fromkeys(config.models):
-        with _refusing(name):
+        with refusing(name):
             model, trial = _load(name, config.precision, device)
         trials[model] = trial
     models, limits = list(trials), config.limits(on_gpu=device.type == "cuda")
     for model, tokens in zip(models, cache_tokens(models, config.cache_size, limits), strict=True):
-        with _refusing(model.name):
-            if tokens < trials[model].slots_needed:
-                raise ValueError(f"its share of cache_size holds only {tokens} tokens")
-            model.open(tokens, limits, compiles=config.compile)
-            if device.type == "cuda":
-                # Again, now that it is compiled and recorded.
-                _require_close(model.precision, trials[model].compare(model))
+        _open(model, trials[model], tokens, limits, compiles=config.compile)
     return models
 
 
-def _device(name: str) -> torch.device:
+def load_tuned(
+    name: str, folder: Path, config: EngineConfig, device: torch.device
+) -> tuple[Model, Trial]:
+    """The slow half of loading a controller that is a whole model. Any thread may run it."""
+    with refusing(name), torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        model, trial = _load(str(folder), config.precision, device)
+    model.name, model.is_tuned = name, True
+    return model, trial
+
+
+def open_tuned(model: Model, trial: Trial, config: EngineConfig) -> Model:
+    limits = config.limits(on_gpu=model.device.type == "cuda")
+    (tokens,) = cache_tokens([model], config.tuned_cache_size, limits)
+    # Compiling would stall every stream for many seconds.
+    _open(model, trial, tokens, limits, compiles=False)
+    return model
+
+
+def _open(model: Model, trial: Trial, tokens: int, limits: Limits, *, compiles: bool) -> None:
+    with refusing(model.name):
+        if tokens < trial.slots_needed:
+            raise ValueError(f"its share of cache_size holds only {tokens} tokens")
+        model.open(tokens, limits, compiles=compiles)
+        if model.device.type == "cuda":
+            # Again, now that it is compiled and recorded.
+            _require_close(model.precision, trial.compare(model))
+
+
+def find_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
@@ -76,7 +100,7 @@ def _device(name: str) -> torch.device:
 
 
 @contextmanager
-def _refusing(name: str) -> Iterator[None]:
+def refusing(name: str, action: str = "serve") -> Iterator[None]:
     try:
         yield
     except SteerlineError:
@@ -86,7 +110,7 @@ def _refusing(name: str) -> Iterator[None]:
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         if isinstance(error, torch.OutOfMemoryError):
             reason = "its weights and its share of cache_size do not fit in the GPU's free memory"
-        message = f"cannot serve the model {name!r}: {reason}"
+        message = f"cannot {action} the model {name!r}: {reason}"
         raise SteerlineError(StatusCode.FAILED_PRECONDITION, message) from error
 
 
@@ -128,7 +152,7 @@ def _precision(wanted: Precision, device: torch.device) -> str:
 
 def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Trial]:
     half = precision == "float16"
-    stock = _load_stock(name, torch.bfloat16 if precision == "bfloat16" else torch.float32)
+    stock = load_stock(name, torch.bfloat16 if precision == "bfloat16" else torch.float32)
     stock.to(device)
     family_type = ENCODER_DECODERS.get(stock.config.model_type, DecoderOnly)
     weight, bias = family_type.output_layer(stock)
@@ -136,7 +160,10 @@ def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Tria
     vocabulary = Vocabulary(tokenizer, stock.generation_config, len(weight))
     trial = Trial(stock, vocabulary)
 
-    for module in stock.modules():
+    identity = Identity(weights_digest(stock), tokenizer_digest(tokenizer))
+
+    for path, module in stock.named_modules():
+        module.path = path
         if hasattr(module, "config"):
             module.config._attn_implementation = IMPLEMENTATION
     family = family_type(stock)
@@ -148,8 +175,8 @@ def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Tria
     revision = (
         extract_commit_hash(cached_file(name, "config.json", local_files_only=True), None) or ""
     )
-    parts = device, vocabulary, family, output_layer, cache
-    return model_type(device)(name, revision, stock.config.model_type, precision, *parts), trial
+    parts = stock.config.model_type, precision, device, vocabulary, family, output_layer, cache
+    return model_type(device)(name, revision, identity, *parts), trial
 
 
 def model_type(device: torch.device) -> type[Model]:
@@ -160,14 +187,14 @@ def model_type(device: torch.device) -> type[Model]:
     return CudaModel
 
 
-def _load_stock(name: str, dtype: torch.dtype) -> Any:
+def load_stock(name: str, dtype: torch.dtype = torch.float32, *, classifies: bool = False) -> Any:
+    """A model that the engine can run, or if it only `classifies`, any model's body."""
     if name.startswith((".", "/", "~")) and not Path(name).is_dir():
         raise ValueError("there is no such folder")
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    if obstacle := _obstacle(config):
-        raise ValueError(f"the engine does not run {obstacle}")
-    loader: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-    stock, report = loader.from_pretrained(
+    if not classifies:
+        check_config(config)
+    stock, report = loader_for(config, classifies=classifies).from_pretrained(
         name,
         dtype=dtype,
         attn_implementation="eager",
@@ -175,11 +202,16 @@ def _load_stock(name: str, dtype: torch.dtype) -> Any:
         trust_remote_code=False,
         output_loading_info=True,
     )
-    if report["missing_keys"]:
-        raise ValueError(f"it is not a text generator: it has no {min(report['missing_keys'])}")
-    if not stock._can_set_attn_implementation():
+    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
+        raise ValueError(f"it is not a text generator: it has no {min(missing)}")
+    if not classifies and not stock._can_set_attn_implementation():
         raise ValueError(f"the engine does not run {config.model_type}, whose attention is its own")
     return stock.eval().requires_grad_(False)
+
+
+def check_config(config: Any) -> None:
+    if obstacle := _obstacle(config):
+        raise ValueError(f"the engine does not run {obstacle}")
 
 
 def _obstacle(config: Any) -> str | None:

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -11,15 +12,23 @@ from torch import Tensor
 from torch.nn.functional import embedding, normalize
 
 from steerline_workers.config import Limits
+from steerline_workers.engine.model.adapters import Adapter, adapted
 from steerline_workers.engine.model.attention import EncoderBatch
 from steerline_workers.engine.model.cache import Cache, Slots
-from steerline_workers.engine.model.families import EncoderDecoder, Family
-from steerline_workers.engine.model.feeds import Feed, Guesses
+from steerline_workers.engine.model.families import DecoderOnly, EncoderDecoder, Family
+from steerline_workers.engine.model.feeds import Feed, Guesses, adapted_for
 from steerline_workers.engine.model.linear import PackedLinear
 from steerline_workers.engine.model.lookup import Lookup, slot_table
-from steerline_workers.engine.model.passes import LastTokens, Passes, ShiftedReader
+from steerline_workers.engine.model.passes import Passes, ShiftedReader
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.transfers import upload
+
+
+class Identity(NamedTuple):
+    """The digests that a controller's card has of its base."""
+
+    weights: str
+    tokenizer: str
 
 
 @dataclass(eq=False)
@@ -33,6 +42,7 @@ class Model(ABC):
     name: str
     revision: str
     """The commit of a hub model's weights; empty for a folder."""
+    identity: Identity
     architecture: str
     precision: str
     device: torch.device
@@ -41,6 +51,8 @@ class Model(ABC):
     output_layer: PackedLinear
     """Gives float32 logits for whole blocks of ids, with -inf for those past the vocabulary."""
     cache: Cache
+    is_tuned: bool = False
+    """Whether it came from a controller."""
 
     def __post_init__(self) -> None:  # noqa: B027
         """For a device's own state."""
@@ -48,6 +60,23 @@ class Model(ABC):
     @property
     def has_encoder(self) -> bool:
         return isinstance(self.family, EncoderDecoder)
+
+    @cached_property
+    def output_bias(self) -> Tensor:
+        geometry = self.cache.geometry
+        nothing = torch.zeros(1, geometry.state_size, dtype=geometry.dtype, device=self.device)
+        return self.output_layer(nothing)[:, : self.vocabulary.size]
+
+    def blend_embeddings(self, probabilities: Tensor) -> Tensor:
+        """[rows, size], from each row's weight for each token."""
+        return self._embedding_table(probabilities.to(self.cache.geometry.dtype))
+
+    @cached_property
+    def _embedding_table(self) -> PackedLinear:
+        assert isinstance(self.family, DecoderOnly)
+        table = self.family.embed(torch.arange(self.vocabulary.size, device=self.device))
+        table = table.to(self.cache.geometry.dtype)
+        return PackedLinear(table.T, None, half=self.precision == "float16")
 
     def open(self, cache_tokens: int, limits: Limits, *, compiles: bool) -> None:
         """Gets ready to serve."""
@@ -64,7 +93,7 @@ class Model(ABC):
 
     def shifted_reader(self, feeds: Sequence[Feed]) -> ShiftedReader:
         """Reads the feeds' last tokens again, as often as a gradient control likes."""
-        return Passes(self, LastTokens.of(feeds, self.device))
+        return Passes.of(self, feeds)
 
     def inputs(self, feeds: Sequence[Feed]) -> tuple[Tensor, Tensor]:
         """The feeds' tokens and their positions."""
@@ -80,17 +109,25 @@ class Model(ABC):
         assert isinstance(self.family, EncoderDecoder)
         lengths = [len(source.tokens) for source in sources]
         batch = EncoderBatch(lengths, self.family.encoder_bias, self.device)
-        states = yield from self.family.encode(*self.inputs(sources), batch)
-        return list(states.split(lengths))
+        layers = self.family.encode(*self.inputs(sources), batch)
+        while True:
+            # Other passes run between the layers, with adapters of their own.
+            with adapted_for(sources):
+                try:
+                    next(layers)
+                except StopIteration as done:
+                    return list(done.value.split(lengths))
+            yield
 
-    def store_source(self, states: Tensor, slots: Slots) -> None:
+    def store_source(self, states: Tensor, slots: Slots, adapters: Sequence[Adapter] = ()) -> None:
         """Caches the keys and values through which the decoder sees an encoder's output."""
         assert isinstance(self.family, EncoderDecoder)
         places = upload(slots, self.device)
         pools = zip(self.cache.keys, self.cache.values, strict=True)
-        for projections, pair in zip(self.family.source_projections, pools, strict=True):
-            for project, pool in zip(projections.children(), pair, strict=True):
-                pool.write(places, project(states).unflatten(1, (pool.heads, -1)))
+        with adapted([adapters], [len(slots)]):
+            for projections, pair in zip(self.family.source_projections, pools, strict=True):
+                for project, pool in zip(projections.children(), pair, strict=True):
+                    pool.write(places, project(states).unflatten(1, (pool.heads, -1)))
 
     def keep_states(self, states: Tensor, slots: Tensor) -> None:
         self.cache.states.write(slots, normalize(states.float())[:, None])

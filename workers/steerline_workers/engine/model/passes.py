@@ -7,7 +7,8 @@ nothing of the cache's size is ever copied.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
@@ -15,7 +16,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from steerline_workers.engine.model.adapters import Adapter, adapted
 from steerline_workers.engine.model.cache import PADDING_SLOT, Pool
+from steerline_workers.engine.model.families import DecoderOnly
 from steerline_workers.engine.model.feeds import Feed
 from steerline_workers.engine.model.lookup import Lookup, slot_table
 from steerline_workers.engine.transfers import upload
@@ -88,23 +91,42 @@ class ShiftedReader(Protocol):
 
 
 class Passes:
-    def __init__(self, model: Model, last: LastTokens) -> None:
-        self._model, self._last = model, last
+    def __init__(
+        self, model: Model, last: LastTokens, adapters: Sequence[Sequence[Adapter]] = ()
+    ) -> None:
+        self._model, self._last, self._adapters = model, last, adapters
         heads, pool = model.cache.geometry.heads, model.cache.keys[0]
         self._own = model.lookup_type(last.own, heads, pool)
         if bias := model.family.decoder_bias:
             self._own.add_bias(bias(torch.arange(self._own.shape[2], device=pool.device)[None]))
         self._source = model.lookup_type(last.source, heads, pool)
 
+    @classmethod
+    def of(cls, model: Model, feeds: Sequence[Feed]) -> Self:
+        return cls(model, LastTokens.of(feeds, model.device), [feed.adapters for feed in feeds])
+
     def forward(self, shift: Shift | None, *, differentiable: bool) -> Tensor:
-        model, self._differentiable = self._model, differentiable
-        self._tape: list[_Factors] = []
-        geometry = model.cache.geometry
-        self._shifts = shift.by_layer(geometry.dtype) if shift else [(None, None)] * geometry.layers
-        with torch.inference_mode(not differentiable):
-            states = model.family.decode(self._last.tokens, self._last.positions, self)
+        model, last = self._model, self._last
+        with self._pass(shift, differentiable):
+            states = model.family.decode(last.tokens, last.positions, self)
             self._logits = model.output_layer(states)[:, : model.vocabulary.size]
         return self._logits.detach()
+
+    def states(self, embeddings: Tensor) -> Tensor:
+        """With these in place of the last tokens, on the past as it is. Differentiable."""
+        family = self._model.family
+        assert isinstance(family, DecoderOnly)
+        with self._pass(None, True):
+            return family.decode_embeddings(embeddings, self._last.positions, self)
+
+    @contextmanager
+    def _pass(self, shift: Shift | None, differentiable: bool) -> Iterator[None]:
+        geometry, self._differentiable = self._model.cache.geometry, differentiable
+        self._tape: list[_Factors] = []
+        self._shifts = shift.by_layer(geometry.dtype) if shift else [(None, None)] * geometry.layers
+        adapting = adapted(self._adapters, [1] * len(self._adapters))
+        with torch.inference_mode(not differentiable), adapting:
+            yield
 
     def backward(self, to_logits: Tensor) -> Shift:
         self._logits.backward(to_logits)

@@ -44,7 +44,7 @@ class Vocabulary:
         is_lossless = isinstance(self._backend.decoder, decoders.ByteLevel)
         self._unknown = None if is_lossless else cast(int | None, tokenizer.unk_token_id)
         self._cleans_up = tokenizer.clean_up_tokenization_spaces and not is_lossless
-        self._strips_first_space = not self._backend.decode(self._plain(" a")).startswith(" ")
+        self._strips_first_space = not self._backend.decode(self.plain(" a")).startswith(" ")
 
         ends = _listed(config.eos_token_id) or _listed(tokenizer.eos_token_id)
         if self.joins_unspaced:
@@ -94,14 +94,14 @@ class Vocabulary:
         tokens: list[int] = []
         for index, part in enumerate(special.split(text)):
             is_marker = index % 2
-            tokens += self._marked(part) if is_marker else self._plain(part.replace(_MARK, ""))
+            tokens += self._marked(part) if is_marker else self.plain(part.replace(_MARK, ""))
         return tokens
 
     def spell(self, word: str) -> tuple[int, ...]:
         """The tokens of a word in running text: after a space, where its script uses them."""
-        tokens = self._plain(word)
+        tokens = self.plain(word)
         if tokens and not is_unspaced(word) and not self.pieces[tokens[0]].startswith(b" "):
-            tokens = self._plain(f" {word}")
+            tokens = self.plain(f" {word}")
         return tuple(tokens)
 
     def append(self, before: str, pending: bytes, tokens: Sequence[int]) -> tuple[str, bytes]:
@@ -147,7 +147,7 @@ class Vocabulary:
         """Tokens with no marks added."""
         return self._backend.encode(text, add_special_tokens=False).ids
 
-    def _plain(self, text: str) -> list[int]:
+    def plain(self, text: str) -> list[int]:
         """Tokens with no marks added, and none recognised in the text."""
         self._backend.encode_special_tokens = True
         try:
@@ -157,7 +157,7 @@ class Vocabulary:
 
     def _read_pieces(self) -> list[bytes]:
         # After another token, a decoder shows the space that it would strip at the start.
-        anchor = self._plain("a")[-1]
+        anchor = self.plain("a")[-1]
         skip = len(self._backend.decode([anchor]))
         texts = self._backend.decode_batch([[anchor, token] for token in range(self.size)])
         return [self._piece(token, text[skip:]) for token, text in enumerate(texts)]

@@ -1,0 +1,1 @@
+"""Trained controllers: their files, and how a stock model reads a text under one."""

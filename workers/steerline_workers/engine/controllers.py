@@ -1,0 +1,107 @@
+"""Controllers as methods see them: checked against the models, and loaded on first use."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from steerline.errors import invalid
+from steerline.v1.controllers_pb2 import ControllerCard
+from steerline.v1.training_pb2 import Training
+from steerline_evaluators.controllers import files
+from steerline_evaluators.controllers.labels import Condition
+from steerline_workers.engine.model.adapters import Adapter
+from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.tracks import View
+
+
+class Weights:
+    """One file's, on the model that it was trained on."""
+
+    def __init__(self, file: Path, find_model: Callable[["Weights"], Model]) -> None:
+        self.file, self._find_model = file, find_model
+        self.card = files.read_card(file)
+        self.is_whole_model = self.card.training.tune == Training.TUNE_FULL
+
+    @property
+    def model(self) -> Model:
+        """Its base, or itself if it is a whole model."""
+        return self._find_model(self)
+
+    @cached_property
+    def prefixes(self) -> Tensor:
+        geometry, prefixes = self.model.cache.geometry, self._tensors()[files.PREFIXES]
+        shape = 2, geometry.layers, geometry.key_heads, self.card.training.slots, geometry.head_size
+        if prefixes.shape[1:] != shape:
+            raise ValueError("its prefixes have another shape")
+        return prefixes
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        return Adapter(self.model.family.body, self._tensors())
+
+    @cached_property
+    def head(self) -> tuple[Tensor, Tensor]:
+        tensors = self._tensors(torch.float32)
+        return tensors[files.HEAD_WEIGHT], tensors[files.HEAD_BIAS]
+
+    def _tensors(self, dtype: torch.dtype | None = None) -> Mapping[str, Tensor]:
+        device, dtype = self.model.device, dtype or self.model.cache.geometry.dtype
+        return {name: each.to(device, dtype) for name, each in load_file(self.file).items()}
+
+
+class Controller:
+    """Some weights under the name by which a request knows them."""
+
+    def __init__(self, name: str, weights: Weights) -> None:
+        self.name, self.weights = name, weights
+        self.card: ControllerCard = weights.card
+
+    def require_base(self, model: Model) -> None:
+        base = self.card.base
+        if (base.weights_digest, base.tokenizer_digest) != model.identity:
+            raise invalid(f"{self.name} was trained on {base.name}, and does not fit {model.name}")
+
+    def applied(self, view: View, condition: Condition) -> View:
+        """The view under one more controller."""
+        if not self.weights.is_whole_model:
+            self.require_base(view.model)
+        elif view != View(view.model) or view.model.is_tuned:
+            raise invalid(f"{self.name} is a whole model, so it cannot join another controller")
+        return self._joined(view._replace(model=self.weights.model), condition)
+
+    def as_guide(self, guided: View, condition: Condition | None) -> View:
+        """With no condition, the model that the controller was trained on."""
+        base, model = self.card.base, guided.model
+        if base.tokenizer_digest != model.identity.tokenizer:
+            raise invalid(f"{self.name} has the tokens of {base.name}, and not of {model.name}")
+        if model.has_encoder or base.encoder_decoder:
+            self.require_base(model)
+            if guided.adapters or guided.code:
+                raise invalid(f"{self.name} cannot guide {model.name} under an adapter")
+        if condition is None:
+            return View(model if self.weights.is_whole_model else self.weights.model)
+        return self._joined(View(self.weights.model), condition)
+
+    def _joined(self, view: View, condition: Condition) -> View:
+        with self._fitting():
+            if condition.prefix is not None:
+                view = view._replace(
+                    prefixes=(*view.prefixes, self.weights.prefixes[condition.prefix])
+                )
+            if self.card.training.tune == Training.TUNE_LORA:
+                view = view._replace(adapters=(*view.adapters, self.weights.adapter))
+        if self.card.HasField("source_end"):
+            view = view._replace(source_end=self.card.source_end)
+        return view._replace(code=view.code + condition.code)
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, LookupError) as error:
+            raise invalid(f"{self.name} does not fit {self.card.base.name}: {error}") from None

@@ -1,0 +1,51 @@
+"""Gives a request its prompt's tokens, and refuses what a model cannot read."""
+
+from steerline.errors import invalid
+from steerline.v1.generation_pb2 import GenerateRequest
+from steerline.wording import shown
+from steerline_workers.engine.rows import Request
+from steerline_workers.engine.tracks import Track, View
+
+
+def read_prompt(message: GenerateRequest, request: Request) -> None:
+    model, vocabulary = request.view.model, request.vocabulary
+    if message.messages:
+        if not vocabulary.has_chat_template:
+            raise invalid(f"messages: {model.name} has no chat template; send a prompt")
+        request.prompt = vocabulary.encode_chat([(m.role, m.content) for m in message.messages])
+    else:
+        text = message.prompt
+        for control in request.controls:
+            text = control.rewrite(text)
+        request.prompt = vocabulary.encode(text, closed=model.has_encoder)
+        if lost := vocabulary.unreadable_word(text, request.prompt):
+            raise invalid(f"prompt: {model.name} cannot read {shown(lost)}; use another model")
+        answers = model.has_encoder or request.view.source_end is not None
+        request.last_character = "" if answers else text[-1:]
+    if not request.prompt:
+        raise invalid(f"{_field(message)}: holds nothing that {model.name} can read")
+    check_length(Track(request.view, request.prompt), message)
+
+
+def check_length(track: Track, message: GenerateRequest) -> None:
+    """Prefixes and codes take room too."""
+    model, field, context = track.model, _field(message), track.model.family.context
+    tokens = track.source_tokens or track.opening
+    length = len(tokens) if model.has_encoder else track.length
+    added = " with its controllers" if track.view != View(model) else ""
+    if length > (longest := context - (not model.has_encoder)):
+        raise invalid(
+            f"{field}: must be at most {longest} tokens for {model.name}, got {length}{added}"
+        )
+    if message.max_tokens > (room := context - track.length):
+        before = "the decoder's start token" if model.has_encoder else f"{length} of prompt"
+        raise invalid(
+            f"max_tokens: must be at most {room} for {model.name}, whose context is {context} "
+            f"tokens with {before}{added}, got {message.max_tokens}"
+        )
+    if max(tokens) >= model.vocabulary.size:
+        raise invalid(f"{field}: holds a token that {model.name} has no embedding for")
+
+
+def _field(message: GenerateRequest) -> str:
+    return "messages" if message.messages else "prompt"

@@ -1,0 +1,86 @@
+"""The ways in which models read one request's text: its own, and those of its guides."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steerline_workers.engine.model.adapters import Adapter
+from steerline_workers.engine.model.cache import NO_SLOTS, Slots
+from steerline_workers.engine.model.feeds import Feed
+from steerline_workers.engine.model.model import Model
+
+
+class View(NamedTuple):
+    """A model under some controllers."""
+
+    model: Model
+    prefixes: tuple[Tensor, ...] = ()
+    """Each is [keys or values, layers, key heads, slots, head size]."""
+    adapters: tuple[Adapter, ...] = ()
+    code: str = ""
+    """Goes before the prompt."""
+    source_end: int | None = None
+    """Goes after the prompt, which the text then answers and does not continue."""
+
+
+class Track:
+    """A view's tokens before the new text, and its slots: for a prefix, those tokens, the text."""
+
+    def __init__(self, view: View, prompt: Sequence[int]) -> None:
+        self.view, self.model = view, view.model
+        vocabulary = view.model.vocabulary
+        code = vocabulary.plain(view.code) if view.code else []
+        tokens = [*code, *prompt, *([] if view.source_end is None else [view.source_end])]
+        self.source_tokens, self.opening = [], tokens
+        if view.model.has_encoder and vocabulary.decoder_start is not None:
+            self.source_tokens, self.opening = tokens, [vocabulary.decoder_start]
+        self.first_of_text = len(code) if self.opening[len(code) :] == prompt else len(self.opening)
+        """Where in the opening the text begins that the new tokens continue."""
+        self.prefix_length = sum(prefix.shape[3] for prefix in view.prefixes)
+        self.length = self.prefix_length + len(self.opening)
+        self.unread = len(self.opening)
+        self.keeps_states = False
+        self.slots = self.source = NO_SLOTS
+
+    def admit(self, slots: Slots, source: Slots) -> None:
+        self.slots, self.source = slots, source
+        if prefixes := self.view.prefixes:
+            self.model.cache.fill(slots[: self.prefix_length], torch.cat(prefixes, 3))
+
+    def read_opening(self, left: int) -> Feed:
+        """All but the last `left` of the tokens that are unread."""
+        tokens, self.unread = self.opening[-self.unread : len(self.opening) - left], left
+        return self.feed(tokens, self.slots[: self.length - left])
+
+    def feed(self, tokens: Sequence[int], slots: Slots) -> Feed:
+        return Feed(tokens, slots, self.source, self.keeps_states, self.view.adapters)
+
+
+class Guide(Track):
+    """Reads the same rows as a request's own track, in slots that mirror its slots."""
+
+    states: Tensor
+    """After the last token of each of the request's rows."""
+
+    def __init__(self, view: View, prompt: Sequence[int], *, scores_prompt: bool = False) -> None:
+        super().__init__(view, prompt)
+        self._first_scored = max(self.first_of_text, 1) if scores_prompt else len(self.opening)
+        self.scored = len(self.opening) - self._first_scored
+        """How many of the prompt's tokens `prompt_log_prob` covers."""
+        self.prompt_log_prob = torch.zeros((), device=view.model.device)
+
+    def mirrored(self, feed: Feed, own: Track) -> Feed:
+        places = own.slots.searchsorted(feed.slots[own.length :]) + (self.length - own.length)
+        return self.feed(
+            feed.tokens, np.concatenate((self.slots[: self.length], self.slots[places]))
+        )
+
+    def to_score(self, feed: Feed) -> tuple[range, Sequence[int]]:
+        """Which tokens of a feed are followed by a scored one, counted from its end, and those."""
+        end = len(feed.slots) - self.prefix_length
+        start = max(end - len(feed.tokens) + 1, self._first_scored)
+        targets = self.opening[start : end + 1]
+        return range(start - end, start - end + len(targets)), targets

@@ -1,0 +1,1 @@
+"""Trains controllers. `plan` needs no torch, so that a gateway can check a request."""

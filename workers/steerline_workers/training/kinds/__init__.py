@@ -1,0 +1,1 @@
+"""Each kind of training brings its module and its loss."""
