@@ -8,6 +8,8 @@ from tests.oracles import controls, pplm, trained
 
 TIE = 1e-4
 """A choice that is won by less than this may go the other way in a batch."""
+EDGE = 1e-5
+"""A token this near the edge of a cut or a filter may fall on either side, which moves scores."""
 
 
 @dataclass
@@ -16,7 +18,7 @@ class Expected:
     text: str
     finish_reason: int
     log_prob: float
-    score: float
+    score: float | None
     ties: set
     """The steps at which a near-tie may change the token."""
 
@@ -24,6 +26,7 @@ class Expected:
 class Task:
     def __init__(self, stock, request):
         self.stock, self.request = stock, request
+        self._margins = [1]
         names = [method.WhichOneof("method") for method in request.methods]
         self.methods = methods = dict(zip(names, map(getattr, request.methods, names), strict=True))
         prompt, setting = stock.encode(request.prompt), trained.Setting(stock)
@@ -32,7 +35,7 @@ class Task:
         self.start = setting.start(prompt)
         self._continued = [] if setting.closing else prompt
         guided = [
-            getattr(trained, name)(params, file, stock, prompt)
+            getattr(trained, name)(params, file, stock, prompt, self._margins.append)
             for name, params, file in self._trained("dexperts", "gedi")
         ]
         cuts, additions, filters = ([each[at] for each in guided if each[at]] for at in range(3))
@@ -86,6 +89,8 @@ class Task:
     def expect(self, text, ties, score=None):
         score = text.log_prob / len(text.tokens) if score is None else score
         reason = self.finish_reason(text)
+        if min(self._margins) < EDGE:
+            ties, score = set(range(self.request.max_tokens)), None
         return Expected(text.tokens, self.written(text), reason, text.log_prob, score, ties)
 
     def _stop(self, text):

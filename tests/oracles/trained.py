@@ -102,7 +102,7 @@ class Guide:
         return self._texts[tokens]
 
 
-def dexperts(params, file, stock, prompt):
+def dexperts(params, file, stock, prompt, note_margin):
     """Its cut, its addition and its filter."""
     settings = [
         Setting(stock).under(file, *each) for each in file.classes(params.label, params.against)
@@ -110,6 +110,8 @@ def dexperts(params, file, stock, prompt):
     guides = [Guide(each, prompt) for each in settings + [Setting(stock)] * (len(settings) == 1)]
 
     def cut(text, scores):
+        sums = scores.softmax(0).sort(descending=True).values.cumsum(0)
+        note_margin((sums - params.top_p).abs().min() if params.top_p < 1 else 1)
         return transformers.TopPLogitsWarper(params.top_p)(None, scores[None])[0]
 
     def add(text, scores):
@@ -119,7 +121,7 @@ def dexperts(params, file, stock, prompt):
     return cut, add, None
 
 
-def gedi(params, file, stock, prompt):
+def gedi(params, file, stock, prompt, note_margin):
     classes = file.classes(params.label, params.against)
     guides = [Guide(Setting(stock).under(file, *c), prompt, scores_prompt=True) for c in classes]
     biases = torch.tensor([file.bias(*each) for each in classes], dtype=torch.double)
@@ -139,7 +141,13 @@ def gedi(params, file, stock, prompt):
 
     def sift(text, scores):
         beliefs, order = log_belief(text).exp().sort()
-        removed = (scores.softmax(0)[order].cumsum(0) < params.filter_p) & (beliefs < params.target)
+        sums = scores.softmax(0)[order].cumsum(0)
+        removed = (sums < params.filter_p) & (beliefs < params.target)
+        if params.filter_p:
+            edge = int(removed.sum())
+            gaps = beliefs.logit()[max(edge - 1, 0) : edge + 2].diff()
+            note_margin(min(*gaps, (sums - params.filter_p).abs().min()))
+            note_margin((beliefs - params.target).abs().min())
         return scores.index_fill(0, order[removed], -math.inf)
 
     return None, add, sift

@@ -186,7 +186,9 @@ def _equals_oracle(stock, request, reply):
     for output, each in zip(reply.outputs, expected, strict=True):
         assert (output.text, output.finish_reason) == (each.text, each.finish_reason), request
         assert output.log_prob == pytest.approx(each.log_prob, abs=1e-3), request
-        assert output.score == pytest.approx(each.score, rel=1e-4, abs=1e-3), request
+        assert each.score is None or output.score == pytest.approx(
+            each.score, rel=1e-4, abs=1e-3
+        ), request
     return True
 
 
