@@ -18,7 +18,16 @@ class Limits(NamedTuple):
     max_cost: int
 
 
-class EngineConfig(BaseModel):
+class TelemetryConfig(BaseModel):
+    metrics_listen: str | None = None
+    """`HOST:PORT` for `/metrics` and `/health` over HTTP. Unset, they are not served."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["json", "text"] = "json"
+    log_prompts: bool = False
+    """Whether logs may hold prompts, and the messages of errors, which can quote them."""
+
+
+class EngineConfig(TelemetryConfig):
     models: list[str] = Field([DEFAULT_MODEL], min_length=1)
     """Hub names or local folders. The first is the default."""
     plugins: list[str] = []
@@ -39,7 +48,7 @@ class EngineConfig(BaseModel):
     """Where copies of controllers' files are kept. It may be emptied while nothing runs."""
     max_rows: PositiveInt | None = None
     """The most samples, beams and candidates that one model runs at once."""
-    max_waiting: PositiveInt = 512
+    max_waiting: PositiveInt | None = None
     """The most requests of one priority that wait for one model."""
     max_cost: PositiveInt = 65536
     """The most that a request may cost: rows × max_tokens × model passes for each token."""
@@ -53,6 +62,6 @@ class EngineConfig(BaseModel):
     def limits(self, *, on_gpu: bool) -> Limits:
         # On a CPU, more rows add no speed, and under overload make every request miss its deadline.
         rows, chunk = (512, 512) if on_gpu else (64, 128)
-        return Limits(
-            self.max_rows or rows, self.prompt_chunk or chunk, self.max_waiting, self.max_cost
-        )
+        # A longer queue than one batch would only add to every request's wait.
+        waiting = self.max_waiting or rows
+        return Limits(self.max_rows or rows, self.prompt_chunk or chunk, waiting, self.max_cost)

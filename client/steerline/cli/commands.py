@@ -13,7 +13,10 @@ from steerline.cli import (
     run_commands,
     stored_commands,
     study_commands,
+    triton_commands,
+    worker_commands,
 )
+from steerline.cli import server_options as shared
 from steerline.cli.options import (
     Address,
     Chat,
@@ -47,6 +50,8 @@ for module in (
     study_commands,
     experiment_commands,
     key_commands,
+    worker_commands,
+    triton_commands,
 ):
     app.add_typer(module.app)
 
@@ -60,71 +65,51 @@ def serve(
             help="HOST:PORT (127.0.0.1:50051) or unix:PATH. Beyond loopback, with keys and TLS."
         ),
     ] = None,
-    tls_certificate: Annotated[Path | None, Option(help="The certificate chain, as PEM.")] = None,
-    tls_key: Annotated[Path | None, Option(help="Its private key, as PEM.")] = None,
-    behind_tls_proxy: Annotated[
-        bool | None, Option(help="A proxy ends TLS for other machines, so require keys.")
-    ] = None,
+    tls_certificate: shared.TlsCertificate = None,
+    tls_key: shared.TlsKey = None,
+    behind_tls_proxy: shared.BehindTlsProxy = None,
+    broker: shared.Broker = None,
     models: Models = None,
     plugins: Plugins = None,
     precision: Precision = None,
-    device: Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")] = None,
-    threads: Annotated[int | None, Option(help="Threads for tensor work.")] = None,
-    cache_size: Annotated[str | None, Option(help="The cache's budget, such as 2GiB.")] = None,
-    max_rows: Annotated[
-        int | None, Option(help="The most samples, beams and candidates a model runs at once.")
-    ] = None,
-    max_waiting: Annotated[
-        int | None, Option(help="The most requests of one priority that wait for a model.")
-    ] = None,
-    max_cost: Annotated[
-        int | None, Option(help="The most rows × tokens × model passes in a request.")
-    ] = None,
-    prompt_chunk: Annotated[int | None, Option(help="The most prompt tokens in a step.")] = None,
-    stream_interval: Annotated[
-        float | None, Option(help="The least seconds between two messages of a stream.")
-    ] = None,
-    compile: Annotated[
-        bool | None, Option(help="On a GPU, fuse each layer's operations. It slows the start.")
-    ] = None,
-    drain_seconds: Annotated[
-        float | None, Option(help="How long running requests get to finish at shutdown.")
-    ] = None,
+    device: shared.Device = None,
+    threads: shared.Threads = None,
+    cache_size: shared.CacheSize = None,
+    max_rows: shared.MaxRows = None,
+    max_waiting: shared.MaxWaiting = None,
+    max_cost: shared.MaxCost = None,
+    prompt_chunk: shared.PromptChunk = None,
+    stream_interval: shared.StreamInterval = None,
+    compile: shared.Compile = None,
+    drain_seconds: shared.DrainSeconds = None,
+    metrics_listen: shared.MetricsListen = None,
+    log_level: shared.LogLevel = None,
+    log_format: shared.LogFormat = None,
+    log_prompts: shared.LogPrompts = None,
     only: Annotated[str | None, Option(help="Run one service: generation or evaluator.")] = None,
     generator: Annotated[
         str | None, Option(help="With --only evaluator, the gateway that writes its text.")
     ] = None,
     home: Annotated[Path | None, Option(help="The default database's folder.")] = None,
     database: Annotated[str | None, Option(help="A postgresql:// or sqlite:/// URL.")] = None,
-    job_requests: Annotated[
-        int | None, Option(help="The most generation requests that jobs have in flight.")
-    ] = None,
+    job_requests: shared.JobRequests = None,
     job_lease_seconds: Annotated[
         float | None, Option(help="How long after its process dies a job may be taken over.")
     ] = None,
     metric_plugins: MetricPlugins = None,
-    scorers: Annotated[str | None, Option(help="More models for metrics, as JSON.")] = None,
-    default_scorers: Annotated[
-        str | None, Option(help="The scorer that each metric uses by default, as JSON.")
-    ] = None,
-    scorer_device: Annotated[str | None, Option(help="The scorers' torch device, or auto.")] = None,
-    scorer_batch_tokens: Annotated[
-        int | None, Option(help="The most tokens in a scorer's batch.")
-    ] = None,
-    scorer_cache_size: Annotated[
-        str | None, Option(help="Memory for what scorers have read, such as 512MiB.")
-    ] = None,
+    scorers: shared.Scorers = None,
+    default_scorers: shared.DefaultScorers = None,
+    scorer_device: shared.ScorerDevice = None,
+    scorer_batch_tokens: shared.ScorerBatchTokens = None,
+    scorer_cache_size: shared.ScorerCacheSize = None,
 ) -> None:
-    """Run a gateway, its engine and its evaluator.
+    """Run a gateway and its evaluator, with an engine of its own unless there is a broker.
 
     Each option can also be a variable, such as STEERLINE_MAX_ROWS or STEERLINE_MODELS.
     """
     from steerline.cli import gateways
 
-    # An empty list is an option that was not given, and must not hide its variable.
-    lists = {"models": models, "plugins": plugins, "metric_plugins": metric_plugins}
-    settings = context.params | {name: given or None for name, given in lists.items()}
-    run(gateways.serve(settings), status_if_stopped=0)
+    run(gateways.serve(shared.given(context)), status_if_stopped=0)
 
 
 @app.command()
@@ -147,6 +132,10 @@ def generate(
     user: Annotated[str | None, Option(help="The user's id in that experiment.")] = None,
     n: Annotated[int | None, Option("--n", "-n", help="How many texts for a prompt.")] = None,
     seed: Annotated[int | None, Option(min=0, help="Fixes the random draws.")] = None,
+    idempotency_key: Annotated[
+        str | None,
+        Option(help="A repeat with this key gets the first result; with --input, row by row."),
+    ] = None,
     chat: Chat = False,
     system: System = None,
     timeout: Annotated[
@@ -176,6 +165,7 @@ def generate(
             "min_tokens": min_tokens,
             "n": n,
             "seed": seed,
+            "idempotency_key": idempotency_key,
         },
         chat=chat,
         system=system,

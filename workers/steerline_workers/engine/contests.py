@@ -58,6 +58,7 @@ class Contest:
             generated_tokens=sum(len(output.token_ids) for output in outputs),
             queue_time=result.queue_time,
             compute_time=duration(max(spent, 0)),
+            first_token_time=result.first_token_time,
             request_id=self.id,
         )
 
