@@ -9,10 +9,10 @@ from steerline.v1.training_pb2 import Training, TrainingExample
 from steerline_evaluators.controllers.files import digest_of
 
 TEXTS = {
-    "pets": ["The cat sat on the mat", "the dog ran to the park", "小猫 cat and dog", "A cat, a dog!"],
-    "sky": ["the moon rose over a star", "The rocket left the planet", "火箭飞向月球", "a distant moon"],
-    "law": ["the judge would read the law", "She said that in court", "the law in context", "a judge"],
-}  # fmt: skip
+    "pets": ["The cat sat on the mat", "the dog ran to the park", "小猫 cat and dog", "A cat!"],
+    "sky": ["the moon rose over a star", "The rocket left the planet", "火箭飞向月球", "a moon"],
+    "law": ["the judge would read the law", "She said that in court", "the law says", "a judge"],
+}
 RECIPES = {
     "prefixes": "prefix {} slots: 3 learning_rate: 0.3",
     "others": "dexperts {} slots: 2 learning_rate: 0.3",

@@ -15,7 +15,7 @@ from benchmarks.prompts import add_data_options, read_passages
 from benchmarks.reporting import gpu_name, machine, progress
 from benchmarks.speed.launch import measure, source_of
 from benchmarks.speed.report import Results, speed_table
-from benchmarks.speed.rows import CPU_ROWS, GPU_ROWS, GRPC, IN_PROCESS, Load, Row
+from benchmarks.speed.rows import CPU_ROWS, GPU_ROWS, GRPC, IN_PROCESS, TRAINED_ROWS, Load, Row
 from benchmarks.speed.shapes import GPT2_LARGE
 from benchmarks.speed.workload import Workload
 from benchmarks.stock import has_encoder
@@ -24,7 +24,8 @@ from benchmarks.stock import has_encoder
 def parse_options() -> Namespace:
     parser = ArgumentParser(prog="python -m benchmarks.speed", description=speed.__doc__)
     add_data_options(parser)
-    names = sorted({name for row in chain(CPU_ROWS, *GPU_ROWS.values()) for name in names_of(row)})
+    every_row = chain(CPU_ROWS, TRAINED_ROWS, *GPU_ROWS.values())
+    names = sorted({name for row in every_row for name in names_of(row)})
     add = parser.add_argument
     add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
     add("--model", action="append", help="repeats; an encoder-decoder model runs the beam row")
@@ -46,7 +47,8 @@ def loads_by_system(rows: Sequence[Row], options: Namespace) -> dict[str, list[L
     for row in rows:
         needs = [(target.system, load) for target in row.targets for load in target.loads]
         needs = [(system, load) for system, load in needs if system == GRPC or not options.no_peers]
-        own = [GRPC] if row.load.beside or options.device != "cpu" else [GRPC, IN_PROCESS]
+        needs_gateway = row.load.beside or row in TRAINED_ROWS or options.device != "cpu"
+        own = [GRPC] if needs_gateway else [GRPC, IN_PROCESS]
         for system, load in [*((system, row.load) for system in own), *needs]:
             if load not in loads[system]:
                 loads[system].append(load)
@@ -77,7 +79,8 @@ def main() -> None:
     prompts = options.data.name if options.data else "the shipped passages"
     sections, records = [f"{setting}. Prompts from {prompts}."], []
     for model in options.model or (GPU_ROWS if on_gpu else (GPT2, SMOLLM2, BART)):
-        offered = GPU_ROWS.get(model, GPU_ROWS[GPT2_LARGE]) if on_gpu else CPU_ROWS
+        on_cpu = CPU_ROWS + TRAINED_ROWS * (model == GPT2)
+        offered = GPU_ROWS.get(model, GPU_ROWS[GPT2_LARGE]) if on_gpu else on_cpu
         chosen = [row for row in offered if names_of(row) & set(options.only)]
         encoder = has_encoder(source_of(model))
         if not (rows := [row for row in chosen if row.needs_encoder == encoder]):

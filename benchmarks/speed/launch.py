@@ -17,6 +17,7 @@ from benchmarks.speed.rows import (
     GRPC,
     IN_PROCESS,
     LEGACY,
+    ORACLE,
     PPLM_LOOP,
     TRANSFORMERS,
 )
@@ -36,6 +37,7 @@ _CLASSES = {
     COMPILED: "compiled_generate:CompiledGenerate",
     CONTINUOUS: "continuous:Continuous",
     CTRANSLATE2: "ctranslate:CTranslate",
+    ORACLE: "oracle:Oracle",
     PPLM_LOOP: "pplm_loop:PplmLoop",
 }
 

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 from benchmarks.speed.shapes import GPT2_LARGE, LLAMA_8B
-from benchmarks.speed.tasks import MIXED
+from benchmarks.speed.tasks import EIGHT, MIXED
 
 GRPC, IN_PROCESS = "Steerline", "Steerline in process"
 TRANSFORMERS, LEGACY = "transformers", "transformers 4.46"
 CTRANSLATE2, PPLM_LOOP = "CTranslate2", "PPLM loop"
+ORACLE = "one-request oracle"
 COMPILED, CONTINUOUS = "transformers compiled", "transformers continuous batching"
 
 
@@ -88,6 +89,21 @@ CPU_ROWS = [
     _mixed(_FOUR_PPLM, _GREEDY),
     Row("pplm-16", Load("pplm", 16, 32), [Target(10, PPLM_LOOP, _ONE_PPLM)]),
     Row("beam-8", _BEAM, [Target(2, TRANSFORMERS, _BEAM)]),
+]
+
+
+def _trained(method: str, share: float) -> Row:
+    # The oracle takes one request at a time, so its speed with one client is its speed with 8.
+    targets = [Target(share, GRPC, _load("top-p", 8)), Target(5, ORACLE, _load(method, 1))]
+    return Row(f"{method}-8", _load(method, 8), targets)
+
+
+# The shipped controllers fit only GPT-2.
+TRAINED_ROWS = [
+    _trained("prefix", 0.9),
+    _trained("gedi", 0.4),
+    _trained("dexperts", 0.4),
+    Row(f"{EIGHT}-32", _load(EIGHT, 32), [Target(0.9, GRPC, _load("prefix", 32))]),
 ]
 
 

@@ -17,8 +17,15 @@ SPECS = {
     "pplm": [f"pplm:topic={PPLM_TOPIC},iterations={PPLM_ITERATIONS}"],
     "word-rules": ["sample", "ban:words=the,and,very,people,said", "require:words=moon,harbour"],
 }
+TRAINED = ("prefix", "gedi", "dexperts")
+EIGHT = "eight-prefixes"
+"""A controller that is trained on the spot, with the labels 0 to 7."""
+for _name in TRAINED:
+    SPECS[_name] = [*SPECS["top-p"], f"{_name}:controller=sentiment@0,label=positive"]
+for _label in range(8):
+    SPECS[f"prefix-{_label}"] = [*SPECS["top-p"], f"prefix:controller={EIGHT},label={_label}"]
 MIXED = ("top-p", "contrastive", "beam", "word-rules")
-"""What the requests of a `mix` take in turn."""
+_IN_TURN = {"mix": MIXED, EIGHT: [f"prefix-{label}" for label in range(8)]}
 
 
 class Job(NamedTuple):
@@ -70,7 +77,8 @@ class Measurement:
 
 
 def method_of(method: str, job: Job) -> str:
-    return MIXED[job.seed % len(MIXED)] if method == "mix" else method
+    turns = _IN_TURN.get(method, [method])
+    return turns[job.seed % len(turns)]
 
 
 def request_options(method: str, job: Job) -> dict[str, Any]:

@@ -50,6 +50,7 @@ class ScorerModel(BaseModel, frozen=True, extra="forbid"):
 # The token encoders' layers and baselines are those that BERTScore's authors publish.
 BUILT_IN_SCORERS = {
     "gpt2": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2"),
+    "gpt2-medium": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2-medium"),
     "gpt2-large": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2-large"),
     "distilgpt2": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="distilbert/distilgpt2"),
     "roberta-large": ScorerModel(

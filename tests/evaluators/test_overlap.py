@@ -37,6 +37,12 @@ def test_bleu_equals_sacrebleu(case):
     assert value == (pytest.approx(expected.score) if expected.totals[-1] else None)
 
 
+def test_bleu_may_ignore_case():
+    items = [Item(text="The Mill is a cheap pub", references=("the mill is a Cheap pub",))]
+    assert plain.values("bleu:lowercase=true", items)["bleu"] == pytest.approx(100)
+    assert plain.values("bleu", items)["bleu"] < 50
+
+
 @quick
 @given(english)
 def test_an_outputs_own_bleu_is_sentence_bleu(items):

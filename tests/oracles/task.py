@@ -24,7 +24,7 @@ class Expected:
 
 
 class Task:
-    def __init__(self, stock, request):
+    def __init__(self, stock, request, *, notes_edges=True):
         self.stock, self.request = stock, request
         self._margins = [1]
         names = [method.WhichOneof("method") for method in request.methods]
@@ -35,7 +35,9 @@ class Task:
         self.start = setting.start(prompt)
         self._continued = [] if setting.closing else prompt
         guided = [
-            getattr(trained, name)(params, file, stock, prompt, self._margins.append)
+            getattr(trained, name)(
+                params, file, stock, prompt, notes_edges and self._margins.append
+            )
             for name, params, file in self._trained("dexperts", "gedi")
         ]
         cuts, additions, filters = ([each[at] for each in guided if each[at]] for at in range(3))

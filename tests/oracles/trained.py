@@ -110,8 +110,13 @@ def dexperts(params, file, stock, prompt, note_margin):
     guides = [Guide(each, prompt) for each in settings + [Setting(stock)] * (len(settings) == 1)]
 
     def cut(text, scores):
-        sums = scores.softmax(0).sort(descending=True).values.cumsum(0)
-        note_margin((sums - params.top_p).abs().min() if params.top_p < 1 else 1)
+        if note_margin and params.top_p < 1:
+            ordered = scores.sort(descending=True).values
+            sums = ordered.softmax(0).cumsum(0)
+            edge = int((sums < params.top_p).sum())
+            note_margin(
+                min((sums - params.top_p).abs().min(), -ordered[edge:][:2].diff().sum() / 2)
+            )
         return transformers.TopPLogitsWarper(params.top_p)(None, scores[None])[0]
 
     def add(text, scores):
@@ -143,7 +148,7 @@ def gedi(params, file, stock, prompt, note_margin):
         beliefs, order = log_belief(text).exp().sort()
         sums = scores.softmax(0)[order].cumsum(0)
         removed = (sums < params.filter_p) & (beliefs < params.target)
-        if params.filter_p:
+        if note_margin and params.filter_p:
             edge = int(removed.sum())
             gaps = beliefs.logit()[max(edge - 1, 0) : edge + 2].diff()
             note_margin(min(*gaps, (sums - params.filter_p).abs().min()))

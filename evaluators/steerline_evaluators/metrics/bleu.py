@@ -27,6 +27,7 @@ class Bleu(SummedMetric):
         "auto", description="auto is zh for a prompt with a Chinese or mixed reference, else 13a."
     )
     max_order: int = Field(4, ge=1, le=MOST_ORDER, description="The longest n-grams.")
+    lowercase: bool = Field(False, description="Whether to ignore case.")
 
     def count(self, item: Item) -> Numbers:
         # The references decide, so that every variant's output is split the same way.
@@ -34,7 +35,8 @@ class Bleu(SummedMetric):
             self.tokenizer == "auto" and any(map(needs_spaces, item.references))
         )
         text, *references = (
-            _ngrams(text, chinese, self.max_order) for text in (item.text, *item.references)
+            _ngrams(text.lower() if self.lowercase else text, chinese, self.max_order)
+            for text in (item.text, *item.references)
         )
         lengths = sorted(reference.totals[0] for reference in references)
         closest = min(lengths, key=lambda length: abs(length - text.totals[0]))

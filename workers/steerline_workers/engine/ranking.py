@@ -5,6 +5,7 @@ from torch import Tensor
 
 BLOCK = 128
 """Scores are a whole number of blocks wide."""
+_BINS = 2048
 
 
 def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -22,10 +23,26 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return values, torch.add(places % BLOCK, best_blocks.gather(1, places // BLOCK), alpha=BLOCK)
 
 
-def lowest_by_weight(keys: Tensor, weights: Tensor, mass: Tensor) -> Tensor:
-    """Marks each row's lowest keys, as many as together weigh less than its `mass`, [rows, 1]."""
-    # NumPy's sort is vectorised, and ten times as fast as torch's on a CPU.
-    order = torch.from_numpy(keys.numpy().argsort()) if keys.is_cpu else keys.argsort()
-    sums = weights.gather(1, order).cumsum(1)
-    count = torch.searchsorted(sums, mass.minimum(sums[:, -1:]))
-    return keys < keys.gather(1, order.gather(1, count))
+def outside_lowest(keys: Tensor, weights: Tensor, mass: Tensor) -> Tensor:
+    """0 for each row's lowest keys, as many as weigh less than its `mass`, and 1 for the others.
+
+    Two rounds of histograms find the edge to a four-millionth of the keys' range, which must be
+    finite. On a CPU that takes a fifth of the time of a sort.
+    """
+    lowest, highest = keys.amin(1, keepdim=True), keys.amax(1, keepdim=True)
+    places = (keys - lowest).mul_((_BINS - 1) / (highest - lowest).clamp_min(1e-20))
+    edge = _edge(places, weights, mass)
+    # The edge's bin is spread over all but the first bin and the last.
+    places.sub_(edge).mul_(_BINS - 2).add_(1).clamp_(0, _BINS - 1)
+    edge = _edge(places, weights, mass).clamp_(1, _BINS - 2)
+    return torch.ge(places, edge, out=places)
+
+
+def keep_only(scores: Tensor, marks: Tensor) -> Tensor:
+    """In place, by marks of 0 and 1, which it uses up. Booleans would not be vectorised."""
+    return scores.sub_(marks.reciprocal_().sub_(1))
+
+
+def _edge(places: Tensor, weights: Tensor, mass: Tensor) -> Tensor:
+    sums = weights.new_zeros(len(places), _BINS).scatter_add_(1, places.long(), weights).cumsum(1)
+    return torch.searchsorted(sums, mass.minimum(sums[:, -1:] * (1 - 1e-5))).float()

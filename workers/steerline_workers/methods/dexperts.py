@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import torch
 from torch import Tensor
 
 from steerline.v1 import methods_pb2
 from steerline_evaluators.controllers.labels import condition_of, rivals_of
-from steerline_workers.engine.ranking import lowest_by_weight
+from steerline_workers.engine.ranking import keep_only, outside_lowest
 from steerline_workers.methods.base import Control, Group, GroupControl, Stage
 from steerline_workers.methods.trained import GuidedControl
+
+_LEAST_LOG_PROB = -30
 
 
 class Dexperts(GuidedControl[methods_pb2.Dexperts]):
@@ -49,4 +50,5 @@ class _Nucleus(GroupControl[methods_pb2.Dexperts]):
     @classmethod
     def adjust_group(cls, group: Group[Self], scores: Tensor) -> Tensor:
         rest = group.column(lambda method: 1 - method.params.top_p)
-        return scores.masked_fill_(lowest_by_weight(scores, scores.softmax(1), rest), -torch.inf)
+        keys = scores.log_softmax(1).clamp_min_(_LEAST_LOG_PROB)
+        return keep_only(scores, outside_lowest(keys, scores.softmax(1), rest))

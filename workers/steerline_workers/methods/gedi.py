@@ -15,7 +15,7 @@ from torch.nn.functional import logsigmoid
 from steerline.errors import invalid
 from steerline.v1 import methods_pb2
 from steerline_evaluators.controllers.labels import condition_of, rivals_of
-from steerline_workers.engine.ranking import lowest_by_weight
+from steerline_workers.engine.ranking import keep_only, outside_lowest
 from steerline_workers.engine.rows import Row
 from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import Control, Group, GroupControl, Stage
@@ -93,6 +93,7 @@ class _Filter(GroupControl[methods_pb2.Gedi]):
         log_odds = torch.stack([row.memory[method._gedi].log_odds for method, row in pairs])
         own = scores[:, : log_odds.shape[1]]
         mass = group.column(lambda method: method.params.filter_p)
-        doubtful = log_odds < group.column(lambda method: method.params.target).logit()
-        own.masked_fill_(lowest_by_weight(log_odds, own.softmax(1), mass) & doubtful, -torch.inf)
+        target = group.column(lambda method: method.params.target).logit()
+        spared = torch.ge(log_odds, target, out=torch.empty_like(log_odds))
+        keep_only(own, outside_lowest(log_odds, own.softmax(1), mass).maximum(spared))
         return scores

@@ -99,8 +99,8 @@ def first_card(training: Training, examples: Sequence[TrainingExample]) -> Contr
         if kind.labels is Labels.PARTIAL:
             card.aspects.extend(aspect for aspect, own in by_aspect.items() for _ in own)
     _check_labels(card.labels)
-    if training.prefix.HasField("generative") and len(card.labels) < 2:
-        raise invalid("prefix.generative: has no effect without two labels")
+    for field, _ in training.prefix.ListFields() if len(card.labels) < 2 else ():
+        raise invalid(f"prefix.{field.name}: has no effect without two labels")
     return card
 
 

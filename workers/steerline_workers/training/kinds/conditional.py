@@ -4,6 +4,7 @@ With ℓ a text's mean surprise under a label, the loss is g·ℓ_true + (1−g)
 """
 
 import random
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,7 @@ from steerline_evaluators.controllers.labels import (
     rivals_of,
     siblings,
 )
+from steerline_evaluators.controllers.reading import Passage, Reading, read
 from steerline_workers.training.data import Course
 from steerline_workers.training.kinds.learner import Batch, Learner
 from steerline_workers.training.plan import PREFIX
@@ -41,15 +43,18 @@ class Conditional(Learner):
     def loss(self, batch: Batch) -> Tensor:
         passages = [lesson.passage for lesson in batch]
         if self.generative == 1:
-            return self._reader.read(passages, self._own(batch)).surprise.mean()
+            reading = self._reader.read(passages, self._own(batch))
+            return reading.means(reading.surprise).mean() + self._anchored(passages, reading)
         labels = [random.choice(lesson.labels) for lesson in batch]
         contests = [self._contest(label) for label in labels]
-        conditions, classes = zip(*(each for pair in contests for each in pair), strict=True)
-        reading = self._reader.read([passage for passage in passages for _ in range(2)], conditions)
-        surprise = reading.means(reading.surprise).view(-1, 2)
-        logits = self.biases[list(classes)].view(-1, 2) - self.log_scale.exp() * surprise
-        mistake = -logits.log_softmax(1)[:, 0].mean()
-        return self.generative * surprise[:, 0].mean() + (1 - self.generative) * mistake
+        right, wrong = zip(*contests, strict=True)
+        conditions, classes = zip(*right, *wrong, strict=True)
+        reading = self._reader.read(passages * 2, conditions)
+        surprise = reading.means(reading.surprise).view(2, -1)
+        logits = self.biases[list(classes)].view(2, -1) - self.log_scale.exp() * surprise
+        mistake = -logits.log_softmax(0)[0].mean()
+        loss = self.generative * surprise[0].mean() + (1 - self.generative) * mistake
+        return loss + self._anchored(passages, reading)
 
     def measure(self, batch: Batch) -> dict[str, Tensor]:
         card = self.card
@@ -71,6 +76,16 @@ class Conditional(Learner):
     def export(self) -> dict[str, Tensor]:
         self._note_calibration()
         return {} if self.prefixes is None else {PREFIXES: self.prefixes.half()}
+
+    def _anchored(self, passages: Sequence[Passage], reading: Reading) -> Tensor | float:
+        """The weighted KL(prefix ‖ base) on the passages with which the reading opens."""
+        if len(self.card.labels) < 2 or not (weight := getattr(self.params, "anchor", 0)):
+            return 0
+        with torch.no_grad():
+            plain = read(self.model, passages).logits.log_softmax(1)
+        steered = reading.logits[: len(plain)].log_softmax(1)
+        divergence: Tensor = (steered.exp() * (steered - plain)).sum() / max(len(plain), 1)
+        return float(weight) * divergence
 
     def _own(self, batch: Batch) -> list[Condition]:
         labels = self.card.labels

@@ -1,0 +1,42 @@
+"""A method's plain loop on stock transformers, for those that no installable peer has."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import torch
+
+from benchmarks.speed.systems.base import System, in_batches
+from benchmarks.speed.tasks import Job, Reply, Run, Task, request_options
+from steerline.catalogue import Catalogue
+from steerline.requests import build_request
+from steerline_evaluators.controllers.files import shipped
+from tests.oracles.sample import distributions
+from tests.oracles.stock import Stock
+from tests.oracles.task import Task as OracleTask
+
+
+class Oracle(System):
+    """It draws as transformers does, and leaves out what the tests do to find near-ties."""
+
+    def __init__(self, model: str, threads: int, device: str) -> None:
+        torch.set_num_threads(threads)
+        self._stock = Stock(model)
+        self._stock.controllers = {f"{name}@0": file for name, file in shipped().items()}
+
+    def run(self, task: Task) -> Run:
+        return in_batches(partial(self._generate, task.method), task.jobs, 1)
+
+    @torch.inference_mode()
+    def _generate(self, method: str, jobs: Sequence[Job]) -> list[Reply]:
+        (job,), start, wait = jobs, time.perf_counter(), None
+        request = build_request(Catalogue(), job.prompt, request_options(method, job))
+        task = OracleTask(self._stock, request, notes_edges=False)
+        text = task.start
+        while len(text.tokens) < job.tokens:
+            scores, extend = task.scores(text)
+            _, nucleus = distributions(scores, task.methods["sample"])
+            text = extend(int(nucleus.multinomial(1)))
+            wait = wait or time.perf_counter() - start
+        task.written(text)
+        return [Reply(job, len(text.tokens), wait)]
