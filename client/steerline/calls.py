@@ -10,6 +10,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from steerline.v1 import (
     access_pb2,
+    controller_service_pb2,
     evaluator_pb2,
     experiment_service_pb2,
     generation_pb2,
@@ -23,6 +24,7 @@ Sent = Message | Iterator[Message]
 
 _MODULES = (
     access_pb2,
+    controller_service_pb2,
     evaluator_pb2,
     experiment_service_pb2,
     generation_pb2,

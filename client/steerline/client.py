@@ -15,6 +15,7 @@ from steerline.access import Access, AsyncAccess
 from steerline.addresses import TLS_SCHEME, is_local
 from steerline.calls import Sent, open_call
 from steerline.catalogue import Catalogue
+from steerline.controllers import AsyncControllers, Controllers
 from steerline.credentials import Credentials
 from steerline.errors import REQUEST_ID, RETRY_AFTER, SteerlineError, invalid
 from steerline.evaluator import AsyncEvaluator, Evaluator
@@ -142,6 +143,11 @@ class Client(_BaseClient):
         return Evaluator(self)
 
     @cached_property
+    def controllers(self) -> Controllers:
+        """Training, and the controllers that it makes."""
+        return Controllers(self)
+
+    @cached_property
     def experiments(self) -> Experiments:
         """A/B tests: assignment, events and analysis."""
         return Experiments(self)
@@ -234,6 +240,10 @@ class AsyncClient(_BaseClient):
     @cached_property
     def evaluator(self) -> AsyncEvaluator:
         return AsyncEvaluator(self)
+
+    @cached_property
+    def controllers(self) -> AsyncControllers:
+        return AsyncControllers(self)
 
     @cached_property
     def experiments(self) -> AsyncExperiments:

@@ -125,7 +125,7 @@ def _prompt_fields(row: Row) -> dict[str, Any]:
     words = row.texts("required_words")
     if words == [row.cells.get("required_words")]:
         words = [word.strip() for word in _BETWEEN_WORDS.split(words[0]) if word.strip()]
-    references = _reference_columns(tuple(row.cells))
+    references = reference_columns(tuple(row.cells))
     return {
         "text": row.optional_text("prompt") or None,
         "references": [text for name in references for text in row.texts(name)],
@@ -153,7 +153,7 @@ def _example(row: Row, prompt: Prompt, variant: str | None = None) -> Example:
 
 
 @lru_cache(maxsize=64)
-def _reference_columns(names: tuple[str, ...]) -> list[str]:
+def reference_columns(names: tuple[str, ...]) -> list[str]:
     """In the order of their numbers, since the first stands for people in a run."""
     found = [name for name in names if _REFERENCE.fullmatch(name)]
     return sorted(found, key=lambda name: (name != "references", len(name), name))

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import Message
 
 from steerline.catalogue import Catalogue, traits_of
 from steerline.v1 import methods_pb2
@@ -49,10 +50,14 @@ def describe_methods(catalogue: Catalogue) -> list[MethodInfo]:
         MethodInfo(
             traits=traits_of(params),
             message_type=params.DESCRIPTOR.full_name,
-            parameters=[_describe(cast(FieldDescriptor, f)) for f in params.DESCRIPTOR.fields],
+            parameters=describe_parameters(params),
         )
         for params in catalogue.types.values()
     ]
+
+
+def describe_parameters(params: type[Message]) -> list[ParameterInfo]:
+    return [_describe(cast(FieldDescriptor, field)) for field in params.DESCRIPTOR.fields]
 
 
 def kind_in_words(method: MethodInfo) -> str:

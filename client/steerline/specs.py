@@ -38,10 +38,14 @@ def method_name(spec: str) -> str:
 
 def parse_spec(spec: str, catalogue: Catalogue) -> Message:
     """The parameters that `spec` stands for. Their ranges are the gateway's to check."""
+    return parse_one_of(spec, "method", catalogue.types)
+
+
+def parse_one_of(spec: str, noun: str, types: Mapping[str, type[Message]]) -> Message:
     name = method_name(spec)
-    if name not in catalogue.types:
-        raise invalid(unknown("method", name, catalogue.types))
-    params = catalogue.types[name]()
+    if name not in types:
+        raise invalid(unknown(noun, name, types))
+    params = types[name]()
     rest = _NAME.sub("", spec, count=1)
     try:
         if rest[:1] not in ("", ":"):

@@ -54,7 +54,7 @@ class Table:
     @property
     def mapped(self) -> dict[str, str]:
         """`names`, spelled as a row's cells are."""
-        return {_name(ours): _name(theirs) for ours, theirs in self.names.items()}
+        return {column_name(ours): column_name(theirs) for ours, theirs in self.names.items()}
 
     def rows(self, columns: Collection[str]) -> Iterator[Row]:
         """The rows, one at a time, if the table has the lower-case `columns`. None is blank."""
@@ -76,7 +76,7 @@ def given_row(number: int, cells: object) -> Row:
     if not isinstance(cells, Mapping):
         raise invalid(f"line {number}: must be a text or a dictionary; got {shown(cells)}")
     try:
-        pairs = ((_name(key), _plain(value)) for key, value in cells.items())
+        pairs = ((column_name(key), _plain(value)) for key, value in cells.items())
         return Row(number, _without_repeats(pairs))
     except ValueError as error:
         raise invalid(f"line {number}: {error}") from None
@@ -165,7 +165,9 @@ def _json_row(number: int, line: str) -> Row:
         record = json.loads(line, object_pairs_hook=_without_repeats)
         if not isinstance(record, dict):
             raise ValueError(f"expected a JSON object; got {shown(record)}")
-        return Row(number, _without_repeats((_name(key), value) for key, value in record.items()))
+        return Row(
+            number, _without_repeats((column_name(key), value) for key, value in record.items())
+        )
     except json.JSONDecodeError as error:
         return Row(number, fault=f"not one whole JSON object ({error.msg}: column {error.pos + 1})")
     except (ValueError, RecursionError) as error:
@@ -241,11 +243,11 @@ def _find_header(records: Iterator[_Record], columns: Collection[str]) -> Sequen
     """Consumes the records up to the header. Only titles and comments may stand above it."""
     first: list[object] = []
     for _, cells in records:
-        if set(map(_name, cells)) >= set(columns):
+        if set(map(column_name, cells)) >= set(columns):
             return cells
         filled = [cell for cell in cells if not _is_blank(cell)]
         first = first or filled
-        if len(filled) > 1 and not _name(filled[0]).startswith("#"):
+        if len(filled) > 1 and not column_name(filled[0]).startswith("#"):
             raise _no_header(columns, filled)
     raise _no_header(columns, first)
 
@@ -256,7 +258,7 @@ def _rows(
     columns: Collection[str],
     delimiter: str = "",
 ) -> Iterator[Row]:
-    names = [_name(cell) for cell in header]
+    names = [column_name(cell) for cell in header]
     for column in columns:
         if names.count(column) > 1:
             raise ValueError(f"the header has the column {column} twice")
@@ -272,9 +274,9 @@ def _rows(
             yield Row(line, fault=f"{fault}; if a cell holds {cause}, {_QUOTING}")
         elif delimiter == "\t" and any(_holds_rows(str(cell), len(names)) for cell in cells):
             yield Row(line, fault=f"an opening quote takes in the rows below it; {_QUOTING}")
-        elif all(_name(cell) == name for cell, name in zip(cells, names, strict=True)):
+        elif all(column_name(cell) == name for cell, name in zip(cells, names, strict=True)):
             yield Row(line, fault="this row repeats the header")
-        elif _name(cells[0]) in _TOTALS and all(_is_blank(cells[at]) for at in needed):
+        elif column_name(cells[0]) in _TOTALS and all(_is_blank(cells[at]) for at in needed):
             yield Row(line, fault="this row is a total; remove it")
         else:
             yield Row(line, dict(zip(names, cells, strict=True)) | repeated, None, delimiter)
@@ -289,7 +291,7 @@ def _is_blank(cell: object) -> bool:
     return isinstance(cell, str) and not cell.strip(" \t")
 
 
-def _name(cell: object) -> str:
+def column_name(cell: object) -> str:
     return str(cell).strip().strip('\ufeff"').lower().replace(" ", "_").replace("-", "_")
 
 
@@ -297,7 +299,7 @@ def _no_header(columns: Collection[str], found: Iterable[object]) -> _NoHeader:
     names = list(found)
     seen = f"found {shown(names)}" if names else "it is empty"
     advice = "; --column maps other names" if names else ""
-    present = set(map(_name, names))
+    present = set(map(column_name, names))
     absent = [column for column in columns if column not in present] or columns
     wanted = "a column" if len(absent) == 1 else "columns"
     return _NoHeader(f"needs {wanted} named {', '.join(absent)}, but {seen}{advice}")

@@ -80,7 +80,8 @@ class Catalogue:
         except ValidationError as error:
             raise invalid(f"{metric_type.name}: {_first_fault(error)}") from None
         if isinstance(metric, ModelMetric):
-            metric.bind(find_scorer(self._config, metric.kind, metric.model))
+            trained = metric.trained_scorer()
+            metric.bind(trained or find_scorer(self._config, metric.kind, metric.model))
         return metric
 
     def _type(self, name: str) -> type[Metric]:

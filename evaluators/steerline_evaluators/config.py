@@ -1,9 +1,12 @@
 """What an operator sets for scoring."""
 
 from enum import StrEnum
+from pathlib import Path
 
 import regex
 from pydantic import BaseModel, ByteSize, Field, PositiveInt, field_validator
+
+CONTROLLER_CACHE = Path("~/.cache/steerline/controllers")
 
 
 class Kind(StrEnum):
@@ -103,6 +106,8 @@ class ScoringConfig(BaseModel):
     """The most tokens in one batch. Unset, a number that suits the device."""
     scorer_cache_size: ByteSize = ByteSize(512 << 20)
     """Memory for what the scorers have already read, such as references that variants share."""
+    controller_cache: Path = CONTROLLER_CACHE
+    """Where copies of controllers' files are kept."""
 
     def scorers_of(self, kind: Kind) -> dict[str, ScorerModel]:
         scorers = BUILT_IN_SCORERS | self.scorers

@@ -20,6 +20,8 @@ _ENGINE_ONLY = (
     "plugins",
     "precision",
     "cache_size",
+    "max_tuned_models",
+    "tuned_cache_size",
     "max_cost",
     "prompt_chunk",
     "stream_interval",
@@ -87,8 +89,8 @@ class WorkerSettings(SharedSettings):
     """If there are any, the worker takes only requests that use one, and is preferred for those."""
     skip_methods: list[str] = []
     """It takes no request that uses one of these."""
-    only: Literal["generation", "scoring"] | None = None
-    """The one kind of work to take. Unset, both."""
+    only: Literal["generation", "scoring", "training"] | None = None
+    """The one kind of work to take. Unset, all."""
     drain_seconds: float = Field(25, ge=0, allow_inf_nan=False)
     """How long running tasks may take to finish when the worker stops. The rest go to others."""
     visibility_timeout: float = Field(300, ge=1, allow_inf_nan=False)
@@ -114,6 +116,8 @@ class Settings(SharedSettings):
     """A PostgreSQL or SQLite URL."""
     job_lease_seconds: float = Field(10, ge=1, le=3600)
     """How long after its process dies a job may be taken over."""
+    checkpoint_seconds: float = Field(15, ge=0, allow_inf_nan=False)
+    """The least time between a training's checkpoints. Large ones are spaced further."""
 
     @property
     def is_public(self) -> bool:
@@ -139,21 +143,27 @@ def load_settings(**overrides: Any) -> Settings:
     """The environment's settings, under those `overrides` that are not None."""
     settings = _load(Settings, overrides)
     _check_tls(settings)
+    if "controller_cache" not in settings.model_fields_set:
+        settings.controller_cache = settings.home / "controllers"
     if settings.broker:
-        names = *_ENGINE_ONLY, *_QUEUEING, *_SCORER_ONLY, "device", "threads"
+        names = *_ENGINE_ONLY, *_QUEUEING, *_SCORER_ONLY, "device", "threads", "controller_cache"
         _refuse(overrides, names, "with a broker; give it to `steerline worker`")
     return settings
 
 
 def load_worker_settings(**overrides: Any) -> WorkerSettings:
     settings = _load(WorkerSettings, overrides)
-    if settings.only == "scoring":
+    if settings.only in ("scoring", "training"):
         names = *_ENGINE_ONLY, *_QUEUEING, "triton", "methods", "skip_methods"
-        _refuse(overrides, names, "with --only scoring")
+        _refuse(overrides, names, f"with --only {settings.only}")
     elif settings.triton:
         _refuse(overrides, _ENGINE_ONLY, "with --triton; give it to `steerline triton`")
     if settings.only == "generation":
-        _refuse(overrides, ScoringConfig.model_fields, "with --only generation")
+        unused = [name for name in ScoringConfig.model_fields if name != "controller_cache"]
+        _refuse(overrides, unused, "with --only generation")
+    if settings.only == "training":
+        unused = [*_SCORER_ONLY, "metric_plugins", "controller_cache"]
+        _refuse(overrides, unused, "with --only training")
     return settings
 
 

@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ByteSize, Field, NonNegativeFloat, PositiveInt
 
+from steerline_evaluators.config import CONTROLLER_CACHE
+
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
 
 DEFAULT_MODEL = "openai-community/gpt2"
@@ -44,7 +46,7 @@ class EngineConfig(TelemetryConfig):
     """The most controllers that are whole models to keep loaded."""
     tuned_cache_size: ByteSize = ByteSize(512 << 20)
     """The key/value cache of each of those."""
-    controller_cache: Path = Path("~/.cache/steerline/controllers")
+    controller_cache: Path = CONTROLLER_CACHE
     """Where copies of controllers' files are kept. It may be emptied while nothing runs."""
     max_rows: PositiveInt | None = None
     """The most samples, beams and candidates that one model runs at once."""

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from steerline.cli import (
+    controller_commands,
     experiment_commands,
     key_commands,
     metric_commands,
@@ -47,6 +48,7 @@ for module in (
     metric_commands,
     stored_commands,
     run_commands,
+    controller_commands,
     study_commands,
     experiment_commands,
     key_commands,
@@ -75,6 +77,9 @@ def serve(
     device: shared.Device = None,
     threads: shared.Threads = None,
     cache_size: shared.CacheSize = None,
+    max_tuned_models: shared.MaxTunedModels = None,
+    tuned_cache_size: shared.TunedCacheSize = None,
+    controller_cache: shared.ControllerCache = None,
     max_rows: shared.MaxRows = None,
     max_waiting: shared.MaxWaiting = None,
     max_cost: shared.MaxCost = None,
@@ -95,6 +100,9 @@ def serve(
     job_requests: shared.JobRequests = None,
     job_lease_seconds: Annotated[
         float | None, Option(help="How long after its process dies a job may be taken over.")
+    ] = None,
+    checkpoint_seconds: Annotated[
+        float | None, Option(help="The least time between a training's checkpoints.")
     ] = None,
     metric_plugins: MetricPlugins = None,
     scorers: shared.Scorers = None,

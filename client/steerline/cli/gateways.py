@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, cast
 
 from grpc import StatusCode
 
@@ -29,6 +29,11 @@ class Gateway:
     @property
     def may_have_plugins(self) -> bool:
         return bool(self.address or "plugins" in self._settings or os.getenv("STEERLINE_PLUGINS"))
+
+    @property
+    def models(self) -> list[str]:
+        """Those that a private gateway has been told to load."""
+        return cast(list[str], self._settings.get("models", []))
 
     def serving(self, models: Iterable[str]) -> "Gateway":
         """The same gateway, which loads these models if it is private."""

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from grpc import StatusCode
 
+from steerline.cli.bases import models_for_specs, models_for_variants
 from steerline.cli.gateways import Gateway
 from steerline.cli.progress import progress_bar
 from steerline.cli.terminal import print_json, print_note, print_text
@@ -45,13 +46,14 @@ class Job:
         messages = [{"role": role, "content": said} for role, said in turns if said is not None]
         return None, self.options | {"messages": messages}
 
-    async def with_variant_model(self) -> "Job":
-        """Finds a variant before any text is asked for, so that a private gateway has its model."""
+    async def with_models(self) -> "Job":
+        """Finds a variant or controllers first, so that a private gateway has their models."""
         name, experiment = self.options.get("variant"), self.options.get("experiment")
         if bool(experiment) != bool(user_id := self.options.get("user_id")):
             raise invalid("--experiment and --user: must be given together")
         if not (name or experiment):
-            return self
+            models = await models_for_specs(self.gateway, self.options.get("methods") or ())
+            return replace(self, gateway=self.gateway.serving(models)) if models else self
         for option in ("methods", "model", "max_tokens", "min_tokens"):
             if self.options.get(option) not in (None, []):
                 raise invalid(
@@ -63,10 +65,11 @@ class Job:
             if experiment and user_id:
                 assignment = await client.experiments.assign(experiment, user_id)
                 name = require_variant(experiment, assignment)
-            model = (await client.evaluator.get_variant(str(name))).generation.model
-        if not model:
+            variant = await client.evaluator.get_variant(str(name))
+            models = await models_for_variants(client, [variant])
+        if not models:
             raise invalid(f"variant: the outputs of {name} are not generated here")
-        return replace(self, gateway=self.gateway.serving([model]))
+        return replace(self, gateway=self.gateway.serving(models))
 
     async def generate(self, client: AsyncClient, text: str) -> GenerateResponse:
         prompt, options = self.request(text)
@@ -79,7 +82,7 @@ class Job:
 
 
 async def generate_one(job: Job, text: str, *, as_json: bool) -> None:
-    job = await job.with_variant_model()
+    job = await job.with_models()
     job.gateway.check_early(*job.request(text))
     async with job.gateway.connect() as client:
         if as_json:
@@ -114,7 +117,7 @@ async def generate_table(job: Job, table: Table, concurrency: int) -> None:
     for name in table.mapped.keys() - {"prompt"}:
         raise invalid(f"--column: {unknown('column', name, ['prompt'])}")
     rows = list(table.rows(["prompt"]))
-    job = await job.with_variant_model()
+    job = await job.with_models()
     if job.gateway.address:
         # A shared gateway has callers who are waiting.
         job = replace(job, options=job.options | {"priority": "batch"})
@@ -204,6 +207,7 @@ def _record(prompt: str, result: GenerateResponse) -> Record:
         "model": result.model,
         **({"variant": result.variant} if result.variant else {}),
         **({"assignment": assignment_record(arm)} if (arm := result.assignment).arm else {}),
+        **({"controllers": list(result.controllers)} if result.controllers else {}),
         "seed": result.seed,
         "prompt_tokens": result.prompt_tokens,
         "generated_tokens": result.generated_tokens,

@@ -1,53 +1,62 @@
 """The commands that make runs, follow their jobs and show what they found."""
 
-import asyncio
-from collections.abc import Iterable
 from contextlib import aclosing
 from typing import Any
 
 from steerline import records
+from steerline.cli import training
+from steerline.cli.bases import models_for_variants
+from steerline.cli.following import follow
 from steerline.cli.gateways import Gateway
-from steerline.cli.progress import progress_bar
 from steerline.cli.results import print_comparison
 from steerline.cli.stored import print_record, steps_in_words
 from steerline.cli.terminal import print_json, print_note, print_text
-from steerline.errors import unable
-from steerline.evaluator import AsyncEvaluator, require_success
-from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED, JOB_STATE_WAITING, Job
+from steerline.evaluator import AsyncEvaluator
+from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED
 from steerline.v1.runs_pb2 import Run, RunRow
-from steerline.v1.variants_pb2 import Variant
 
 
 async def create_run(gateway: Gateway, request: dict[str, Any], wait: bool, as_json: bool) -> None:
     models: list[str] = []
     if not gateway.address:
         # Before any model loads, so that a mistake is answered at once.
-        async with gateway.evaluator() as evaluator:
+        async with gateway.connect("evaluator") as client:
+            evaluator = client.evaluator
             planned = await evaluator.create_run(**request, validate_only=True)
             base = await evaluator.get_run(request["base_run"]) if request["base_run"] else Run()
-        models = _models(variant for variant in planned.variants if variant not in base.variants)
+            new = [variant for variant in planned.variants if variant not in base.variants]
+            models = await models_for_variants(client, new)
     async with gateway.serving(models).evaluator(engine=bool(models)) as evaluator:
         run = await evaluator.create_run(**request)
         if wait:
-            await _follow(gateway, evaluator, run.job)
+            await follow(gateway, evaluator, run.job)
         await _print_run(evaluator, run.name, as_json)
 
 
 async def resume_job(gateway: Gateway, name: str, as_json: bool) -> None:
-    async with gateway.evaluator() as evaluator:
-        job = await evaluator.get_job(name)
-        generates = job.steps[0].done_count < job.steps[0].total_count
-        models = _models((await evaluator.get_run(job.subject)).variants if generates else ())
+    models: list[str] = []
+    async with gateway.connect("evaluator") as client:
+        job = await client.evaluator.get_job(name)
+        if job.kind == training.JOB_KIND:
+            models = [(await client.controllers.get_training(name)).card.training.model]
+        elif job.steps[0].done_count < job.steps[0].total_count:
+            run = await client.evaluator.get_run(job.subject)
+            models = await models_for_variants(client, run.variants)
+    if job.kind == training.JOB_KIND:
+        return await training.resume(gateway.serving(models), name, as_json)
     async with gateway.serving(models).evaluator(engine=bool(models)) as evaluator:
-        await _follow(gateway, evaluator, await evaluator.resume_job(name))
+        await follow(gateway, evaluator, await evaluator.resume_job(name))
         await _print_run(evaluator, job.subject, as_json)
 
 
 async def wait_for_job(gateway: Gateway, name: str, as_json: bool) -> None:
-    async with gateway.evaluator() as evaluator:
-        job = await evaluator.get_job(name)
-        await _follow(gateway, evaluator, job, watching=True)
-        await _print_run(evaluator, job.subject, as_json)
+    async with gateway.connect("evaluator") as client:
+        job = await client.evaluator.get_job(name)
+        await follow(gateway, client.evaluator, job, watching=True)
+        if job.kind == training.JOB_KIND:
+            await training.print_result(client, job, as_json)
+        else:
+            await _print_run(client.evaluator, job.subject, as_json)
 
 
 async def show_job(gateway: Gateway, name: str, as_json: bool, *, cancel: bool = False) -> None:
@@ -86,35 +95,6 @@ def _print_row(row: RunRow) -> None:
         text = f"failed: {output.error}" if output.error else output.text
         lines.append(f"  {output.variant:{width}} | {text}".replace("\n", f"\n  {'':{width}} | "))
     print_text("\n".join(lines), end="\n\n")
-
-
-def _models(variants: Iterable[Variant]) -> list[str]:
-    return list(dict.fromkeys(v.generation.model for v in variants if v.HasField("generation")))
-
-
-async def _follow(
-    gateway: Gateway, evaluator: AsyncEvaluator, job: Job, *, watching: bool = False
-) -> None:
-    """Returns once the job has succeeded. One that is only `watching` does none of its work."""
-    resume = f"`steerline jobs resume {job.name}` goes on with it"
-    try:
-        with progress_bar() as progress:
-            steps = [step for step in job.steps if step.total_count]
-            bars = {s.name: progress.add_task(s.name.title(), total=s.total_count) for s in steps}
-            async with aclosing(evaluator.watch_job(job.name)) as states:
-                async for job in states:
-                    if watching and not gateway.address and job.state == JOB_STATE_WAITING:
-                        raise unable(f"no process works on job {job.name}; {resume}")
-                    for step in job.steps:
-                        if step.name in bars:
-                            progress.update(bars[step.name], completed=step.done_count)
-    except asyncio.CancelledError:
-        if gateway.address or watching:
-            print_note(f"Job {job.name} goes on; `steerline jobs cancel {job.name}` stops it.")
-        else:
-            print_note(f"Job {job.name} keeps what it has done; {resume}.")
-        raise
-    require_success(job)
 
 
 async def _print_run(evaluator: AsyncEvaluator, name: str, as_json: bool) -> None:

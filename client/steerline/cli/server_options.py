@@ -14,6 +14,11 @@ BehindTlsProxy = Annotated[
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(help="Threads for tensor work.")]
 CacheSize = Annotated[str | None, Option(help="The cache's budget, such as 2GiB.")]
+MaxTunedModels = Annotated[
+    int | None, Option(help="The most controllers that are whole models to keep loaded.")
+]
+TunedCacheSize = Annotated[str | None, Option(help="The cache of each of those, such as 512MiB.")]
+ControllerCache = Annotated[Path | None, Option(help="A folder for copies of controllers' files.")]
 MaxRows = Annotated[
     int | None, Option(help="The most samples, beams and candidates a model runs at once.")
 ]

@@ -27,12 +27,17 @@ def worker(
     skip_methods: Annotated[
         list[str] | None, Option("--skip-method", help="Take no request with this method. Repeats.")
     ] = None,
-    only: Annotated[str | None, Option(help="Do one kind of work: generation or scoring.")] = None,
+    only: Annotated[
+        str | None, Option(help="Do one kind of work: generation, scoring or training.")
+    ] = None,
     plugins: Plugins = None,
     precision: Precision = None,
     device: shared.Device = None,
     threads: shared.Threads = None,
     cache_size: shared.CacheSize = None,
+    max_tuned_models: shared.MaxTunedModels = None,
+    tuned_cache_size: shared.TunedCacheSize = None,
+    controller_cache: shared.ControllerCache = None,
     max_rows: shared.MaxRows = None,
     max_waiting: shared.MaxWaiting = None,
     max_cost: shared.MaxCost = None,
@@ -54,7 +59,7 @@ def worker(
     scorer_batch_tokens: shared.ScorerBatchTokens = None,
     scorer_cache_size: shared.ScorerCacheSize = None,
 ) -> None:
-    """Run a Celery worker that generates and scores for every gateway on its broker.
+    """Run a Celery worker that generates, scores and trains for every gateway on its broker.
 
     Each option can also be a variable, such as STEERLINE_BROKER or STEERLINE_MODELS.
     """

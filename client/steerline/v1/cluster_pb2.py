@@ -27,7 +27,7 @@ from steerline.v1 import engine_pb2 as steerline_dot_v1_dot_engine__pb2
 from steerline.v1 import workers_pb2 as steerline_dot_v1_dot_workers__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asteerline/v1/cluster.proto\x12\x0csteerline.v1\x1a google/protobuf/descriptor.proto\x1a\x19steerline/v1/engine.proto\x1a\x1asteerline/v1/workers.proto\"\xfd\x01\n\x0c\x41nnouncement\x12$\n\x06worker\x18\x01 \x01(\x0b\x32\x14.steerline.v1.Worker\x12#\n\x06offers\x18\x02 \x03(\x0b\x32\x13.steerline.v1.Offer\x12\x38\n\x0cplugin_files\x18\x03 \x01(\x0b\x32\".google.protobuf.FileDescriptorSet\x12\x38\n\x07scorers\x18\x04 \x03(\x0b\x32\'.steerline.v1.Announcement.ScorersEntry\x1a.\n\x0cScorersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8e\x01\n\x05Offer\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x11\n\tabilities\x18\x04 \x03(\t\x12\x14\n\x0cspecialities\x18\x05 \x03(\t\x12\r\n\x05slots\x18\x06 \x01(\x05\x12\x13\n\x0bmax_waiting\x18\x07 \x01(\x05\x12\x0c\n\x04open\x18\x08 \x01(\x08\"G\n\x06Parcel\x12\x0e\n\x04\x64\x61ta\x18\x01 \x01(\x0cH\x00\x12\r\n\x03key\x18\x02 \x01(\tH\x00\x12\x13\n\x0bpiece_count\x18\x03 \x01(\x05\x42\t\n\x07\x63ontent\"b\n\x04Mail\x12(\n\x07replies\x18\x01 \x03(\x0b\x32\x17.steerline.v1.TaskReply\x12\x17\n\x0f\x63\x61ncelled_tasks\x18\x02 \x03(\t\x12\x17\n\x0fworkers_changed\x18\x03 \x01(\x08\"\x9d\x01\n\tTaskReply\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12&\n\x06output\x18\x02 \x01(\x0b\x32\x14.steerline.v1.ParcelH\x00\x12(\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.steerline.v1.FailureH\x00\x12$\n\x03\x65nd\x18\x04 \x01(\x0e\x32\x15.steerline.v1.TaskEndH\x00\x42\x07\n\x05reply*c\n\x07TaskEnd\x12\x18\n\x14TASK_END_UNSPECIFIED\x10\x00\x12\x11\n\rTASK_END_DONE\x10\x01\x12\x15\n\x11TASK_END_RETURNED\x10\x02\x12\x14\n\x10TASK_END_CRASHED\x10\x03\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asteerline/v1/cluster.proto\x12\x0csteerline.v1\x1a google/protobuf/descriptor.proto\x1a\x19steerline/v1/engine.proto\x1a\x1asteerline/v1/workers.proto\"\xfd\x01\n\x0c\x41nnouncement\x12$\n\x06worker\x18\x01 \x01(\x0b\x32\x14.steerline.v1.Worker\x12#\n\x06offers\x18\x02 \x03(\x0b\x32\x13.steerline.v1.Offer\x12\x38\n\x0cplugin_files\x18\x03 \x01(\x0b\x32\".google.protobuf.FileDescriptorSet\x12\x38\n\x07scorers\x18\x04 \x03(\x0b\x32\'.steerline.v1.Announcement.ScorersEntry\x1a.\n\x0cScorersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8e\x01\n\x05Offer\x12\r\n\x05queue\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x11\n\tabilities\x18\x04 \x03(\t\x12\x14\n\x0cspecialities\x18\x05 \x03(\t\x12\r\n\x05slots\x18\x06 \x01(\x05\x12\x13\n\x0bmax_waiting\x18\x07 \x01(\x05\x12\x0c\n\x04open\x18\x08 \x01(\x08\"G\n\x06Parcel\x12\x0e\n\x04\x64\x61ta\x18\x01 \x01(\x0cH\x00\x12\r\n\x03key\x18\x02 \x01(\tH\x00\x12\x13\n\x0bpiece_count\x18\x03 \x01(\x05\x42\t\n\x07\x63ontent\"b\n\x04Mail\x12(\n\x07replies\x18\x01 \x03(\x0b\x32\x17.steerline.v1.TaskReply\x12\x17\n\x0f\x63\x61ncelled_tasks\x18\x02 \x03(\t\x12\x17\n\x0fworkers_changed\x18\x03 \x01(\x08\"\xc9\x01\n\tTaskReply\x12\x0f\n\x07task_id\x18\x01 \x01(\t\x12&\n\x06output\x18\x02 \x01(\x0b\x32\x14.steerline.v1.ParcelH\x00\x12(\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x15.steerline.v1.FailureH\x00\x12$\n\x03\x65nd\x18\x04 \x01(\x0e\x32\x15.steerline.v1.TaskEndH\x00\x12*\n\x06wanted\x18\x05 \x01(\x0b\x32\x18.steerline.v1.PartWantedH\x00\x42\x07\n\x05reply\">\n\nPartWanted\x12\x0e\n\x06\x64igest\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x03\x12\x10\n\x08reply_to\x18\x03 \x01(\t*c\n\x07TaskEnd\x12\x18\n\x14TASK_END_UNSPECIFIED\x10\x00\x12\x11\n\rTASK_END_DONE\x10\x01\x12\x15\n\x11TASK_END_RETURNED\x10\x02\x12\x14\n\x10TASK_END_CRASHED\x10\x03\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,8 +36,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ANNOUNCEMENT_SCORERSENTRY']._loaded_options = None
   _globals['_ANNOUNCEMENT_SCORERSENTRY']._serialized_options = b'8\001'
-  _globals['_TASKEND']._serialized_start=867
-  _globals['_TASKEND']._serialized_end=966
+  _globals['_TASKEND']._serialized_start=975
+  _globals['_TASKEND']._serialized_end=1074
   _globals['_ANNOUNCEMENT']._serialized_start=134
   _globals['_ANNOUNCEMENT']._serialized_end=387
   _globals['_ANNOUNCEMENT_SCORERSENTRY']._serialized_start=341
@@ -49,5 +49,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MAIL']._serialized_start=607
   _globals['_MAIL']._serialized_end=705
   _globals['_TASKREPLY']._serialized_start=708
-  _globals['_TASKREPLY']._serialized_end=865
+  _globals['_TASKREPLY']._serialized_end=909
+  _globals['_PARTWANTED']._serialized_start=911
+  _globals['_PARTWANTED']._serialized_end=973
 # @@protoc_insertion_point(module_scope)

@@ -223,12 +223,17 @@ class TaskReply(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     FAILURE_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
+    WANTED_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     end: Global___TaskEnd.ValueType
     @_builtins.property
     def output(self) -> Global___Parcel: ...
     @_builtins.property
     def failure(self) -> _engine_pb2.Failure: ...
+    @_builtins.property
+    def wanted(self) -> Global___PartWanted:
+        """The gateway answers with a reply of its own, whose output is a FilePart."""
+
     def __init__(
         self,
         *,
@@ -236,13 +241,41 @@ class TaskReply(_message.Message):
         output: Global___Parcel | None = ...,
         failure: _engine_pb2.Failure | None = ...,
         end: Global___TaskEnd.ValueType | None = ...,
+        wanted: Global___PartWanted | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "failure", b"failure", "output", b"output", "reply", b"reply", "task_id", b"task_id"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "failure", b"failure", "output", b"output", "reply", b"reply", "task_id", b"task_id", "wanted", b"wanted"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "failure", b"failure", "output", b"output", "reply", b"reply", "task_id", b"task_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "failure", b"failure", "output", b"output", "reply", b"reply", "task_id", b"task_id", "wanted", b"wanted"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_reply: _TypeAlias = _typing.Literal["output", "failure", "end"]  # noqa: Y015
+    _WhichOneofReturnType_reply: _TypeAlias = _typing.Literal["output", "failure", "end", "wanted"]  # noqa: Y015
     _WhichOneofArgType_reply: _TypeAlias = _typing.Literal["reply", b"reply"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_reply) -> _WhichOneofReturnType_reply | None: ...
 
 Global___TaskReply: _TypeAlias = TaskReply  # noqa: Y015
+
+@_typing.final
+class PartWanted(_message.Message):
+    """A worker's call for a piece of a file that its task needs."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIGEST_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    REPLY_TO_FIELD_NUMBER: _builtins.int
+    digest: _builtins.str
+    offset: _builtins.int
+    reply_to: _builtins.str
+    def __init__(
+        self,
+        *,
+        digest: _builtins.str | None = ...,
+        offset: _builtins.int | None = ...,
+        reply_to: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "offset", b"offset", "reply_to", b"reply_to"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digest", b"digest", "offset", b"offset", "reply_to", b"reply_to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PartWanted: _TypeAlias = PartWanted  # noqa: Y015

@@ -35,7 +35,9 @@ class EngineCommand(_message.Message):
     @_builtins.property
     def submit(self) -> Global___Submission: ...
     @_builtins.property
-    def file(self) -> Global___FilePart: ...
+    def file(self) -> Global___FilePart:
+        """Answered by an empty result once it is written."""
+
     def __init__(
         self,
         *,

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from steerline.v1 import controller_service_pb2 as _controller_service_pb2
 from steerline.v1 import engine_pb2 as _engine_pb2
 from steerline.v1 import metrics_pb2 as _metrics_pb2
 from steerline.v1 import prompts_pb2 as _prompts_pb2
@@ -30,24 +31,36 @@ class ScorerTask(_message.Message):
     MEASURE_FIELD_NUMBER: _builtins.int
     SUMMARIZE_FIELD_NUMBER: _builtins.int
     COMPARE_TOKENS_FIELD_NUMBER: _builtins.int
+    CLASSIFY_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def measure(self) -> Global___MeasureTask: ...
     @_builtins.property
     def summarize(self) -> Global___SummarizeTask: ...
     @_builtins.property
     def compare_tokens(self) -> _metrics_pb2.CompareTokensRequest: ...
+    @_builtins.property
+    def classify(self) -> _controller_service_pb2.ClassifyRequest:
+        """Under the one controller of `files`."""
+
+    @_builtins.property
+    def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The digests of the controllers' files that must be on the shelf first."""
+
     def __init__(
         self,
         *,
         measure: Global___MeasureTask | None = ...,
         summarize: Global___SummarizeTask | None = ...,
         compare_tokens: _metrics_pb2.CompareTokensRequest | None = ...,
+        classify: _controller_service_pb2.ClassifyRequest | None = ...,
+        files: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["compare_tokens", b"compare_tokens", "measure", b"measure", "summarize", b"summarize", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classify", b"classify", "compare_tokens", b"compare_tokens", "files", b"files", "measure", b"measure", "summarize", b"summarize", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compare_tokens", b"compare_tokens", "measure", b"measure", "summarize", b"summarize", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classify", b"classify", "compare_tokens", b"compare_tokens", "files", b"files", "measure", b"measure", "summarize", b"summarize", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_task: _TypeAlias = _typing.Literal["measure", "summarize", "compare_tokens"]  # noqa: Y015
+    _WhichOneofReturnType_task: _TypeAlias = _typing.Literal["measure", "summarize", "compare_tokens", "classify"]  # noqa: Y015
     _WhichOneofArgType_task: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_task) -> _WhichOneofReturnType_task | None: ...
 
@@ -61,6 +74,7 @@ class ScorerReply(_message.Message):
     MEASUREMENTS_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
     TOKENS_FIELD_NUMBER: _builtins.int
+    CLASSIFICATIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def failure(self) -> _engine_pb2.Failure: ...
     @_builtins.property
@@ -71,6 +85,8 @@ class ScorerReply(_message.Message):
     def results(self) -> _containers.RepeatedCompositeFieldContainer[_metrics_pb2.Result]: ...
     @_builtins.property
     def tokens(self) -> _metrics_pb2.CompareTokensResponse: ...
+    @_builtins.property
+    def classifications(self) -> _containers.RepeatedCompositeFieldContainer[_controller_service_pb2.Classification]: ...
     def __init__(
         self,
         *,
@@ -78,10 +94,11 @@ class ScorerReply(_message.Message):
         measurements: _abc.Iterable[Global___Measurements] | None = ...,
         results: _abc.Iterable[_metrics_pb2.Result] | None = ...,
         tokens: _metrics_pb2.CompareTokensResponse | None = ...,
+        classifications: _abc.Iterable[_controller_service_pb2.Classification] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "measurements", b"measurements", "results", b"results", "tokens", b"tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classifications", b"classifications", "failure", b"failure", "measurements", b"measurements", "results", b"results", "tokens", b"tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "measurements", b"measurements", "results", b"results", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifications", b"classifications", "failure", b"failure", "measurements", b"measurements", "results", b"results", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

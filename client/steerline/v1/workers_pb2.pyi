@@ -170,7 +170,7 @@ class WorkQueue(_message.Message):
     WORKER_COUNT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
-    """"live" or "batch" for generation, or "score"."""
+    """"live" or "batch" for generation, "score", "train", or "convert" for PEFT adapters."""
     model: _builtins.str
     """Set for generation."""
     waiting_tasks: _builtins.int

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -44,6 +45,11 @@ class Shelf:
             stream.write(data)
         if last and digest_of(partial) == digest:
             partial.replace(file)
+
+    def remove(self, digest: str) -> None:
+        file = self._folder / f"{digest}.safetensors"
+        shutil.rmtree(file.with_suffix(".model"), ignore_errors=True)
+        file.unlink(missing_ok=True)
 
     def _path(self, digest: str) -> Path:
         if not re.fullmatch("[0-9a-f]{64}", digest):

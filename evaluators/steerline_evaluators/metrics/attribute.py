@@ -1,6 +1,8 @@
 """Whether outputs have a wanted attribute, as a classifier sees it."""
 
-from steerline_evaluators.config import Kind
+from pydantic import Field
+
+from steerline_evaluators.config import Kind, ScorerModel
 from steerline_evaluators.metrics.base import Direction, Score, ScorerName
 from steerline_evaluators.metrics.targeted import TargetedMetric, Verdicts
 from steerline_evaluators.scorers.pool import Scorers
@@ -17,8 +19,23 @@ class Attribute(TargetedMetric):
     kind = Kind.CLASSIFIER
 
     model: ScorerName = "sentiment"
+    controller: str = Field("", description="A controller to classify with, in place of model.")
+
+    def pinned(self, name: str, digest: str) -> dict[str, object]:
+        """Its parameters with the controller's version and file, which only a gateway knows."""
+        return self.params | {"controller": f"{name}#{digest}"}
+
+    def trained_scorer(self) -> ScorerModel | None:
+        if not self.controller:
+            return None
+        name, _, digest = self.controller.partition("#")
+        return ScorerModel(kind=self.kind, path=digest, controller=name, scripts=("Any",))
 
     def classify(self, texts: list[str], scorers: Scorers) -> Verdicts:
-        classifier = scorers.classifier(self.scorer)
+        spec = self.scorer
+        if spec.controller:
+            classifier = scorers.controller(spec.controller, spec.path)
+        else:
+            classifier = scorers.classifier(spec)
         means = [by_window.mean(0) for by_window in classifier.probabilities(texts)]
         return Verdicts(classifier.labels, means, classifier.is_exclusive)

@@ -158,6 +158,10 @@ class ModelMetric(Metric):
     def scorer(self) -> ScorerModel:
         return self._scorer
 
+    def trained_scorer(self) -> ScorerModel | None:
+        """A controller that takes the place of `model`."""
+        return None
+
     def bind(self, scorer: ScorerModel) -> None:
         self._scorer = scorer
 

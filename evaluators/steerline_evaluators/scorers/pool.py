@@ -1,12 +1,14 @@
 """Loads each scorer on first use, so that torch is imported only where a model runs."""
 
+import gc
 import logging
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from grpc import StatusCode
 
 from steerline.errors import SteerlineError
-from steerline_evaluators.config import ScorerModel, ScoringConfig
+from steerline_evaluators.config import Kind, ScorerModel, ScoringConfig
+from steerline_evaluators.controllers.shelf import Shelf
 from steerline_evaluators.scorers.memory import Memory
 
 if TYPE_CHECKING:
@@ -19,16 +21,20 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_MOST_CONTROLLERS = 3
+
 _Scorer = TypeVar("_Scorer", bound="Network")
 
 
 class Scorers:
-    """The scorers of one process, for one thread. Each stays loaded while this object lives."""
+    """The scorers of one process, for one thread. All but controllers stay loaded."""
 
     def __init__(self, config: ScoringConfig) -> None:
         self.config = config
         self._memory = Memory(config.scorer_cache_size)
         self._loaded: dict[tuple[type, ScorerModel], Any] = {}
+        self._controllers: dict[str, Classifier] = {}
+        """By digest, the least lately used first."""
 
     def language_model(self, model: ScorerModel) -> "LanguageModel":
         from steerline_evaluators.scorers.language_model import LanguageModel
@@ -50,6 +56,20 @@ class Scorers:
         from steerline_evaluators.scorers.controller import ControllerClassifier
 
         return self._load(ControllerClassifier if model.controller else Classifier, model)
+
+    def controller(self, name: str, digest: str) -> "Classifier":
+        """One whose file is on the shelf. Each holds a model, so only a few are kept."""
+        if not (found := self._controllers.pop(digest, None)):
+            if len(self._controllers) == _MOST_CONTROLLERS:
+                del self._controllers[next(iter(self._controllers))]
+                gc.collect()
+            file = Shelf(self.config.controller_cache).file(digest)
+            spec = ScorerModel(kind=Kind.CLASSIFIER, path=str(file), controller=name)
+            # In our own memory, what it has read would keep it alive.
+            apart = Scorers(self.config.model_copy(update={"scorer_cache_size": 0}))
+            found = apart.classifier(spec)
+        self._controllers[digest] = found
+        return found
 
     def entailment(self, model: ScorerModel) -> "Entailment":
         from steerline_evaluators.scorers.entailment import Entailment

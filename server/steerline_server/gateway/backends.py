@@ -15,12 +15,14 @@ from steerline.v1.workers_pb2 import (
     Worker,
 )
 from steerline.wording import unknown
+from steerline_server.controllers.training_host import Trainer, TrainerHost
 from steerline_server.gateway.limits import LocalMeter, Meter
 from steerline_server.jobs.allowance import LiveTraffic
 from steerline_server.scoring.host import Scorer, ScorerHost
 from steerline_server.settings import Settings
 from steerline_workers.hosts.base import Host
 from steerline_workers.hosts.local import LocalHost
+from steerline_workers.hosts.supply import Source
 
 
 class Backend(Protocol):
@@ -29,6 +31,9 @@ class Backend(Protocol):
 
     @property
     def scorer(self) -> Scorer: ...
+
+    @property
+    def trainer(self) -> Trainer: ...
 
     @property
     def meter(self) -> Meter: ...
@@ -53,19 +58,20 @@ class Backend(Protocol):
     async def close(self) -> None: ...
 
 
-def choose_backend(settings: Settings) -> Backend:
+def choose_backend(settings: Settings, files: Source) -> Backend:
     if not settings.broker:
-        return Embedded(settings)
+        return Embedded(settings, files)
     # Importing Redis's client would slow the start of every command.
     from steerline_server.gateway.cluster import Cluster
 
-    return Cluster(settings)
+    return Cluster(settings, files)
 
 
 class Embedded:
-    def __init__(self, settings: Settings) -> None:
-        self.host = LocalHost(settings)
-        self.scorer = ScorerHost(settings.scoring(settings.models), settings.threads)
+    def __init__(self, settings: Settings, files: Source) -> None:
+        self.host = LocalHost(settings, files)
+        self.scorer = ScorerHost(settings.scoring(settings.models), settings.threads, files)
+        self.trainer = TrainerHost(settings, files)
         self.meter = LocalMeter()
         self.generates = settings.only != "evaluator"
         self.default_model = settings.models[0]

@@ -7,6 +7,7 @@ from grpc import StatusCode
 from steerline.errors import SteerlineError
 from steerline.v1.generation_pb2 import GenerateRequest
 from steerline.v1.workers_pb2 import ListWorkersRequest, ListWorkersResponse
+from steerline_server.controllers.training_cluster import ClusterTrainer
 from steerline_server.gateway.shared_limits import RedisMeter
 from steerline_server.generators import NO_WORKER
 from steerline_server.scoring.cluster import ClusterScorer
@@ -14,19 +15,21 @@ from steerline_server.settings import Settings
 from steerline_workers.cluster.broker import Broker
 from steerline_workers.cluster.dispatcher import Dispatcher
 from steerline_workers.hosts.cluster import ClusterHost
+from steerline_workers.hosts.supply import Source
 
 
 class Cluster:
     generates = True
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, files: Source) -> None:
         assert settings.broker
         broker = Broker(settings.broker.get_secret_value())
-        self.dispatcher = Dispatcher(broker)
+        self.dispatcher = Dispatcher(broker, files)
         self.meter = RedisMeter(broker)
         named = settings.models[0] if settings.names_models else None
         self.host = ClusterHost(self.dispatcher, named)
         self.scorer = ClusterScorer(settings.scoring(()), self.dispatcher)
+        self.trainer = ClusterTrainer(self.dispatcher)
         self._settings = settings
 
     @property

@@ -19,6 +19,7 @@ from steerline.v1.generation_pb2 import (
     ListModelsResponse,
     StreamGenerateResponse,
 )
+from steerline_server.controllers import serving
 from steerline_server.gateway.admission import Admission
 from steerline_server.gateway.backends import Backend
 from steerline_server.gateway.idempotency import generate_once
@@ -87,12 +88,18 @@ class GenerationService:
                 raise invalid(f"variant: the outputs of {variant.name} are not generated here")
             follow(variant.generation, request)
         check_methods(request, self._host.catalogue)
+        uses = await serving.resolve(self._store, request.methods, self._host.catalogue)
+        if uses:
+            request.controller_digests.update({use.name: use.controller.digest for use in uses})
+            request.model = request.model or serving.fitting(uses, self._host.models)
         self._backend.accept(request)
         if not request.HasField("seed"):
             request.seed = random.getrandbits(SEED_BITS)
         updates = generate_observed(self._host, self._admission, request, stream=stream)
         async with aclosing(updates):
             async for update in updates:
+                if uses and update.HasField("result"):
+                    update.result.controllers.extend(serving.names_of(uses))
                 if request.variant and update.HasField("result"):
                     update.result.variant = request.variant
                     if assignment:

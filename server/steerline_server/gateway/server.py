@@ -18,6 +18,7 @@ from steerline.client import AsyncClient
 from steerline.credentials import Credentials
 from steerline.errors import invalid
 from steerline.v1 import access_pb2, generation_pb2, workers_pb2
+from steerline_server.controllers.drafts import source_in
 from steerline_server.gateway import listening
 from steerline_server.gateway.access import Guard, Reach
 from steerline_server.gateway.backends import choose_backend
@@ -83,7 +84,7 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
         # Checked before the models load and bound after, so that an open port means a ready server.
         listening.require_free(settings.listen)
         services: dict[ServiceDescriptor, list[object]] = {ACCESS: [AccessService(store, guard)]}
-        backend = choose_backend(settings)
+        backend = choose_backend(settings, source_in(store))
         shutdown.push_async_callback(backend.close)
         await backend.start(on_health if settings.only != "evaluator" else lambda _: None)
         services[WORKERS] = [backend]

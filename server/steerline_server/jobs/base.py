@@ -1,6 +1,6 @@
 """What a kind of job is: steps, each a function from a chunk to a result."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from sqlalchemy import Connection
@@ -24,7 +24,7 @@ class Step(Protocol[Chunk, Outcome]):
     def in_flight(self) -> int:
         """The most chunks to work on at once. It follows a cluster's size."""
 
-    def chunks(self) -> AsyncIterator[Chunk]:
+    def chunks(self) -> AsyncGenerator[Chunk, None]:
         """The work that has no stored result, so that a restart goes on where the job stopped."""
 
     async def work(self, chunk: Chunk) -> Outcome:

@@ -1,6 +1,6 @@
 """A run's last step: each variant's values, and its differences from the baseline."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -31,7 +31,7 @@ class Comparing:
         self._plan = plan
         self._scoring = scoring
 
-    async def chunks(self) -> AsyncIterator[Chunk]:
+    async def chunks(self) -> AsyncGenerator[Chunk, None]:
         done = await self._store.read(scores.compared, self._plan)
         for metric in range(len(self._plan.metrics)):
             for variant in range(len(self._plan.entries)):

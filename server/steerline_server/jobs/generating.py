@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from importlib.metadata import version
 from typing import NamedTuple
 
@@ -59,7 +59,7 @@ class Generating:
         # Twice as many as run, so that one slow request does not leave the batch half empty.
         return 1 + int(2 * self._allowance.limit() // _CHUNK_REQUESTS)
 
-    async def chunks(self) -> AsyncIterator[Chunk]:
+    async def chunks(self) -> AsyncGenerator[Chunk, None]:
         # A variant at a time, so that a costly one does not add to the latency of a cheap one.
         for entry in self._entries:
             for positions in self._plan.windows(_PROMPTS_IN_A_READ):

@@ -1,6 +1,6 @@
 """A run's second step: every metric measures every output."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 
 from sqlalchemy import Connection
 
@@ -28,7 +28,7 @@ class Measuring:
         # Beside those that are measured, the last is saved and the next is read.
         return self._scoring.host.width + 2
 
-    async def chunks(self) -> AsyncIterator[list[Stored]]:
+    async def chunks(self) -> AsyncGenerator[list[Stored], None]:
         size = self._scoring.chunk_size(self._plan.metrics)
         # All variants together, so that they share the work on each prompt's references.
         for positions in self._plan.windows(max(1, size // self._plan.widest_row)):

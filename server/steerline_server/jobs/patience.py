@@ -12,7 +12,7 @@ from steerline_workers.hosts.base import CRASHED_TWICE
 T = TypeVar("T")
 
 # Five minutes in all, in which an engine or a worker can restart, or a queue can empty.
-_RETRY_SECONDS = (0.5, 1, 2, 4, *[5] * 60)
+RETRY_SECONDS = (0.5, 1, 2, 4, *[5] * 60)
 _PASSING = (StatusCode.UNAVAILABLE, StatusCode.RESOURCE_EXHAUSTED, StatusCode.CANCELLED)
 
 
@@ -21,7 +21,7 @@ def is_passing(error: SteerlineError) -> bool:
 
 
 async def patiently(work: Callable[[], Awaitable[T]]) -> T:
-    for seconds in _RETRY_SECONDS:
+    for seconds in RETRY_SECONDS:
         try:
             return await work()
         except SteerlineError as error:

@@ -18,7 +18,7 @@ from steerline_server.store.jobs import Lease, LeaseLost
 
 logger = logging.getLogger(__name__)
 
-# More than one, so that a small job does not wait for a large one.
+# Of each kind. More than one, so that a small job does not wait for a large one.
 MAX_JOBS = 4
 
 
@@ -81,7 +81,7 @@ class Runner:
             self._news.clear()
             try:
                 for job in await self._store.read(jobs.waiting):
-                    if len(self._running) < MAX_JOBS and self._wants(job):
+                    if self._has_room(job) and self._wants(job):
                         await self._take(job)
             except Exception as error:
                 _log("Cannot look for jobs", error)
@@ -99,6 +99,9 @@ class Runner:
             except Exception as error:
                 _log("Cannot renew the jobs' leases", error)
 
+    def _has_room(self, job: Job) -> bool:
+        return sum(task.get_name() == job.kind for task in self._running.values()) < MAX_JOBS
+
     def _wants(self, job: Job) -> bool:
         running = any(str(lease.job_id) == job.name for lease in self._running)
         return not running and (self._takes_all or job.name in self._asked)
@@ -112,7 +115,9 @@ class Runner:
                 self._passed_over.add(job.name)
             return
         if lease := await self._store.write(jobs.claim, job.name, self._lease_seconds):
-            task = self._running[lease] = asyncio.create_task(self._run(lease, steps))
+            task = self._running[lease] = asyncio.create_task(
+                self._run(lease, steps), name=job.kind
+            )
             task.add_done_callback(lambda _: self._forget(lease))
 
     def _forget(self, lease: Lease) -> None:
@@ -146,9 +151,9 @@ class Runner:
 
         room = Allowance(lambda: step.in_flight)
         try:
-            async with asyncio.TaskGroup() as group:
+            async with asyncio.TaskGroup() as group, contextlib.aclosing(step.chunks()) as chunks:
                 await room.enter()
-                async for chunk in step.chunks():
+                async for chunk in chunks:
                     group.create_task(finish(chunk))
                     await room.enter()
         except ExceptionGroup as errors:

@@ -1,16 +1,20 @@
 """The metrics as a gateway knows them: it lists and checks them, and runs none."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 
-from steerline.errors import SteerlineError, unable
+from steerline.errors import SteerlineError, invalid, unable
+from steerline.naming import full_name
+from steerline.v1.controllers_pb2 import Controller
 from steerline.v1.metrics_pb2 import MetricInfo
 from steerline.v1.prompts_pb2 import Example
 from steerline_evaluators.catalogue import Catalogue
 from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.items import Item
 from steerline_evaluators.measuring import cache_keys
+from steerline_evaluators.metrics.attribute import Attribute
 from steerline_evaluators.metrics.base import Metric, ModelMetric
 from steerline_server.scoring.messages import describe, item_of
 from steerline_server.store.runs import ChosenMetric
@@ -34,11 +38,26 @@ class Metrics:
         items, names = list(map(item_of, examples)), [field.name for field in fields(Item)]
         return self.suited([name for name in names if any(item.has(name) for item in items)])
 
-    def choose(self, specs: Sequence[str]) -> list[ChosenMetric]:
+    def controllers_in(self, specs: Sequence[str]) -> list[str]:
+        metrics = map(self._catalogue.parse, specs)
+        return [
+            each.controller for each in metrics if isinstance(each, Attribute) and each.controller
+        ]
+
+    def files_of(self, chosen: Sequence[ChosenMetric]) -> list[str]:
+        """The digests of their controllers."""
+        metrics = (each for each in map(self.restore, chosen) if isinstance(each, ModelMetric))
+        return [each.scorer.path for each in metrics if each.trained_scorer()]
+
+    def choose(
+        self, specs: Sequence[str], controllers: Mapping[str, Controller]
+    ) -> list[ChosenMetric]:
         """Each metric once. Those that share a name are told apart by their parameters."""
         by_signature: dict[str, tuple[str, Metric]] = {}
         for spec in specs:
             metric = self._catalogue.parse(spec)
+            if isinstance(metric, Attribute) and metric.controller:
+                spec, metric = self._pinned(spec, metric, controllers[metric.controller])
             by_signature.setdefault(metric.signature, (spec, metric))
         uses = Counter(metric.name for _, metric in by_signature.values())
         chosen = []
@@ -65,6 +84,13 @@ class Metrics:
         items = {index: item_of(each) for index, each in enumerate(examples) if not each.error}
         keys = cache_keys(self.restore(chosen), list(items.values()))
         return dict(zip(items, keys, strict=True))
+
+    def _pinned(self, spec: str, metric: Attribute, controller: Controller) -> tuple[str, Metric]:
+        if re.search(r"[:,]\s*model\s*=", spec, re.IGNORECASE):
+            raise invalid("attribute: give either model or controller")
+        name = full_name(controller)
+        spec = re.sub(r"(?i)(?<=[:,])\s*controller\s*=[^,]*", f"controller={name}", spec)
+        return spec, self._catalogue.create(metric.name, metric.pinned(name, controller.digest))
 
     def _needs_no_parameter(self, name: str) -> bool:
         try:

@@ -45,6 +45,9 @@ class ClusterScorer:
             find_scorer(self.config, Kind.LANGUAGE_MODEL, task.compare_tokens.model)
             yield _scorer(task.compare_tokens.model)
             return
+        if task.HasField("classify"):
+            yield _metric("attribute")
+            return
         known = _scorer_names(self.config)
         for metric in task.measure.metrics or [task.summarize.metric]:
             yield _metric(metric.name)

@@ -7,10 +7,17 @@ from typing import Protocol
 from steerline.v1.engine_pb2 import Failure
 from steerline.v1.scorer_pb2 import ScorerReply, ScorerTask
 from steerline_evaluators.config import ScoringConfig
-from steerline_workers.hosts.children import end_child, error_of, read_frame, start_child
+from steerline_evaluators.controllers.shelf import Missing, Shelf
+from steerline_workers.hosts.children import (
+    end_child,
+    error_of,
+    lower_priority,
+    read_frame,
+    start_child,
+)
+from steerline_workers.hosts.supply import Source, Supplier, no_source, shelve
 from steerline_workers.hosts.wire import HEADER
 
-_NICENESS = 10
 _PIECE_BYTES = 1 << 20
 _QUIET = {"TRANSFORMERS_VERBOSITY": "error"}
 
@@ -33,8 +40,12 @@ class Scorer(Protocol):
 class ScorerHost:
     width = 1
 
-    def __init__(self, config: ScoringConfig, threads: int | None) -> None:
+    def __init__(
+        self, config: ScoringConfig, threads: int | None, source: Source = no_source
+    ) -> None:
         self.config = config
+        self._shelf = Shelf(config.controller_cache)
+        self._supplier = Supplier(source, lambda part: asyncio.to_thread(shelve, self._shelf, part))
         self._threads = {"OMP_NUM_THREADS": str(threads)} if threads else {}
         self._process: asyncio.subprocess.Process | None = None
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
@@ -49,6 +60,10 @@ class ScorerHost:
 
     async def call(self, task: ScorerTask) -> ScorerReply:
         """Tasks take turns. One that has begun is finished even if its caller leaves."""
+        try:
+            self._shelf.require(task.files)
+        except Missing as missing:
+            await self._supplier.supply(missing.digests, self._supplier.deliveries)
         await self._turn.acquire()
         self._exchange = asyncio.create_task(self._exchange_once_or_twice(task))
         self._exchange.add_done_callback(lambda _: self._turn.release())
@@ -78,9 +93,7 @@ class ScorerHost:
     async def _launch(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         module, environment = "steerline_server.scoring.process", dict(os.environ) | self._threads
         self._process, ours = await start_child(module, self.config, _QUIET | environment)
-        # At once, because on Linux only threads that start later inherit it.
-        niceness = os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS
-        os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
+        lower_priority(self._process)
         return await asyncio.open_connection(sock=ours)
 
     async def _stop(self) -> None:

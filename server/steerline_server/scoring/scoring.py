@@ -5,9 +5,11 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from steerline.errors import prefixed
 from steerline.v1.metrics_pb2 import CompareTokensRequest, CompareTokensResponse, Result
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.scorer_pb2 import Measurements, MeasureTask, MetricChoice, ScorerTask
+from steerline_server.controllers.registry import find_classifier
 from steerline_server.scoring.host import Scorer
 from steerline_server.store import scores
 from steerline_server.store.database import Store
@@ -31,6 +33,13 @@ class Scoring:
         if not self._metrics or self._metrics.config is not self.host.config:
             self._metrics = Metrics(self.host.config)
         return self._metrics
+
+    async def choose(self, specs: Sequence[str]) -> list[ChosenMetric]:
+        """A controller is pinned to the version that its name means now."""
+        names = self.metrics.controllers_in(specs)
+        with prefixed("attribute"):
+            controllers = {name: await find_classifier(self._store, name) for name in names}
+        return self.metrics.choose(specs, controllers)
 
     def chunk_size(self, metrics: Sequence[ChosenMetric]) -> int:
         """How many outputs to measure at once. With a model, others must soon get a turn."""
@@ -56,7 +65,8 @@ class Scoring:
                 {i: cached[key] for i, key in by_index.items() if key in cached}
             )
         task = MeasureTask(metrics=choices, examples=examples, with_scores=with_scores)
-        found = (await self.host.call(ScorerTask(measure=task))).measurements
+        files = self.metrics.files_of(metrics)
+        found = (await self.host.call(ScorerTask(measure=task, files=files))).measurements
         fresh = {
             key: found[at].data[index]
             for at, by_index in keys.items()

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 
 from steerline.errors import SteerlineError, unable
+from steerline.v1.controller_service_pb2 import Classification, ClassifyRequest
 from steerline.v1.engine_pb2 import Failure
 from steerline.v1.metrics_pb2 import CompareTokensResponse, Difference, Result
 from steerline.v1.scorer_pb2 import (
@@ -41,6 +42,8 @@ class Worker:
                 return ScorerReply(measurements=self._measure_all(task.measure))
             if task.HasField("summarize"):
                 return ScorerReply(results=self._summarize(task.summarize))
+            if task.HasField("classify"):
+                return ScorerReply(classifications=self._classify(task.classify, task.files[0]))
             self._doing, asked = "comparing tokens", task.compare_tokens
             tokens, matrix = token_similarity(asked.text, asked.model, self._scorers)
             found = CompareTokensResponse(tokens=tokens, similarities=matrix.ravel().tolist())
@@ -51,6 +54,14 @@ class Worker:
             logger.debug("A task failed", exc_info=True)
             message = f"{self._doing} failed: {type(error).__name__}: {error}"
             return ScorerReply(failure=Failure(code="INTERNAL", message=message))
+
+    def _classify(self, request: ClassifyRequest, digest: str) -> list[Classification]:
+        self._doing = "classifying"
+        classifier = self._scorers.controller(request.controller, digest)
+        return [
+            Classification(probabilities=dict(zip(classifier.labels, table.mean(0), strict=True)))
+            for table in classifier.probabilities(request.texts)
+        ]
 
     def _metric(self, choice: MetricChoice) -> Metric:
         self._doing = f"the metric {choice.name}"

@@ -5,14 +5,27 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from google.protobuf.descriptor import ServiceDescriptor
 
-from steerline.v1 import evaluator_pb2, experiment_service_pb2, jobs_pb2, rating_pb2, studies_pb2
+from steerline.v1 import (
+    controller_service_pb2,
+    evaluator_pb2,
+    experiment_service_pb2,
+    jobs_pb2,
+    rating_pb2,
+    studies_pb2,
+)
+from steerline_evaluators.controllers.shelf import Shelf
+from steerline_server.controllers.bases import Bases
 from steerline_server.gateway.access import Guard
 from steerline_server.gateway.backends import Backend
 from steerline_server.generators import Generator
 from steerline_server.jobs.allowance import Allowance
+from steerline_server.jobs.base import Kind
 from steerline_server.jobs.runner import Runner
 from steerline_server.jobs.runs import RunJobs
+from steerline_server.jobs.training import TrainingJobs
 from steerline_server.scoring.scoring import Scoring
+from steerline_server.services.controller_imports import ImportCalls
+from steerline_server.services.controllers import ControllerCalls
 from steerline_server.services.events import EventCalls
 from steerline_server.services.experiment_analysis import AnalysisCalls
 from steerline_server.services.experiments import ExperimentCalls
@@ -22,11 +35,13 @@ from steerline_server.services.prompts import PromptCalls
 from steerline_server.services.rating import RatingService
 from steerline_server.services.runs import RunCalls
 from steerline_server.services.studies import StudyService
+from steerline_server.services.trainings import TrainingCalls
 from steerline_server.services.variants import VariantCalls
 from steerline_server.settings import Settings
-from steerline_server.store import runs
+from steerline_server.store import runs, trainings
 from steerline_server.store.database import Store
 
+CONTROLLERS = controller_service_pb2.DESCRIPTOR.services_by_name["ControllerService"]
 EVALUATOR = evaluator_pb2.DESCRIPTOR.services_by_name["EvaluatorService"]
 EXPERIMENTS = experiment_service_pb2.DESCRIPTOR.services_by_name["ExperimentService"]
 JOBS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"]
@@ -48,7 +63,13 @@ async def open_evaluator(
     async with AsyncExitStack() as shutdown:
         scoring = Scoring(backend.scorer, store)
         allowance = Allowance(backend.job_requests)
-        kinds = {runs.JOB_KIND: RunJobs(store, generator, scoring, allowance)}
+        bases = Bases(backend)
+        kinds: dict[str, Kind] = {
+            runs.JOB_KIND: RunJobs(store, generator, scoring, allowance),
+            trainings.JOB_KIND: TrainingJobs(
+                store, backend.trainer, bases, settings.checkpoint_seconds
+            ),
+        }
         runner = Runner(store, kinds, settings.job_lease_seconds, takes_all=not private)
         shutdown.push_async_callback(runner.close)
         if not private:
@@ -61,6 +82,11 @@ async def open_evaluator(
                 PromptCalls(store),
                 RunCalls(store, generator, scoring, runner),
                 MetricCalls(scoring, lambda: backend.default_model),
+            ],
+            CONTROLLERS: [
+                ControllerCalls(store, backend.scorer, Shelf(settings.controller_cache)),
+                ImportCalls(store, backend.trainer, bases),
+                TrainingCalls(store, backend.trainer, bases, runner),
             ],
             EXPERIMENTS: [ExperimentCalls(store), EventCalls(store), AnalysisCalls(store)],
             JOBS: [JobService(store, runner)],

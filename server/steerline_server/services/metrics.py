@@ -44,7 +44,7 @@ class MetricCalls:
         first = await upload.first()
         await self._scoring.host.start()
         offered = self._scoring.metrics
-        metrics = offered.choose(first.metrics or offered.suited_to(first.examples))
+        metrics = await self._scoring.choose(first.metrics or offered.suited_to(first.examples))
         reply, prompts = ScoreResponse(), _PromptNumbers()
         with ExitStack() as stack:
             # On disk, so that memory holds the statistics of one metric at a time.

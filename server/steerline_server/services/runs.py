@@ -60,7 +60,7 @@ class RunCalls:
         elif not request.base_run and (request.HasField("seed") or request.HasField("samples")):
             raise invalid("samples and seed: have no effect, because no variant generates")
         offered = self._scoring.metrics
-        metrics = offered.choose(request.metrics or offered.suited(fields))
+        metrics = await self._scoring.choose(request.metrics or offered.suited(fields))
         create = partial(runs.create, request=request, metrics=metrics)
         if request.validate_only:
             return await self._store.write(_rehearse, create)

@@ -7,6 +7,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from steerline.catalogue import Catalogue
 from steerline.errors import invalid
+from steerline.naming import bases_for
 from steerline.specs import format_spec
 from steerline.v1.generation_pb2 import GenerateRequest
 from steerline.v1.variants_pb2 import (
@@ -18,6 +19,7 @@ from steerline.v1.variants_pb2 import (
     Variant,
 )
 from steerline.wording import unknown
+from steerline_server.controllers import serving
 from steerline_server.generators import Generator, check_recipe, offer
 from steerline_server.services.common import check_name, digest_of, page_of, token_for
 from steerline_server.store import deleting, schema, variants
@@ -42,9 +44,8 @@ class VariantCalls:
             variant.ClearField(output_only)
         if not variant.description:
             variant.ClearField("description")
-        if variant.HasField("generation"):
-            await self._complete(variant)
-        create = partial(variants.create, variant=variant)
+        uses = await self._complete(variant) if variant.HasField("generation") else []
+        create = partial(variants.create, variant=variant, uses=uses)
         return await self._store.write(once, request.request_id, digest, Variant, create)
 
     async def GetVariant(self, request: GetVariantRequest) -> Variant:
@@ -60,18 +61,23 @@ class VariantCalls:
         )
         return Empty()
 
-    async def _complete(self, variant: Variant) -> None:
-        """Checks a generation, and fixes the defaults that may differ from server to server."""
-        recipe, catalogue = variant.generation, Catalogue()
-        if self._generator:
-            models, catalogue = await offer(self._generator)
-            recipe.model = recipe.model or next(iter(models))
+    async def _complete(self, variant: Variant) -> list[str]:
+        """Checks a generation, fixes what may change, and returns its controllers' names."""
+        recipe = variant.generation
+        models, catalogue = await offer(self._generator) if self._generator else ({}, Catalogue())
+        check_recipe(recipe, catalogue)
+        uses = await serving.resolve(self._store, recipe.methods, catalogue)
+        if models:
+            recipe.model = (
+                recipe.model or serving.fitting(uses, models.values()) or next(iter(models))
+            )
             if recipe.model not in models:
                 raise invalid(f"model: {unknown('model', recipe.model, models)}")
-        recipe.model = recipe.model or self._default_model()
-        check_recipe(recipe, catalogue)
+        recipe.model = recipe.model or next(iter(bases_for(uses)), "") or self._default_model()
+        serving.pin(recipe.methods, catalogue, uses)
         recipe.max_tokens = recipe.max_tokens or GenerateRequest().max_tokens
         variant.method_specs.extend(format_spec(catalogue.unpack(m)) for m in recipe.methods)
+        return serving.names_of(uses)
 
 
 def check_variant_name(field: str, name: str) -> None:

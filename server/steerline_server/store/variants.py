@@ -1,9 +1,11 @@
 """Variants."""
 
+from collections.abc import Collection
+
 from sqlalchemy import Connection, insert
 
 from steerline.v1.variants_pb2 import ReferencesVariant, Variant
-from steerline_server.store import lookup
+from steerline_server.store import controllers, lookup
 from steerline_server.store.lookup import Page, Record
 from steerline_server.store.schema import variants
 
@@ -14,10 +16,12 @@ REFERENCES = Variant(
 )
 
 
-def create(db: Connection, variant: Variant) -> Variant:
-    """Stores the variant, unless the same one is there."""
+def create(db: Connection, variant: Variant, uses: Collection[str] = ()) -> Variant:
+    """Stores the variant, unless the same one is there. It keeps the controllers it `uses`."""
     if not (row := lookup.find(db, variants, variant.name)):
-        return to_message(add(db, variant))
+        row = add(db, variant)
+        controllers.keep_for(db, row.id, uses)
+        return to_message(row)
     if Variant.FromString(row.definition) != variant:
         raise lookup.taken(variants, variant.name)
     return to_message(row)

@@ -8,7 +8,9 @@ from steerline.errors import invalid
 from steerline_server.settings import WorkerSettings, load_worker_settings
 from steerline_server.worker.generation import GenerationWork
 from steerline_server.worker.scoring import ScoringWork
+from steerline_server.worker.training import TrainingWork
 from steerline_workers.cluster.broker import Broker
+from steerline_workers.cluster.fetching import from_gateway
 from steerline_workers.cluster.link import require_reachable
 from steerline_workers.cluster.worker import ClusterWorker, Service
 from steerline_workers.hosts.base import Host
@@ -32,16 +34,18 @@ async def open_worker(**overrides: Any) -> AsyncIterator[ClusterWorker]:
         worker = ClusterWorker(broker, settings.visibility_timeout, monitor.set_health)
         services: list[Service] = []
         models = settings.models
-        if settings.only != "scoring":
+        if settings.only in (None, "generation"):
             host = _host(settings)
             shutdown.push_async_callback(host.close)
             services.append(generation := GenerationWork(host, settings))
             await generation.start(worker.refresh)
             monitor.watch(host)
             models = [model.name for model in generation.models]
-        if settings.only != "generation":
+        if settings.only in (None, "scoring"):
             services.append(scoring := ScoringWork(settings.scoring(models), settings.threads))
             shutdown.push_async_callback(scoring.host.close)
+        if settings.only in (None, "training"):
+            services.append(TrainingWork(settings, models))
         shutdown.push_async_callback(worker.close, settings.drain_seconds)
         await worker.start(services)
         yield worker
@@ -49,8 +53,8 @@ async def open_worker(**overrides: Any) -> AsyncIterator[ClusterWorker]:
 
 def _host(settings: WorkerSettings) -> Host:
     if not settings.triton:
-        return LocalHost(settings)
+        return LocalHost(settings, from_gateway)
     # No other worker needs to load its client.
     from steerline_workers.hosts.triton.host import TritonHost
 
-    return TritonHost(settings.triton)
+    return TritonHost(settings.triton, from_gateway)

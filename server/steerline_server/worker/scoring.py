@@ -8,6 +8,7 @@ from steerline_evaluators.config import ScoringConfig
 from steerline_server.scoring.choosing import Metrics
 from steerline_server.scoring.cluster import SCORE, abilities_of
 from steerline_server.scoring.host import ScorerHost
+from steerline_workers.cluster.fetching import from_gateway
 from steerline_workers.cluster.tasks import offer
 
 # Each gateway keeps only a few chunks of each job or call out.
@@ -16,7 +17,7 @@ _MAX_WAITING = 1000
 
 class ScoringWork:
     def __init__(self, config: ScoringConfig, threads: int | None) -> None:
-        self.host = ScorerHost(config, threads)
+        self.host = ScorerHost(config, threads, from_gateway)
         self._scorers = {name: each.model_dump_json() for name, each in config.scorers.items()}
         abilities = abilities_of([metric.name for metric in Metrics(config).describe()], config)
         # The process does one task at a time, so the next is left for an idle worker.

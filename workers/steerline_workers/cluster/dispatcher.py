@@ -16,6 +16,7 @@ from steerline_workers.cluster.link import open_link, reconnecting, require_reac
 from steerline_workers.cluster.roster import Need, Roster
 from steerline_workers.cluster.sending import Sender, Unfinished
 from steerline_workers.hosts.base import CRASHED_TWICE
+from steerline_workers.hosts.supply import Source, no_source
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +28,10 @@ _PAUSE_SECONDS, _JOB_PAUSE_SECONDS = 0.3, 2
 
 
 class Dispatcher:
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, source: Source = no_source) -> None:
         self.roster = Roster({})
         self._broker = broker
+        self._source = source
         self._sender: Sender | None = None
         self._outage = broker.unavailable("not connected yet")
         self._watchers: list[Callable[[Roster], None]] = []
@@ -96,7 +98,7 @@ class Dispatcher:
     async def _session(self) -> None:
         try:
             async with open_link(self._broker, ALL_GATEWAYS, self._on_mail) as link:
-                sender = Sender(link)
+                sender = Sender(link, self._source)
                 while True:
                     self._workers_changed.clear()
                     roster = await sender.survey()

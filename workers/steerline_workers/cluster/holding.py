@@ -14,6 +14,7 @@ from steerline.v1.cluster_pb2 import TASK_END_CRASHED, TASK_END_DONE, TASK_END_R
 from steerline.v1.engine_pb2 import Failure
 from steerline_workers.cluster import parcels
 from steerline_workers.cluster.broker import BrokerUnavailable, claim_key
+from steerline_workers.cluster.fetching import Fetcher
 from steerline_workers.cluster.link import Link
 from steerline_workers.cluster.tasks import Task
 
@@ -38,6 +39,7 @@ class _Held:
 class Holder:
     def __init__(self, link: Link, visibility_timeout: float) -> None:
         self.link = link
+        self.fetcher = Fetcher(link)
         self.held: dict[str, _Held] = {}
         self._visibility_timeout = visibility_timeout
 
@@ -91,6 +93,7 @@ class Holder:
         last, outcome = TaskReply(task_id=task.id, end=TASK_END_RETURNED), "CANCELLED"
         try:
             if handler:
+                self.fetcher.serve(task)
                 outputs = handler(task.id, await parcels.unpack(link, task.input))
                 async with aclosing(outputs):
                     async for output in outputs:

@@ -20,10 +20,12 @@ from steerline.v1.cluster_pb2 import (
 from steerline.v1.engine_pb2 import Failure
 from steerline_workers.cluster import parcels
 from steerline_workers.cluster.broker import ALL_WORKERS, claim_key
+from steerline_workers.cluster.fetching import send_part
 from steerline_workers.cluster.link import Link
 from steerline_workers.cluster.roster import Pool, Roster, read_roster
 from steerline_workers.cluster.tasks import Task
 from steerline_workers.hosts.children import error_of
+from steerline_workers.hosts.supply import Source
 
 # In one step, so that the bound holds for any number of gateways.
 _PUSH_IF_ROOM = """
@@ -50,9 +52,14 @@ class _Sent:
     missing_since: float | None = None
 
 
+def _is_last(reply: TaskReply) -> bool:
+    return reply.WhichOneof("reply") not in ("output", "wanted")
+
+
 class Sender:
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, source: Source) -> None:
         self._link = link
+        self._source = source
         self._sent: dict[str, _Sent] = {}
         self._numbers = itertools.count(1)
         # By queue: how many of our tasks it has, and the number of the last that was taken.
@@ -75,8 +82,11 @@ class Sender:
                 work = pool.offer.model or f"a {pool.offer.kind} worker"
                 message = f"{pool.max_waiting} requests already wait for {work}; retry later"
                 raise SteerlineError(StatusCode.RESOURCE_EXHAUSTED, message)
-            while (reply := await sent.replies.get()).HasField("output"):
-                yield await parcels.unpack(link, reply.output)
+            while not _is_last(reply := await sent.replies.get()):
+                if reply.HasField("wanted"):
+                    await send_part(link, reply, self._source)
+                else:
+                    yield await parcels.unpack(link, reply.output)
             if reply.HasField("failure"):
                 raise error_of(reply.failure)
             if reply.end != TASK_END_DONE:
@@ -95,7 +105,7 @@ class Sender:
     def deliver(self, replies: Iterable[TaskReply]) -> None:
         for reply in replies:
             if sent := self._sent.get(reply.task_id):
-                sent.is_over = not reply.HasField("output")
+                sent.is_over = _is_last(reply)
                 sent.replies.put_nowait(reply)
                 self._note_taken(sent)
             else:

@@ -174,6 +174,7 @@ class ClusterWorker:
     def _on_mail(self, mail: Mail) -> None:
         if self._holder:
             self._holder.cancel(mail.cancelled_tasks)
+            self._holder.fetcher.deliver(mail.replies)
 
     async def _run(self, task: Task) -> None:
         # Without a link it stays unclaimed, and its gateway sends it again.

@@ -40,7 +40,7 @@ class Library:
         return self._tuned.values()
 
     def controllers(self, digests: Mapping[str, str]) -> dict[str, Controller]:
-        self.shelf.require(digest for digest in digests.values() if digest not in self._weights)
+        self.shelf.require(digests.values())
         return {name: Controller(name, self._load(digest)) for name, digest in digests.items()}
 
     def has_models(self, wanted: Sequence[Controller]) -> bool:

@@ -12,8 +12,10 @@ from pydantic import BaseModel
 
 from steerline.errors import SteerlineError
 from steerline.v1.engine_pb2 import Failure
+from steerline_evaluators.controllers.shelf import Missing
 from steerline_workers.hosts.wire import HEADER
 
+_NICENESS = 10
 # The operator's own values win over these.
 ENGINE_ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
@@ -41,6 +43,11 @@ async def start_child(
     return process, ours
 
 
+def lower_priority(process: asyncio.subprocess.Process) -> None:
+    """To be called at once, because on Linux only threads that start later inherit it."""
+    os.setpriority(os.PRIO_PROCESS, process.pid, os.getpriority(os.PRIO_PROCESS, 0) + _NICENESS)
+
+
 async def end_child(process: asyncio.subprocess.Process) -> None:
     with contextlib.suppress(ProcessLookupError):
         process.kill()
@@ -53,4 +60,6 @@ async def read_frame(reader: asyncio.StreamReader) -> bytes:
 
 
 def error_of(failure: Failure) -> SteerlineError:
+    if failure.missing:
+        return Missing(failure.missing)
     return SteerlineError(StatusCode[failure.code], failure.message)

@@ -13,6 +13,7 @@ from steerline_workers.config import EngineConfig
 from steerline_workers.engine.engine import Engine
 from steerline_workers.engine.outbox import failure_of
 from steerline_workers.hosts.cores import ThreadGovernor
+from steerline_workers.hosts.receiving import Receiver
 from steerline_workers.telemetry import logs
 
 
@@ -47,15 +48,19 @@ def serve(channel: Channel, config: EngineConfig) -> None:
 
 
 def _run(engine: Engine, channel: Channel) -> NoReturn:
-    governor = ThreadGovernor()
+    governor, receiver = ThreadGovernor(), Receiver(engine.shelf)
     while True:
-        while (command := channel.receive(wait=not engine.busy)) is not None:
+        while (command := channel.receive(wait=not (engine.busy or receiver.busy))) is not None:
             if command.cancel:
                 engine.cancel(command.request_id)
+            elif command.HasField("file"):
+                receiver.add(command.request_id, command.file)
             else:
                 submission = command.submit
                 engine.submit(command.request_id, submission.request, stream=submission.stream)
         governor.adjust()
         report = engine.step()
+        if receiver.busy:
+            report.events.extend(receiver.receipts(wait=not engine.busy))
         if report.ListFields():
             channel.send(report)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import uuid
 from collections.abc import AsyncGenerator, Callable
 from typing import Protocol
 
@@ -16,10 +17,13 @@ from steerline.v1.engine_pb2 import (
     EngineGreeting,
     EngineReport,
     Failure,
+    FilePart,
     Submission,
 )
 from steerline.v1.generation_pb2 import GenerateRequest, ModelInfo, StreamGenerateResponse
+from steerline_evaluators.controllers.shelf import Missing
 from steerline_workers.hosts.children import error_of
+from steerline_workers.hosts.supply import Source, Supplier, no_source
 from steerline_workers.hosts.wire import is_last
 from steerline_workers.telemetry import metrics
 
@@ -49,11 +53,12 @@ class LinkedHost:
     A `patient` one waits at its start too, for an engine that is unavailable.
     """
 
-    def __init__(self, link: Link, *, patient: bool = False) -> None:
+    def __init__(self, link: Link, source: Source = no_source, *, patient: bool = False) -> None:
         self.models: list[ModelInfo] = []
         self.catalogue = Catalogue()
         self._link = link
         self._patient = patient
+        self._supplier = Supplier(source, self._put)
         # With each event, how many requests its model ran in that step.
         self._inboxes: dict[str, asyncio.Queue[tuple[EngineEvent, int]]] = {}
         self._supervisor: asyncio.Task[None] | None = None
@@ -67,11 +72,30 @@ class LinkedHost:
     async def generate(
         self, request_id: str, request: GenerateRequest, *, stream: bool
     ) -> AsyncGenerator[StreamGenerateResponse, None]:
+        submission = Submission(request=request, stream=stream)
+        command = EngineCommand(request_id=request_id, submit=submission)
+        for may_supply in (True, False):
+            mark = self._supplier.deliveries
+            try:
+                async with contextlib.aclosing(self._ask(command)) as updates:
+                    async for update in updates:
+                        yield update
+                return
+            except Missing as missing:
+                if not may_supply:
+                    raise
+                await self._supplier.supply(missing.digests, mark)
+
+    async def _put(self, part: FilePart) -> None:
+        async for _ in self._ask(EngineCommand(request_id=uuid.uuid4().hex, file=part)):
+            pass
+
+    async def _ask(self, command: EngineCommand) -> AsyncGenerator[StreamGenerateResponse, None]:
         if not self._ready:
             raise error_of(ENGINE_DOWN)
+        request_id = command.request_id
         inbox = self._inboxes[request_id] = asyncio.Queue()
-        submission = Submission(request=request, stream=stream)
-        self._send(EngineCommand(request_id=request_id, submit=submission))
+        self._send(command)
         finished = False
         try:
             while not finished:
@@ -79,8 +103,8 @@ class LinkedHost:
                 finished = is_last(event)
                 if event.HasField("failure"):
                     raise error_of(event.failure)
-                if finished:
-                    metrics.count_batch(request, self.catalogue, batch)
+                if finished and command.HasField("submit"):
+                    metrics.count_batch(command.submit.request, self.catalogue, batch)
                 yield event.update
         finally:
             del self._inboxes[request_id]

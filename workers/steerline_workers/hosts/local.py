@@ -10,14 +10,15 @@ from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting, EngineReport
 from steerline_workers.config import EngineConfig
 from steerline_workers.hosts.children import end_child, read_frame, start_child
 from steerline_workers.hosts.linked import LinkedHost
+from steerline_workers.hosts.supply import Source, no_source
 from steerline_workers.hosts.wire import frame
 
 
 class LocalHost(LinkedHost):
     """A `Host` with one engine process, which it restarts if it dies."""
 
-    def __init__(self, config: EngineConfig) -> None:
-        super().__init__(_ProcessLink(config))
+    def __init__(self, config: EngineConfig, source: Source = no_source) -> None:
+        super().__init__(_ProcessLink(config), source)
 
 
 class _ProcessLink:

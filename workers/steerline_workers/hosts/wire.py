@@ -10,8 +10,8 @@ from steerline.v1.engine_pb2 import EngineEvent
 HEADER = struct.Struct("<I")
 
 
-def frame(message: Message) -> bytes:
-    body = message.SerializeToString()
+def frame(message: Message, *, deterministic: bool = False) -> bytes:
+    body = message.SerializeToString(deterministic=deterministic)
     return HEADER.pack(len(body)) + body
 
 

@@ -15,6 +15,7 @@ from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting, EngineReport
 from steerline.wording import shown
 from steerline_workers.hosts.children import error_of
 from steerline_workers.hosts.linked import LinkedHost
+from steerline_workers.hosts.supply import Source, no_source
 from steerline_workers.hosts.triton import protocol
 from steerline_workers.hosts.triton.stream import SessionStream
 
@@ -22,8 +23,8 @@ from steerline_workers.hosts.triton.stream import SessionStream
 class TritonHost(LinkedHost):
     """A `Host` whose engine is in the Triton at `[grpcs://]HOST:PORT`. Hosts may share one."""
 
-    def __init__(self, address: str) -> None:
-        super().__init__(TritonLink(address), patient=True)
+    def __init__(self, address: str, source: Source = no_source) -> None:
+        super().__init__(TritonLink(address), source, patient=True)
 
 
 async def check(address: str) -> EngineGreeting:

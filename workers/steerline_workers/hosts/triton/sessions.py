@@ -93,7 +93,7 @@ class Switchboard:
             return
         request_id = command.request_id
         owner = self._owners.get(request_id)
-        if command.HasField("submit"):
+        if command.HasField("submit") or command.HasField("file"):
             if self._draining:
                 return _refuse(session, request_id, _STOPPING)
             if owner:

@@ -1,0 +1,74 @@
+"""Which columns make the examples that a controller learns from."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+from steerline.columns import read_rows, reference_columns
+from steerline.errors import invalid
+from steerline.requests import build
+from steerline.rows import Row
+from steerline.tables import Table, column_name
+from steerline.v1.controller_service_pb2 import TrainRequest
+from steerline.v1.training_pb2 import TrainingExample
+from steerline.wording import unknown
+
+Rows = Table | Iterable[str | Mapping[str, object]]
+
+_COLUMNS = ("text", "references", "turns", "source", "prompt", "label")
+_MOST_SUGGESTIONS = 100
+
+
+def read_examples(
+    data: Rows, validation: Rows | None, labels: Collection[str], aspects: Sequence[str]
+) -> Iterator[TrainingExample]:
+    """With `labels`, any other label is dropped, and so is a row that is then left with none."""
+    aspects = list(map(column_name, aspects))
+    seen_labels, seen_aspects = set[str](), set[str]()
+    for rows, held_out in ((data, False), (validation, True)):
+        convert = partial(_examples, aspects or ["label"], held_out)
+        for row in () if rows is None else read_rows(rows, TrainRequest, _COLUMNS, convert, 0):
+            for example in row.examples:
+                seen_aspects.update(example.labels)
+                dropped = []
+                for aspect, label in example.labels.items() if labels else ():
+                    if label in labels or len(seen_labels) < _MOST_SUGGESTIONS:
+                        seen_labels.add(label)
+                    dropped += [aspect] * (label not in labels)
+                for aspect in dropped:
+                    del example.labels[aspect]
+                if example.labels or not dropped:
+                    yield example
+    for aspect in set(aspects) - seen_aspects:
+        raise invalid(f"aspect: no row has a value in the column {aspect}")
+    for label in set(labels) - seen_labels:
+        raise invalid(f"label: {unknown('label', label, sorted(seen_labels))}")
+
+
+def _examples(aspects: Sequence[str], held_out: bool, row: Row) -> TrainRequest:
+    """A row's examples, in a message that can hold several."""
+    labels = {aspect: label for aspect in aspects if (label := _label(row, aspect))}
+    source = row.optional_text("source") or row.optional_text("prompt") or None
+    references = [text for name in reference_columns(tuple(row.cells)) for text in row.texts(name)]
+    pairs: list[tuple[str | None, str]]
+    if row.optional_text("text") or not (references or "turns" in row.cells):
+        if "text" not in row.cells:
+            columns = ", ".join(row.cells)
+            raise invalid(f"needs text, references or turns (see --column), and has {columns}")
+        pairs = [(source, row.text("text"))]
+    elif references:
+        pairs = [(source, text) for text in references]
+    elif len(turns := row.texts("turns")) > 1:
+        pairs = [("\n".join(turns[:at]), turns[at]) for at in range(1, len(turns))]
+    else:
+        raise invalid("turns must be a list of two or more texts")
+    shared = {"labels": labels, "validation": held_out or None, "line": row.line}
+    return TrainRequest(
+        examples=[build(TrainingExample, source=said, text=text, **shared) for said, text in pairs]
+    )
+
+
+def _label(row: Row, column: str) -> str:
+    if isinstance(value := row.cells.get(column), bool):
+        return str(value).lower()
+    # A data frame's empty cell is NaN.
+    return "" if value != value else (row.key(column) or "").strip()
