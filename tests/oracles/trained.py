@@ -102,13 +102,7 @@ class Guide:
         return self._texts[tokens]
 
 
-def dexperts(params, file, stock, prompt, note_margin):
-    """Its cut, its addition and its filter."""
-    settings = [
-        Setting(stock).under(file, *each) for each in file.classes(params.label, params.against)
-    ]
-    guides = [Guide(each, prompt) for each in settings + [Setting(stock)] * (len(settings) == 1)]
-
+def nucleus(params, note_margin):
     def cut(text, scores):
         if note_margin and params.top_p < 1:
             ordered = scores.sort(descending=True).values
@@ -119,11 +113,21 @@ def dexperts(params, file, stock, prompt, note_margin):
             )
         return transformers.TopPLogitsWarper(params.top_p)(None, scores[None])[0]
 
+    return cut
+
+
+def dexperts(params, file, stock, prompt, note_margin):
+    """Its cut, its addition and its filter."""
+    settings = [
+        Setting(stock).under(file, *each) for each in file.classes(params.label, params.against)
+    ]
+    guides = [Guide(each, prompt) for each in settings + [Setting(stock)] * (len(settings) == 1)]
+
     def add(text, scores):
         expert, *others = (guide.at(text.tokens).logits for guide in guides)
         return (scores + params.alpha * (expert - torch.stack(others).mean(0))).log_softmax(0)
 
-    return cut, add, None
+    return nucleus(params, note_margin), add, None
 
 
 def gedi(params, file, stock, prompt, note_margin):
@@ -155,4 +159,4 @@ def gedi(params, file, stock, prompt, note_margin):
             note_margin((beliefs - params.target).abs().min())
         return scores.index_fill(0, order[removed], -math.inf)
 
-    return None, add, sift
+    return nucleus(params, note_margin), add, sift

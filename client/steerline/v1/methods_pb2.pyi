@@ -572,12 +572,14 @@ class Gedi(_message.Message):
     FILTER_P_FIELD_NUMBER: _builtins.int
     TARGET_FIELD_NUMBER: _builtins.int
     BIAS_FIELD_NUMBER: _builtins.int
+    TOP_P_FIELD_NUMBER: _builtins.int
     controller: _builtins.str
     label: _builtins.str
     omega: _builtins.float
     filter_p: _builtins.float
     target: _builtins.float
     bias: _builtins.float
+    top_p: _builtins.float
     @_builtins.property
     def against(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -590,10 +592,11 @@ class Gedi(_message.Message):
         filter_p: _builtins.float | None = ...,
         target: _builtins.float | None = ...,
         bias: _builtins.float | None = ...,
+        top_p: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "bias", b"bias", "controller", b"controller", "filter_p", b"filter_p", "label", b"label", "omega", b"omega", "target", b"target"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "bias", b"bias", "controller", b"controller", "filter_p", b"filter_p", "label", b"label", "omega", b"omega", "target", b"target", "top_p", b"top_p"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "bias", b"bias", "controller", b"controller", "filter_p", b"filter_p", "label", b"label", "omega", b"omega", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "bias", b"bias", "controller", b"controller", "filter_p", b"filter_p", "label", b"label", "omega", b"omega", "target", b"target", "top_p", b"top_p"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,11 +7,9 @@ from torch import Tensor
 
 from steerline.v1 import methods_pb2
 from steerline_evaluators.controllers.labels import condition_of, rivals_of
-from steerline_workers.engine.ranking import keep_only, outside_lowest
-from steerline_workers.methods.base import Control, Group, GroupControl, Stage
+from steerline_workers.methods.nucleus import Nucleus
+from steerline_workers.methods.base import Control, Group, Stage
 from steerline_workers.methods.trained import GuidedControl
-
-_LEAST_LOG_PROB = -30
 
 
 class Dexperts(GuidedControl[methods_pb2.Dexperts]):
@@ -26,7 +24,7 @@ class Dexperts(GuidedControl[methods_pb2.Dexperts]):
 
     @property
     def parts(self) -> Sequence[Control[Any]]:
-        return [self, _Nucleus(self.params, self.request)] if self.params.top_p < 1 else [self]
+        return [self, Nucleus(self.params, self.request)] if self.params.top_p < 1 else [self]
 
     @classmethod
     def adjust_group(cls, group: Group[Self], scores: Tensor) -> Tensor:
@@ -42,13 +40,3 @@ class Dexperts(GuidedControl[methods_pb2.Dexperts]):
             difference = ours - theirs
         scores[:, :size].addcmul_(alpha, difference)
         return scores.log_softmax(1)
-
-
-class _Nucleus(GroupControl[methods_pb2.Dexperts]):
-    stage = Stage.CUT
-
-    @classmethod
-    def adjust_group(cls, group: Group[Self], scores: Tensor) -> Tensor:
-        rest = group.column(lambda method: 1 - method.params.top_p)
-        keys = scores.log_softmax(1).clamp_min_(_LEAST_LOG_PROB)
-        return keep_only(scores, outside_lowest(keys, scores.softmax(1), rest))

@@ -19,6 +19,7 @@ from steerline_workers.engine.ranking import keep_only, outside_lowest
 from steerline_workers.engine.rows import Row
 from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import Control, Group, GroupControl, Stage
+from steerline_workers.methods.nucleus import Nucleus
 from steerline_workers.methods.trained import GuidedControl
 
 
@@ -51,7 +52,8 @@ class Gedi(GuidedControl[methods_pb2.Gedi]):
 
     @property
     def parts(self) -> Sequence[Control[Any]]:
-        return [self, _Filter(self)] if self.params.filter_p else [self]
+        cut = [Nucleus(self.params, self.request)] if self.params.top_p < 1 else []
+        return [*cut, self, *([_Filter(self)] if self.params.filter_p else [])]
 
     @classmethod
     def adjust_group(cls, group: Group[Self], scores: Tensor) -> Tensor:
