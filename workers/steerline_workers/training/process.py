@@ -18,7 +18,7 @@ from steerline.v1.trainer_pb2 import TrainerReport, TrainerTask
 from steerline.v1.training_pb2 import TrainingExample
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.model.loading import find_device
-from steerline_workers.hosts.wire import HEADER, bodies_in, frame
+from steerline_workers.hosts.wire import HEADER, frame, take_bodies
 from steerline_workers.training.loop import Trainer
 from steerline_workers.training.peft_import import convert
 
@@ -39,7 +39,7 @@ def reports(incoming: BinaryIO, config: EngineConfig) -> Iterator[TrainerReport]
     if task.peft_config:
         content, step = convert(task.card, task.peft_config, given), 0
     else:
-        examples = [TrainingExample.FromString(body) for body in bodies_in(given)]
+        examples = [TrainingExample.FromString(body) for body in take_bodies(bytearray(given))]
         trainer = Trainer(task.card, examples, find_device(config.device))
         if checkpoint:
             trainer.resume(checkpoint)
