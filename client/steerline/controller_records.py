@@ -1,6 +1,7 @@
-"""Controllers as dictionaries, for JSON and data frames."""
+"""Controllers as dictionaries, for JSON, data frames and people."""
 
 from google.protobuf.json_format import MessageToDict
+from rich.filesize import decimal
 
 from steerline.naming import full_name
 from steerline.records import Record
@@ -24,4 +25,29 @@ def controller_record(controller: Controller) -> Record:
         "digest": controller.digest,
         "created": controller.create_time.ToJsonString() if controller.version else None,
         "card": MessageToDict(card, preserving_proto_field_name=True),
+    }
+
+
+def controller_in_words(controller: Controller) -> Record:
+    record, data = controller_record(controller), controller.card.data
+    settings = record["card"]["training"]
+    counts = f"{data.training_count} examples, {data.validation_count} held out"
+    counts += f", {data.cut_count} cut at max_tokens" * bool(data.cut_count)
+    return {
+        **{key: record[key] for key in ("controller", "kind", "tune", "base", "methods")},
+        "labels": ", ".join(record["labels"]),
+        "settings": ", ".join(
+            f"{key} {value}"
+            for key, value in (settings.get(record["kind"], {}) | settings).items()
+            if key not in ("model", "config", "tune", record["kind"])
+        ),
+        "data": f"{data.name or 'rows'}: {counts}" if data.training_count else "",
+        "terms": data.terms,
+        "validation": ", ".join(
+            f"{key} {value:.4g}" for key, value in record["validation"].items()
+        ),
+        "command": controller.card.command,
+        "size": decimal(controller.size_bytes),
+        "digest": controller.digest,
+        "created": record["created"],
     }

@@ -12,14 +12,14 @@ from markupsafe import Markup
 from steerline import SteerlineError
 from steerline.credentials import role_in_words
 from steerline.v1.access_pb2 import ApiKey
-from steerline.v1.roles_pb2 import ROLE_ADMIN, ROLE_ANALYST, ROLE_CALLER, Role
+from steerline.v1.roles_pb2 import ROLE_CALLER, Role
 from steerline_dashboard import gateway, session
+from steerline_dashboard.session import ANALYSTS
 from steerline_dashboard.ui import links, text
 from steerline_dashboard.ui.failures import show_failure
 
 _LOGO = files("steerline_dashboard.ui").joinpath("logo.svg").read_text("utf-8")
-_ANALYSTS = (ROLE_ANALYST, ROLE_ADMIN)
-_CALLERS = (ROLE_CALLER, *_ANALYSTS)
+_CALLERS = (ROLE_CALLER, *ANALYSTS)
 
 
 class Page(NamedTuple):
@@ -31,9 +31,10 @@ class Page(NamedTuple):
 
 PAGES = [
     Page("playground", _CALLERS),
-    Page("runs", _ANALYSTS),
-    Page("studies", _ANALYSTS),
-    Page("experiments", _ANALYSTS),
+    Page("runs", ANALYSTS),
+    Page("studies", ANALYSTS),
+    Page("experiments", ANALYSTS),
+    Page("controllers", ANALYSTS),
     Page("system", _CALLERS),
     Page("rate", None),
 ]
@@ -64,7 +65,7 @@ def main() -> None:
     }
 
     def go_home() -> None:
-        st.switch_page(pages["runs" if role in _ANALYSTS else "playground"])
+        st.switch_page(pages["runs" if role in ANALYSTS else "playground"])
 
     home = st.Page(go_home, title="Steerline", default=True, visibility="hidden")
     st.navigation([home, *pages.values()], position="top").run()

@@ -4,8 +4,11 @@ import streamlit as st
 
 from steerline import Client
 from steerline.v1.access_pb2 import ApiKey
+from steerline.v1.roles_pb2 import ROLE_ADMIN, ROLE_ANALYST
 from steerline_dashboard import gateway
 from steerline_dashboard.web.signing_in import cookie_name
+
+ANALYSTS = (ROLE_ANALYST, ROLE_ADMIN)
 
 
 def key() -> str:
@@ -21,6 +24,10 @@ def identity() -> ApiKey:
     """As of this page's latest full run."""
     found: ApiKey = st.session_state["_identity"]
     return found
+
+
+def is_analyst() -> bool:
+    return identity().role in ANALYSTS
 
 
 def check_in() -> ApiKey:

@@ -5,15 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import aclosing, contextmanager
 from pathlib import Path
 
-from rich.filesize import decimal
-
 from steerline.cli.bases import located
 from steerline.cli.gateways import Gateway
 from steerline.cli.progress import progress_bar
 from steerline.cli.stored import print_deleted, print_record, print_records
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.columns import read_rows
-from steerline.controller_records import controller_record
+from steerline.controller_records import controller_in_words, controller_record
 from steerline.naming import full_name
 from steerline.requests import build
 from steerline.tables import Table
@@ -28,7 +26,9 @@ async def print_list(gateway: Gateway, as_json: bool) -> None:
         found = [controller async for controller in client.controllers.list_all()]
     if as_json:
         return print_json(list(map(controller_record, found)))
-    print_records([{key: row[key] for key in _LISTED} for row in map(_in_words, found)], False)
+    print_records(
+        [{key: row[key] for key in _LISTED} for row in map(controller_in_words, found)], False
+    )
     if not found:
         print_note("There are no controllers yet; see `steerline train --help`.")
 
@@ -96,7 +96,9 @@ async def classify(
 
 
 def print_controller(controller: Controller, as_json: bool) -> None:
-    print_record(controller_record(controller) if as_json else _in_words(controller), as_json)
+    print_record(
+        controller_record(controller) if as_json else controller_in_words(controller), as_json
+    )
 
 
 def _print_verdict(name: str, text: str, found: dict[str, float], as_json: bool) -> None:
@@ -106,31 +108,6 @@ def _print_verdict(name: str, text: str, found: dict[str, float], as_json: bool)
     else:
         figures = ", ".join(f"{label} {found[label]:.3f}" for label in ranked[:3])
         print_text(f"{figures} | {' '.join(text.splitlines())}")
-
-
-def _in_words(controller: Controller) -> dict[str, object]:
-    record, data = controller_record(controller), controller.card.data
-    settings = record["card"]["training"]
-    counts = f"{data.training_count} examples, {data.validation_count} held out"
-    counts += f", {data.cut_count} cut at max_tokens" * bool(data.cut_count)
-    return {
-        **{key: record[key] for key in ("controller", "kind", "tune", "base", "methods")},
-        "labels": ", ".join(record["labels"]),
-        "settings": ", ".join(
-            f"{key} {value}"
-            for key, value in (settings.get(record["kind"], {}) | settings).items()
-            if key not in ("model", "config", "tune", record["kind"])
-        ),
-        "data": f"{data.name or 'rows'}: {counts}" if data.training_count else "",
-        "terms": data.terms,
-        "validation": ", ".join(
-            f"{key} {value:.4g}" for key, value in record["validation"].items()
-        ),
-        "command": controller.card.command,
-        "size": decimal(controller.size_bytes),
-        "digest": controller.digest,
-        "created": record["created"],
-    }
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from steerline.v1 import roles_pb2 as steerline_dot_v1_dot_roles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17steerline/v1/jobs.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18steerline/v1/roles.proto\"\xf0\x01\n\x03Job\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12%\n\x05state\x18\x04 \x01(\x0e\x32\x16.steerline.v1.JobState\x12$\n\x05steps\x18\x05 \x03(\x0b\x32\x15.steerline.v1.JobStep\x12\r\n\x05\x65rror\x18\x06 \x01(\t\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"V\n\x07JobStep\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0btotal_count\x18\x02 \x01(\x03\x12\x12\n\ndone_count\x18\x03 \x01(\x03\x12\x14\n\x0c\x66\x61iled_count\x18\x04 \x01(\x03\")\n\rGetJobRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"J\n\x0fListJobsRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"L\n\x10ListJobsResponse\x12\x1f\n\x04jobs\x18\x01 \x03(\x0b\x32\x11.steerline.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"+\n\x0fWatchJobRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\",\n\x10\x43\x61ncelJobRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\",\n\x10ResumeJobRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01*\x9b\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_WAITING\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xfe\x02\n\nJobService\x12\x41\n\x06GetJob\x12\x1b.steerline.v1.GetJobRequest\x1a\x11.steerline.v1.Job\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12R\n\x08ListJobs\x12\x1d.steerline.v1.ListJobsRequest\x1a\x1e.steerline.v1.ListJobsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12G\n\x08WatchJob\x12\x1d.steerline.v1.WatchJobRequest\x1a\x11.steerline.v1.Job\"\x07\x90\x02\x01\xb0\xde\x19\x02\x30\x01\x12G\n\tCancelJob\x12\x1e.steerline.v1.CancelJobRequest\x1a\x11.steerline.v1.Job\"\x07\x90\x02\x02\xb0\xde\x19\x02\x12G\n\tResumeJob\x12\x1e.steerline.v1.ResumeJobRequest\x1a\x11.steerline.v1.Job\"\x07\x90\x02\x02\xb0\xde\x19\x02\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17steerline/v1/jobs.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18steerline/v1/roles.proto\"\xf0\x01\n\x03Job\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12%\n\x05state\x18\x04 \x01(\x0e\x32\x16.steerline.v1.JobState\x12$\n\x05steps\x18\x05 \x03(\x0b\x32\x15.steerline.v1.JobStep\x12\r\n\x05\x65rror\x18\x06 \x01(\t\x12/\n\x0b\x63reate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x08 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"V\n\x07JobStep\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0btotal_count\x18\x02 \x01(\x03\x12\x12\n\ndone_count\x18\x03 \x01(\x03\x12\x14\n\x0c\x66\x61iled_count\x18\x04 \x01(\x03\")\n\rGetJobRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"a\n\x0fListJobsRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x15\n\x04kind\x18\x03 \x01(\tB\x07\xbaH\x04r\x02\x18@\"L\n\x10ListJobsResponse\x12\x1f\n\x04jobs\x18\x01 \x03(\x0b\x32\x11.steerline.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"+\n\x0fWatchJobRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\",\n\x10\x43\x61ncelJobRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\",\n\x10ResumeJobRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01*\x9b\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_WAITING\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x32\xfe\x02\n\nJobService\x12\x41\n\x06GetJob\x12\x1b.steerline.v1.GetJobRequest\x1a\x11.steerline.v1.Job\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12R\n\x08ListJobs\x12\x1d.steerline.v1.ListJobsRequest\x1a\x1e.steerline.v1.ListJobsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12G\n\x08WatchJob\x12\x1d.steerline.v1.WatchJobRequest\x1a\x11.steerline.v1.Job\"\x07\x90\x02\x01\xb0\xde\x19\x02\x30\x01\x12G\n\tCancelJob\x12\x1e.steerline.v1.CancelJobRequest\x1a\x11.steerline.v1.Job\"\x07\x90\x02\x02\xb0\xde\x19\x02\x12G\n\tResumeJob\x12\x1e.steerline.v1.ResumeJobRequest\x1a\x11.steerline.v1.Job\"\x07\x90\x02\x02\xb0\xde\x19\x02\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,6 +40,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTJOBSREQUEST'].fields_by_name['page_size']._serialized_options = b'\272H\004\032\002(\000'
   _globals['_LISTJOBSREQUEST'].fields_by_name['page_token']._loaded_options = None
   _globals['_LISTJOBSREQUEST'].fields_by_name['page_token']._serialized_options = b'\272H\004r\002\030@'
+  _globals['_LISTJOBSREQUEST'].fields_by_name['kind']._loaded_options = None
+  _globals['_LISTJOBSREQUEST'].fields_by_name['kind']._serialized_options = b'\272H\004r\002\030@'
   _globals['_WATCHJOBREQUEST'].fields_by_name['name']._loaded_options = None
   _globals['_WATCHJOBREQUEST'].fields_by_name['name']._serialized_options = b'\272H\007r\002\030@\310\001\001'
   _globals['_CANCELJOBREQUEST'].fields_by_name['name']._loaded_options = None
@@ -56,8 +58,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBSERVICE'].methods_by_name['CancelJob']._serialized_options = b'\220\002\002\260\336\031\002'
   _globals['_JOBSERVICE'].methods_by_name['ResumeJob']._loaded_options = None
   _globals['_JOBSERVICE'].methods_by_name['ResumeJob']._serialized_options = b'\220\002\002\260\336\031\002'
-  _globals['_JOBSTATE']._serialized_start=795
-  _globals['_JOBSTATE']._serialized_end=950
+  _globals['_JOBSTATE']._serialized_start=818
+  _globals['_JOBSTATE']._serialized_end=973
   _globals['_JOB']._serialized_start=130
   _globals['_JOB']._serialized_end=370
   _globals['_JOBSTEP']._serialized_start=372
@@ -65,15 +67,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETJOBREQUEST']._serialized_start=460
   _globals['_GETJOBREQUEST']._serialized_end=501
   _globals['_LISTJOBSREQUEST']._serialized_start=503
-  _globals['_LISTJOBSREQUEST']._serialized_end=577
-  _globals['_LISTJOBSRESPONSE']._serialized_start=579
-  _globals['_LISTJOBSRESPONSE']._serialized_end=655
-  _globals['_WATCHJOBREQUEST']._serialized_start=657
-  _globals['_WATCHJOBREQUEST']._serialized_end=700
-  _globals['_CANCELJOBREQUEST']._serialized_start=702
-  _globals['_CANCELJOBREQUEST']._serialized_end=746
-  _globals['_RESUMEJOBREQUEST']._serialized_start=748
-  _globals['_RESUMEJOBREQUEST']._serialized_end=792
-  _globals['_JOBSERVICE']._serialized_start=953
-  _globals['_JOBSERVICE']._serialized_end=1335
+  _globals['_LISTJOBSREQUEST']._serialized_end=600
+  _globals['_LISTJOBSRESPONSE']._serialized_start=602
+  _globals['_LISTJOBSRESPONSE']._serialized_end=678
+  _globals['_WATCHJOBREQUEST']._serialized_start=680
+  _globals['_WATCHJOBREQUEST']._serialized_end=723
+  _globals['_CANCELJOBREQUEST']._serialized_start=725
+  _globals['_CANCELJOBREQUEST']._serialized_end=769
+  _globals['_RESUMEJOBREQUEST']._serialized_start=771
+  _globals['_RESUMEJOBREQUEST']._serialized_end=815
+  _globals['_JOBSERVICE']._serialized_start=976
+  _globals['_JOBSERVICE']._serialized_end=1358
 # @@protoc_insertion_point(module_scope)

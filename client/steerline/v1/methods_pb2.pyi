@@ -709,8 +709,11 @@ Global___Rerank: _TypeAlias = Rerank  # noqa: Y015
 TRAITS_FIELD_NUMBER: _builtins.int
 HELP_FIELD_NUMBER: _builtins.int
 NAMES_CONTROLLER_FIELD_NUMBER: _builtins.int
+NAMES_LABEL_FIELD_NUMBER: _builtins.int
 traits: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.MessageOptions, Global___MethodTraits]
 help: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.str]
 """One sentence on a parameter, for ListMethods, forms and the reference."""
 names_controller: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
 """Marks a parameter that holds a controller's `name` or `name@version`."""
+names_label: _extension_dict._ExtensionFieldDescriptor[_descriptor_pb2.FieldOptions, _builtins.bool]
+"""Marks a parameter that holds labels of that controller, so that a form can offer them."""

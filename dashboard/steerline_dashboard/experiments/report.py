@@ -86,7 +86,7 @@ def _arms(
             ]
             if arm.arm == analysis.design.control:
                 row[-3:] = text.muted("control"), "", ""
-            title = "" if index else Markup("<b>{}</b>").format(segment)
+            title = "" if index else text.strong(segment)
             verdict = labels.verdict(arm.verdict) if arm.verdict else ""
             rows.append([*row, verdict] if is_whole else [title, *row])
     numbers = ["Users", "Impressions", "Clicks", "Coverage", metric, "Interval", "Lift", "Interval"]

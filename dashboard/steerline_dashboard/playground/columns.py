@@ -8,6 +8,7 @@ import streamlit as st
 from steerline import SteerlineError
 from steerline.parameters import kind_in_words
 from steerline.specs import format_spec, method_name, parse_spec
+from steerline.v1.generation_pb2 import MethodInfo
 from steerline_dashboard.playground import parameters
 from steerline_dashboard.playground.streams import Stream
 from steerline_dashboard.ui import text
@@ -20,13 +21,21 @@ _FIRST_SIGHT = [["greedy"], ["sample:top_p=0.9"], ["contrastive"]]
 _STATE = "_columns"
 
 
+def _new_key() -> str:
+    return f"_{uuid4().hex}"
+
+
 @dataclass
 class Column:
     specs: list[str]
     """The latest that were sound."""
-    key: str = field(default_factory=lambda: f"_{uuid4().hex}")
+    key: str = field(default_factory=_new_key)
     stream: Stream | None = None
     problem: str = ""
+
+    def __post_init__(self) -> None:
+        # A method that repeats has several forms. By each form's key, its latest sound spec.
+        self._forms = {_new_key(): spec for spec in self.specs}
 
     def edit(self, methods: Methods) -> None:
         """Draws the choice of methods."""
@@ -42,22 +51,52 @@ class Column:
 
     def tune(self, methods: Methods) -> None:
         """Draws the chosen methods' parameters, and takes the specs from them."""
-        known = {method_name(spec): spec for spec in self.specs}
-        typed = []
+        typed = {}
         for name in st.session_state[self.key]:
             method = methods.by_name[name]
-            about = text.muted(f"{kind_in_words(method)} · {method.traits.summary}")
-            initial = parse_spec(known.get(name, name), methods.catalogue)
-            with st.container(horizontal=True, vertical_alignment="bottom", width=parameters.WIDTH):
-                st.html(text.joined(text.specs([name]), about), width=parameters.WIDTH)
-                typed.append(parameters.form(method, initial, f"{self.key}_{name}"))
+            forms = {key: spec for key, spec in self._forms.items() if method_name(spec) == name}
+            for key, spec in (forms or {_new_key(): name}).items():
+                self._forms[key] = spec
+                with st.container(
+                    horizontal=True, vertical_alignment="bottom", width=parameters.WIDTH, key=key
+                ):
+                    about = text.muted(f"{kind_in_words(method)} · {method.traits.summary}")
+                    st.html(text.joined(text.specs([name]), about), width=parameters.WIDTH)
+                    initial = parse_spec(spec, methods.catalogue)
+                    typed[key] = parameters.form(method, initial, key, methods)
+                    self._repeat_buttons(method, key, is_alone=len(forms) < 2)
         if not typed:
             st.caption("Choose a method first.")
         try:
-            self.specs = [format_spec(parse_spec(spec, methods.catalogue)) for spec in typed]
-            self.problem = ""
+            self._forms = {
+                key: format_spec(parse_spec(spec, methods.catalogue)) for key, spec in typed.items()
+            }
+            self.specs, self.problem = list(self._forms.values()), ""
         except SteerlineError as error:
             self.problem = error.message
+
+    def _repeat_buttons(self, method: MethodInfo, key: str, *, is_alone: bool) -> None:
+        name = method.traits.name
+        with st.container(horizontal=True, width=parameters.WIDTH):
+            if method.traits.repeats:
+                st.button(
+                    f"Add another {text.label(name)}",
+                    key=f"{key}+",
+                    type="tertiary",
+                    icon=":material/add:",
+                    on_click=lambda: self._forms.update({_new_key(): name}),
+                )
+            if not is_alone:
+                st.button(
+                    "Remove this one",
+                    key=f"{key}-",
+                    type="tertiary",
+                    on_click=self._drop,
+                    args=(key,),
+                )
+
+    def _drop(self, key: str) -> None:
+        self._forms.pop(key, None)
 
 
 def load(methods: Methods) -> list[Column]:

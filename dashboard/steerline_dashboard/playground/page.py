@@ -7,7 +7,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from steerline.v1.generation_pb2 import ModelInfo
-from steerline.v1.roles_pb2 import ROLE_CALLER
 from steerline_dashboard import gateway, session
 from steerline_dashboard.playground import columns, reference, similarity, streams
 from steerline_dashboard.playground.columns import Column
@@ -37,7 +36,7 @@ def show() -> None:
     columns.publish(shown)
     reference.show(methods)
     streams.follow(outputs)
-    if session.identity().role != ROLE_CALLER:
+    if session.is_analyst():
         similarity.show(shared.model)
 
 
@@ -97,7 +96,7 @@ def _draw_column(
         output.html(text.notice_html(column.problem, "error"))
     elif not column.stream:
         output.html(text.muted("Press Generate, and the text appears here."))
-    elif session.identity().role != ROLE_CALLER:
+    elif session.is_analyst():
         key = f"{column.key}_map"
         st.button(
             "Similarity",
@@ -118,10 +117,13 @@ def _setting_of(column: Column, shared: Setting) -> Setting:
 
 def _keep(column: Column, setting: Setting) -> None:
     address = gateway.site().shared_address
-    variant, command, python = st.tabs(["Variant", "Command", "Python"], width=460)
+    may_save = session.is_analyst()
+    *variant, command, python = st.tabs(["Variant"] * may_save + ["Command", "Python"], width=460)
     command.code(setting.as_command(address), "bash")
     python.code(setting.as_python(address))
-    with variant, st.form(f"{column.key}_save", border=False):
+    if not may_save:
+        return
+    with variant[0], st.form(f"{column.key}_save", border=False):
         st.caption("A variant keeps the model, the methods and the length, for runs and tests.")
         name = st.text_input("Variant name", max_chars=64)
         if st.form_submit_button("Save variant", type="primary"):

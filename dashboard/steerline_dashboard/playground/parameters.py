@@ -15,7 +15,9 @@ from google.protobuf.message import Message
 from steerline.parameters import rules_in_words
 from steerline.specs import example_of
 from steerline.v1.generation_pb2 import MethodInfo, ParameterInfo
+from steerline_dashboard.playground.controllers import Picker
 from steerline_dashboard.ui import text
+from steerline_dashboard.ui.methods import Methods
 
 WIDTH = 480
 
@@ -24,19 +26,26 @@ _LONG_TEXT = 500
 _QUOTES_HELP = 'A value in double quotes is read as JSON, so `"\\n"` is a line break.'
 
 
-def form(method: MethodInfo, initial: Message, key: str) -> str:
+def form(method: MethodInfo, initial: Message, key: str, methods: Methods) -> str:
     """Draws the fields, and returns the spec that they make."""
     values = MessageToDict(initial, preserving_proto_field_name=True)
+    picker = Picker(method, values, methods)
     pairs = []
     for parameter in method.parameters:
         field = cast(FieldDescriptor, initial.DESCRIPTOR.fields_by_name[parameter.name])
         enum = field.enum_type
         rules = parameter.rules.repeated.items if parameter.repeated else parameter.rules
         choices = list(enum.values_by_name if enum else getattr(rules.string, "in"))
-        widget = _widget(parameter, f"{key}_{parameter.name}", takes_any=not choices)
+        offer, start = picker.offer(field), values.get(parameter.name)
+        widget = _widget(parameter, f"{key}_{parameter.name}", takes_any=not (choices or offer))
         if parameter.type in ("map", "message"):
             widget["placeholder"] = _example(parameter, field)
-        if typed := _field(parameter, choices, values.get(parameter.name), widget):
+        if offer:
+            choices, start = offer.choices, offer.initial
+            widget |= {"key": widget["key"] + offer.scope, "accept_new_options": offer.takes_any}
+        typed = _field(parameter, choices, start, widget)
+        picker.note(field, st.session_state[widget["key"]])
+        if typed:
             pairs.append(f"{parameter.name}={typed}")
     return f"{method.traits.name}:{','.join(pairs)}"
 
@@ -67,7 +76,7 @@ def _field(
     if parameter.repeated:
         return _list(choices, initial or [], is_text, widget)
     start, unset = "" if initial is None else str(initial), parameter.default_value or "unset"
-    if choices:
+    if choices or "accept_new_options" in widget:
         # With the value from a link, so that a wrong one is refused and not dropped.
         offered = list(dict.fromkeys(["", *choices, start]))
         typed = st.selectbox(
@@ -85,10 +94,10 @@ def _field(
 
 def _list(choices: list[str], initial: list[Any], is_text: bool, widget: dict[str, Any]) -> str:
     start = list(dict.fromkeys(map(_as_typed, initial)))
+    widget.setdefault("accept_new_options", not choices)
     chosen: list[str] = st.multiselect(
         options=dict.fromkeys([*choices, *start]),
         default=start,
-        accept_new_options=not choices,
         select_all=False,
         placeholder="Choose" if choices else "Type one, then Enter",
         **widget,

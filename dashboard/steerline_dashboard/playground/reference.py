@@ -1,7 +1,6 @@
 """Every method of the gateway, with its parameters."""
 
 import streamlit as st
-from markupsafe import Markup
 
 from steerline.parameters import facts_in_words, kind_in_words
 from steerline.v1.generation_pb2 import MethodInfo
@@ -25,5 +24,5 @@ def _row(method: MethodInfo) -> list[str]:
         text.joined(text.specs([parameter.name]), text.muted(facts_in_words(parameter)))
         for parameter in method.parameters
     )
-    name = Markup("<b>{}</b>").format(method.traits.name)
+    name = text.strong(method.traits.name)
     return [name, kind_in_words(method), method.traits.summary, text.joined(*parameters, by="<br>")]

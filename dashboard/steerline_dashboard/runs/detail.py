@@ -50,9 +50,7 @@ def _show_job(run: Run) -> None:
     if jobs.is_active(run.job):
         _follow(run.job)
     elif run.job.state != JOB_STATE_SUCCEEDED:
-        why = f"It failed: {run.job.error}" if run.job.error else "It was cancelled"
-        advice = "What it did is kept, and Resume goes on from there."
-        text.notice(f"{text.sentence(why)} {advice}", "error" if run.job.error else "warning")
+        jobs.show_stop(run.job)
     elif failed := jobs.failed_count(run.job):
         see = links.link("See why", "runs", run=run.name, tab="Outputs", failed="true")
         words = f"{text.counted(failed, 'output')} failed, and no score has them."

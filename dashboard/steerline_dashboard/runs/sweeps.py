@@ -1,6 +1,6 @@
 """A sweep is variants that differ in one number and in nothing else."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, cast
@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from steerline import SteerlineError
 from steerline.catalogue import Catalogue, traits_of
 from steerline.parameters import type_of
-from steerline.specs import format_spec, parse_spec
+from steerline.specs import format_spec, method_name, parse_spec
 from steerline.v1.variants_pb2 import Variant
 
 Curve = list[tuple[float, str]]
@@ -21,12 +21,12 @@ Curve = list[tuple[float, str]]
 def numbers(variant: Variant, catalogue: Catalogue) -> dict[str, float | None]:
     """Its numeric parameters, as `method.parameter`. None is unset, with no default."""
     return {
-        f"{traits_of(params).name}.{field.name}": (
+        f"{method}.{field.name}": (
             getattr(params, field.name)
             if _is_given(params, field) or field.has_default_value
             else None
         )
-        for params in _parameters(variant, catalogue)
+        for method, params in _parameters(variant, catalogue).items()
         for field in _numeric_fields(params)
     }
 
@@ -34,12 +34,10 @@ def numbers(variant: Variant, catalogue: Catalogue) -> dict[str, float | None]:
 def with_value(variant: Variant, parameter: str, value: str, catalogue: Catalogue) -> list[str]:
     """The variant's methods, with one parameter set to a value as it was typed."""
     method, _, name = parameter.partition(".")
-    changed = parse_spec(f"{method}:{name}={value}", catalogue)
     methods = _parameters(variant, catalogue)
-    for params in methods:
-        if traits_of(params).name == method:
-            params.MergeFrom(changed)
-    return list(map(format_spec, methods))
+    params = methods[method]
+    params.MergeFrom(parse_spec(f"{traits_of(params).name}:{name}={value}", catalogue))
+    return list(map(format_spec, methods.values()))
 
 
 def find(variants: Iterable[Variant], catalogue: Catalogue) -> dict[str, list[Curve]]:
@@ -62,16 +60,20 @@ def find(variants: Iterable[Variant], catalogue: Catalogue) -> dict[str, list[Cu
 
 def _all_but_numbers(variant: Variant, catalogue: Catalogue) -> object:
     methods, recipe = _parameters(variant, catalogue), variant.generation
-    for params in methods:
+    for params in methods.values():
         for field in _numeric_fields(params):
             params.ClearField(field.name)
     shared = recipe.model, recipe.max_tokens, recipe.min_tokens, recipe.chat, recipe.system
-    return shared, frozenset(map(format_spec, methods))
+    return shared, frozenset((name, format_spec(params)) for name, params in methods.items())
 
 
-def _parameters(variant: Variant, catalogue: Catalogue) -> list[Message]:
-    """Copies, which may be changed."""
-    return [parse_spec(spec, catalogue) for spec in variant.method_specs]
+def _parameters(variant: Variant, catalogue: Catalogue) -> dict[str, Message]:
+    """Copies, which may be changed, by method. The second `gedi` of a variant is `gedi-2`."""
+    found, seen = {}, Counter[str]()
+    for spec in variant.method_specs:
+        seen[name := method_name(spec)] += 1
+        found[name if seen[name] == 1 else f"{name}-{seen[name]}"] = parse_spec(spec, catalogue)
+    return found
 
 
 def _numeric_fields(params: Message) -> list[FieldDescriptor]:

@@ -62,7 +62,10 @@ def _sweep(variants: dict[str, Variant]) -> None:
     values = list(dict.fromkeys(re.findall(r"[^\s,，]+", typed)))
     if not 1 <= len(values) <= _MOST_VALUES:
         raise invalid(f"values: must be 1 to {_MOST_VALUES} numbers; got {len(values)}")
-    recipe, short = variants[name].generation, parameter.partition(".")[2]
+    method, _, short = parameter.partition(".")
+    if sum(each.endswith(f".{short}") for each in numbers) > 1:
+        short = f"{method}-{short}"
+    recipe = variants[name].generation
     recipes = {
         f"{name}-{short}-{value}": sweeps.with_value(variants[name], parameter, value, catalogue)
         for value in values

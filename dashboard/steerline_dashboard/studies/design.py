@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import streamlit as st
-from markupsafe import Markup
 
 from steerline.errors import invalid
 from steerline.study_figures import in_language
@@ -30,7 +29,7 @@ def show_rubric(criteria: Sequence[Criterion]) -> None:
         rows = [
             [
                 text.joined(
-                    Markup("<b>{}</b>").format(p.value),
+                    text.strong(p.value),
                     in_language(p.description, "en"),
                     by="&emsp;",
                 )

@@ -4,7 +4,6 @@ import streamlit as st
 from markupsafe import Markup
 
 from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED, Job, ListJobsResponse
-from steerline.v1.roles_pb2 import ROLE_CALLER
 from steerline_dashboard import gateway, session
 from steerline_dashboard.system import workers
 from steerline_dashboard.ui import jobs, links, text
@@ -26,7 +25,7 @@ def _live() -> None:
     st.subheader("Models", anchor=False)
     with shown_in_place():
         _models()
-    if session.identity().role != ROLE_CALLER:
+    if session.is_analyst():
         st.subheader("Workers", anchor=False)
         with shown_in_place():
             workers.show(session.client().list_workers())
@@ -87,5 +86,8 @@ def _jobs() -> None:
 
 
 def _subject(job: Job) -> Markup:
-    name = links.link(job.subject, "runs", run=job.subject) if job.kind == "run" else job.subject
-    return text.joined(text.muted(job.kind), name)
+    views = {
+        "run": links.link(job.subject, "runs", run=job.subject),
+        "training": links.link(job.subject, "controllers", training=job.name),
+    }
+    return text.joined(text.muted(job.kind), views.get(job.kind, job.subject))

@@ -39,6 +39,14 @@ def progress(job: Job) -> Markup:
     return text.joined(*parts, text.badge(f"{failed:,} failed", "warning") if failed else "")
 
 
+def show_stop(job: Job) -> None:
+    """Says why it stopped short, if it did."""
+    if job.state in (jobs_pb2.JOB_STATE_FAILED, jobs_pb2.JOB_STATE_CANCELLED):
+        why = f"It failed: {job.error}" if job.error else "It was cancelled"
+        advice = "What it did is kept, and Resume goes on from there."
+        text.notice(f"{text.sentence(why)} {advice}", "error" if job.error else "warning")
+
+
 def control(job: Job) -> None:
     """The button that cancels or resumes it, if one of them applies."""
     evaluator = session.client().evaluator

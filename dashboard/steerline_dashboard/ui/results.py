@@ -49,7 +49,7 @@ def compared(results: Sequence[Result], baseline: str, subject: str = "Score") -
     for group in by_score(results).values():
         decimals = figures.decimals_for(group)
         for index, result in enumerate(group):
-            title = "" if index else Markup("<b>{}</b>").format(figures.title(result))
+            title = "" if index else text.strong(figures.title(result))
             row = [title, chip(result.variant), *figures.value_cells(result, decimals)]
             if result.HasField("difference"):
                 row += figures.estimate_cells(result.difference, f"+.{decimals}f")

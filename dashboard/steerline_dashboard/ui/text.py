@@ -30,6 +30,10 @@ def muted(text: str) -> Markup:
     return Markup('<span class="sl-muted">{}</span>').format(text)
 
 
+def strong(text: str) -> Markup:
+    return Markup("<b>{}</b>").format(text)
+
+
 def specs(found: Iterable[str]) -> Markup:
     """Methods or metrics, as they are typed on the command line."""
     return joined(*(Markup('<span class="sl-spec">{}</span>').format(spec) for spec in found))

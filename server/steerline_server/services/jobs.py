@@ -33,7 +33,7 @@ class JobService:
         return await self._store.read(jobs.get, request.name)
 
     async def ListJobs(self, request: ListJobsRequest) -> ListJobsResponse:
-        found, following = await self._store.read(jobs.page_of, page_of(request))
+        found, following = await self._store.read(jobs.page_of, page_of(request), request.kind)
         return ListJobsResponse(jobs=found, next_page_token=token_for(following))
 
     async def WatchJob(self, request: WatchJobRequest) -> AsyncGenerator[Job, None]:

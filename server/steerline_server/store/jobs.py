@@ -48,8 +48,10 @@ def get(db: Connection, name: str) -> Job:
     raise SteerlineError(StatusCode.NOT_FOUND, f"there is no job {shown(name)}")
 
 
-def page_of(db: Connection, page: Page) -> tuple[list[Job], int | None]:
-    rows, following = lookup.newest_first(db, jobs, page)
+def page_of(db: Connection, page: Page, kind: str) -> tuple[list[Job], int | None]:
+    """An empty kind is any."""
+    where = [jobs.c.kind == kind] if kind else []
+    rows, following = lookup.newest_first(db, jobs, page, *where)
     return [_to_message(db, row) for row in rows], following
 
 

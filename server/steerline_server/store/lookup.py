@@ -36,9 +36,11 @@ def require(db: Connection, table: Table, name: str) -> Record:
     raise SteerlineError(StatusCode.NOT_FOUND, unknown(noun(table), name, newest.all()))
 
 
-def newest_first(db: Connection, table: Table, page: Page) -> tuple[Sequence[Record], int | None]:
+def newest_first(
+    db: Connection, table: Table, page: Page, *where: ColumnElement[bool]
+) -> tuple[Sequence[Record], int | None]:
     """A page of rows, and where the next one starts."""
-    query = select(table).order_by(table.c.id.desc()).limit(page.size + 1)
+    query = select(table).where(*where).order_by(table.c.id.desc()).limit(page.size + 1)
     rows = db.execute(query if page.start is None else query.where(table.c.id <= page.start)).all()
     return rows[: page.size], rows[-1].id if len(rows) > page.size else None
 

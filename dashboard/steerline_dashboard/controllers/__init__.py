@@ -1,0 +1,1 @@
+"""Trained controllers, and trainings that are under way."""
