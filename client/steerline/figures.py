@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from steerline.records import direction_in_words
 from steerline.v1.agreement_pb2 import Statistic
 from steerline.v1.metrics_pb2 import Difference, Result
+from steerline.wording import counted
 
 REFERENCES_NOTE = (
     "`references` is each prompt's first reference, judged against the others. With "
@@ -21,7 +22,8 @@ def title(result: Result) -> str:
 
 def value_cells(result: Result, decimals: int) -> list[str]:
     """The value, its interval, how many outputs it rests on, and how many failed."""
-    prompts = f" in {result.prompt_count} prompts" * (result.prompt_count != result.output_count)
+    prompts = f" in {counted(result.prompt_count, 'prompt')}"
+    prompts *= result.prompt_count != result.output_count
     counts = f"{result.output_count}{prompts}", str(result.failed_count)
     return [*estimate_cells(result, f".{decimals}f"), *counts]
 
@@ -41,7 +43,7 @@ def decimals_for(results: Iterable[Result]) -> int:
 def pairing_note(subject: str, comparisons: int) -> str:
     return (
         "Differences are paired by prompt. Their intervals and verdicts are at 95% for each "
-        f"{subject}, corrected for {comparisons} comparison(s)."
+        f"{subject}, corrected for {counted(comparisons, 'comparison')}."
     )
 
 

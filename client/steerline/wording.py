@@ -22,6 +22,10 @@ def shown(value: object) -> str:
     return _SHORT.repr(value)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def unknown(kind: str, name: str, choices: Collection[str]) -> str:
     """Says that `name` is not among `choices`, and which of them is nearest."""
     nearest = difflib.get_close_matches(name[:200], choices, n=1)

@@ -65,7 +65,12 @@ def main() -> None:
     }
 
     def go_home() -> None:
-        st.switch_page(pages["runs" if role in ANALYSTS else "playground"])
+        if not isinstance(visitor, SteerlineError):
+            st.switch_page(pages["runs" if role in ANALYSTS else "playground"])
+        elif session.key(rater=True) and not session.key():
+            st.switch_page(pages["rate"])
+        else:
+            show_failure(visitor)
 
     home = st.Page(go_home, title="Steerline", default=True, visibility="hidden")
     st.navigation([home, *pages.values()], position="top").run()
@@ -76,7 +81,8 @@ def _show(page: Page, visitor: ApiKey | SteerlineError) -> None:
     if page.roles is not None:
         if isinstance(visitor, SteerlineError):
             show_failure(visitor)
-            return
+            # A script that is stopped keeps the values of the widgets that it did not draw.
+            st.stop()
         _show_account(visitor)
         if visitor.role not in page.roles:
             held = role_in_words(visitor.role)

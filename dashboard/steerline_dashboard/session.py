@@ -11,8 +11,8 @@ from steerline_dashboard.web.signing_in import cookie_name
 ANALYSTS = (ROLE_ANALYST, ROLE_ADMIN)
 
 
-def key() -> str:
-    return st.context.cookies.get(cookie_name(st.context.headers.get("host", "")), "")
+def key(*, rater: bool = False) -> str:
+    return st.context.cookies.get(cookie_name(st.context.headers.get("host", ""), rater=rater), "")
 
 
 def client() -> Client:

@@ -26,7 +26,7 @@ LABEL = "Demo: nothing here is kept"
 
 async def serve(listen: str, browser: bool) -> None:
     dashboard = Dashboard(listen)
-    print_text("Starting. The first time, this downloads three models, about 1.3 GB in all.")
+    print_text("Starting. The first time, this downloads four models, about 1.6 GB in all.")
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steerline-demo-"))
         gateway = open_gateway(
@@ -58,7 +58,7 @@ async def _add_study_when_ready(client: Client, url: str) -> None:
     try:
         while (await get_run()).job.state != JOB_STATE_SUCCEEDED:
             await asyncio.sleep(1)
-        path = await asyncio.to_thread(add_study, client, run.NAME)
+        path = await asyncio.to_thread(add_study, client, run.NAME, list(run.VARIANTS))
     except SteerlineError as error:
         print_text(f"There will be no study: {error}")
     else:

@@ -15,19 +15,25 @@ VARIANTS = {
     "space-0.4": ["pplm:topic=space,step_size=0.4"],
     "space-1.2": ["pplm:topic=space,step_size=1.2"],
 }
+POSITIVE = {
+    f"positive-{method}": ["sample:top_p=0.9", f"{method}:controller=sentiment,label=positive"]
+    for method in ("prefix", "gedi", "dexperts")
+}
 METRICS = [
     "topic:model=deberta-nli,label=outer space,labels=outer space,politics,everyday life",
+    "attribute:label=positive",
     "perplexity:model=distilgpt2",
     "repetition",
     "cost",
 ]
 PROMPTS = Path(__file__).parents[1] / "prompts.csv"
-NAME = "steering-to-space"
+NAME = "space-and-sentiment"
 
 
 def start_run(client: Client) -> None:
     evaluator = client.evaluator
-    for name, methods in VARIANTS.items():
+    variants = VARIANTS | POSITIVE
+    for name, methods in variants.items():
         evaluator.create_variant(name, methods=methods, max_tokens=MAX_TOKENS)
     evaluator.create_prompt_set("openings", Table(PROMPTS))
-    evaluator.create_run("openings", list(VARIANTS), METRICS, name=NAME)
+    evaluator.create_run("openings", list(variants), METRICS, name=NAME)

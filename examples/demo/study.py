@@ -7,13 +7,14 @@ from steerline_dashboard.web import signing_in
 NAME = "first-look"
 
 
-def add_study(client: Client, run: str) -> str:
+def add_study(client: Client, run: str, variants: list[str]) -> str:
     """Returns the path of a rater's personal link."""
     client.studies.create_study(
         NAME,
         run,
         ["attribute_match", "fluency"],
         instructions="Each text continues its prompt. The wanted topic is outer space.",
+        variants=variants,
         sample_size=8,
         raters_per_item=2,
     )

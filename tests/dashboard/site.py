@@ -39,11 +39,11 @@ class Site:
 
 
 @contextmanager
-def dashboard(*arguments: str, **variables: str) -> Iterator[tuple[str, psutil.Popen]]:
+def dashboard(*arguments: str, stderr=None, **variables: str) -> Iterator[tuple[str, psutil.Popen]]:
     """Runs the command, and yields its URL."""
     command = [STEERLINE, "dashboard", "--listen", "127.0.0.1:0", *arguments]
     with psutil.Popen(
-        command, env=environment(**variables), stdout=subprocess.PIPE, text=True
+        command, env=environment(**variables), stdout=subprocess.PIPE, stderr=stderr, text=True
     ) as process:
         try:
             yield process.stdout.readline().split()[-1], process

@@ -1,35 +1,25 @@
 """The engineer's day in the Playground, and the analyst's up to ordering ratings."""
 
 import csv
+import re
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
 from steerline.records import verdict
-from tests.dashboard.site import AWKWARD
-from tests.dashboard.widgets import choose, enter
+from tests.dashboard.site import AWKWARD, settled
+from tests.dashboard.widgets import (
+    choose,
+    close_popover,
+    column,
+    downloaded_rows,
+    enter,
+    playground,
+    popover,
+)
 from tests.server.gateway import STEERLINE, environment, running, wait_until
-
-
-def column(page, index):
-    return page.locator(f".st-key-column-{index}")
-
-
-def playground(**query):
-    return f"/playground?{urlencode(query, doseq=True)}"
-
-
-def popover(page, index, name):
-    column(page, index).get_by_role("button", name=name).click()
-    return page.get_by_test_id("stPopoverBody")
-
-
-def close_popover(page):
-    page.get_by_role("heading", name="Playground").click()
-    expect(page.get_by_test_id("stPopoverBody")).to_have_count(0)
 
 
 def test_an_engineer_tunes_a_method_and_takes_it_away(open_page, site, fresh):
@@ -83,7 +73,8 @@ def test_an_engineer_tunes_a_method_and_takes_it_away(open_page, site, fresh):
 
 
 def test_columns_stream_together_and_stop_ends_their_work(open_page, site):
-    slow = ["greedy", "pause:seconds=0.2", "repetition_penalty"]
+    # A text cannot end while it lacks a required word.
+    slow = ["greedy", "pause:seconds=0.2", "require:words=zebra,boost=0"]
     page = open_page(playground(prompt="The cat", max_tokens=240, a=slow, b=slow))
     page.get_by_role("button", name="Generate").click()
     for index in (0, 1):
@@ -110,7 +101,7 @@ def test_an_analyst_goes_from_a_file_to_the_text_behind_a_number(open_page, site
     page.get_by_role("link", name="New run").click()
     page.locator("input[type=file]").set_input_files(tmp_path / "wrong.csv")
     page.get_by_role("button", name="Store the prompts").click()
-    expect(page.get_by_role("alert")).to_contain_text("wrong.csv: ")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("wrong.csv: .*Prompt column"))
     page.locator("input[type=file]").set_input_files(tmp_path / f"{prompts}.csv")
     expect(page.get_by_label("Name of the set")).to_have_value(prompts)
     page.get_by_role("button", name="Store the prompts").click()
@@ -124,6 +115,9 @@ def test_an_analyst_goes_from_a_file_to_the_text_behind_a_number(open_page, site
     cool, hot = f"{long}-temperature-0.5", f"{long}-temperature-2"
     page.wait_for_url(lambda url: hot in url)
     choose(page, "Metrics to measure", "length", "cost")
+    # Each metric adds a line, which moves the button.
+    expect(page.locator(".sl-spec")).to_have_text(["length", "cost"])
+    settled(page)
     enter(page, "Run name", run)
     page.get_by_role("button", name="Start the run").click()
 
@@ -145,10 +139,8 @@ def test_an_analyst_goes_from_a_file_to_the_text_behind_a_number(open_page, site
     expect(listed).to_have_text(by_gap[10:20])
     choose(page, "Slices", "kind: even (12)")
     expect(listed).to_have_text([text for text in by_gap if int(text[-1]) % 2 == 0][:10])
-    with page.expect_download() as download:
-        page.get_by_role("button", name="All that match").click()
-    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
-        texts = [row["text"] for row in csv.DictReader(file) if row["variant"] == "references"]
+    exported = downloaded_rows(page, "All that match")
+    texts = [row["text"] for row in exported if row["variant"] == "references"]
     assert texts == [AWKWARD, *["'=1+1"] * 11]
     enter(page, "Search", "<B>c")
     expect(listed).to_have_text(["The cat 0"])
@@ -161,8 +153,16 @@ def test_an_analyst_goes_from_a_file_to_the_text_behind_a_number(open_page, site
     colour = page.locator(".sl-chip:visible", has_text=hot).locator("i").get_attribute("style")
     point = page.locator(f".mark-symbol path[aria-label*='{hot}']").first
     assert point.get_attribute("fill") in colour
+    page.get_by_role("link", name="Add variants or metrics").click()
+    choose(page, "More metrics", "distinct")
+    expect(page.locator(".sl-spec")).to_have_text(["length", "cost", "distinct"])
+    settled(page)
+    enter(page, "Run name", wider := fresh())
+    page.get_by_role("button", name="Start the run").click()
+    expect(page.get_by_role("table", name="All scores")).to_contain_text("distinct")
+    assert evaluator.get_run(wider).variants == evaluator.get_run(run).variants
     page.get_by_role("link", name="Order ratings").click()
-    expect(page.get_by_role("combobox", name="Run")).to_have_value(run)
+    expect(page.get_by_role("combobox", name="Run", exact=True)).to_have_value(wider)
 
 
 def test_a_run_is_read_while_it_fills_then_cancelled_and_deleted(open_page, site, fresh):

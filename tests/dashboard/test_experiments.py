@@ -1,6 +1,5 @@
 """The analyst plans a test, looks at it each morning and decides."""
 
-import csv
 import json
 import re
 from datetime import UTC, datetime, timedelta
@@ -10,7 +9,7 @@ from playwright.sync_api import expect
 from examples.demo import experiment as demo
 from steerline.v1.events_pb2 import Click, Impression
 from tests.dashboard.site import AWKWARD, settled
-from tests.dashboard.widgets import row
+from tests.dashboard.widgets import downloaded, downloaded_rows, row
 
 
 def simulated_traffic(ctrs: dict[str, float], users: int):
@@ -52,15 +51,9 @@ def test_from_a_plan_to_a_decision(site, open_page, fresh):
     page.get_by_role("button", name="Switch bad off").click()
     expect(page.get_by_role("button", name="Switch bad on")).to_be_visible()
     assert experiments.get(name).phases[0].off_arms == ["bad"]
-    settled(page)
-    with page.expect_download() as sums:
-        page.get_by_role("button", name="Sums").click()
-    with sums.value.path().open(encoding="utf-8-sig") as file:
-        first = next(csv.DictReader(file))
+    first = downloaded_rows(page, "Sums")[0]
     assert (first["arm"], first["clicks"], first["simulated"]) == (ours, "300", "True")
-    with page.expect_download() as snapshot:
-        page.get_by_role("button", name="Snapshot").click()
-    assert json.loads(snapshot.value.path().read_text())["verdict"] == "ship"
+    assert json.loads(downloaded(page, "Snapshot").read_text())["verdict"] == "ship"
 
     page.get_by_role("button", name="End the experiment").click()
     page.get_by_role("button", name="End it").click()

@@ -88,7 +88,7 @@ def test_the_page_is_blind_and_literal_and_the_key_reaches_no_url(site, create, 
     for rpc, body in ("GetStudy", {"name": study}), ("GetQueue", "{"), ("GetQueue", " " * 200_000):
         assert page.request.post(f"/rater/{rpc}", data=body).json()["code"] == "INVALID_ARGUMENT"
 
-    page.get_by_role("link", name="All studies").click()
+    page.goto("/")
     expect(page.get_by_role("link", name=study)).to_contain_text("1 rated · 49 left")
     page.get_by_role("button", name="Sign out").click()
     rater.says("Open your personal link")

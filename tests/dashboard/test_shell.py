@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.site import AWKWARD, dashboard
-from tests.server.gateway import error_line, serving, steerline
+from tests.server.gateway import error_line, self_signed, serving, steerline
 
 
 def ask(url, method="GET", path="/", body=None, **headers):
@@ -52,14 +52,20 @@ def test_a_name_in_a_link_stays_text_and_signing_out_ends_the_visit(open_page):
 
 def test_pages_say_that_the_gateway_is_down_and_come_back(open_page, tmp_path):
     address = f"unix:{tmp_path}/socket"
-    with dashboard("--address", address) as (url, _):
-        page = open_page(f"{url}/runs", key=None)
+    certificate, private = self_signed(tmp_path)
+    tls, log = (f"--tls-certificate={certificate}", f"--tls-key={private}"), tmp_path / "log"
+    with log.open("w") as file, dashboard("--address", address, *tls, stderr=file) as (url, _):
+        assert url.startswith("https:")
+        page = open_page(f"{url}/runs", key=None, ignore_https_errors=True)
         expect(page.get_by_text(f"No gateway answers at {address}")).to_be_visible()
         with serving("--only=evaluator", f"--listen={address}", f"--home={tmp_path}"):
             expect(page.get_by_text("No runs yet")).to_be_visible()
         expect(page.get_by_text("The gateway is unavailable")).to_be_visible()
         with serving("--only=evaluator", f"--listen={address}", f"--home={tmp_path}"):
             expect(page.get_by_text("No runs yet")).to_be_visible()
+            page.goto(f"{url}/runs?run=nameless")
+            expect(page.get_by_role("alert")).to_contain_text("nameless")
+            assert "Traceback" not in log.read_text()
             with dashboard("--address", address, "--behind-tls-proxy") as (public, _):
                 assert ask(public, "POST", "/sign-in", {"key": ""}).status == 401
 

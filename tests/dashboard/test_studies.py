@@ -1,6 +1,5 @@
 """The analyst orders ratings, checks the raters and reads the results."""
 
-import csv
 import re
 
 from playwright.sync_api import expect
@@ -8,7 +7,7 @@ from playwright.sync_api import expect
 from steerline import Client, Credentials
 from tests.dashboard.rating import VARIANTS, RaterPage, worth
 from tests.dashboard.site import AWKWARD, settled
-from tests.dashboard.widgets import row
+from tests.dashboard.widgets import downloaded_rows, row
 from tests.server.evaluator import refused
 
 
@@ -63,11 +62,8 @@ def test_from_a_run_to_its_results(site, rated_run, open_page, fresh):
     page.get_by_text("Flagged only").click()
     expect(row(page, "Items", "Worth")).to_have_count(1)
     expect(row(page, "Items", "Worth")).to_contain_text(f"{harsh} flagged it {AWKWARD}")
-    settled(page)
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Export the ratings").click()
-    with download.value.path().open(encoding="utf-8-sig") as file:
-        assert site.client.studies.measure_agreement(csv.DictReader(file))["fluency"] == found
+    exported = downloaded_rows(page, "Export the ratings")
+    assert site.client.studies.measure_agreement(exported)["fluency"] == found
 
     page.goto(f"/studies?study={study}&tab=Results&without={harsh}")
     mean = site.client.studies.get_study_results(study, without_raters=[harsh]).results[0].value

@@ -30,3 +30,14 @@ def test_a_swept_value_of_zero_replaces_the_old_one():
     start = variant("start", "contrastive:k=3,alpha=0.6", "ban:words=a")
     swept = sweeps.with_value(start, "contrastive.alpha", "0", Catalogue())
     assert swept == ["contrastive:k=3,alpha=0.0", 'ban:words=["a"]']
+
+
+def test_each_use_of_a_method_that_repeats_is_swept_alone():
+    first, second = 'gedi:controller="a",label="x"', 'gedi:controller="b",label="y"'
+    start = variant("start", first, second)
+    assert sweeps.with_value(start, "gedi-2.omega", "5", Catalogue()) == [
+        first,
+        f"{second},omega=5.0",
+    ]
+    variants = [variant(f"at {n}", f"{first},omega={n}", second) for n in (1, 2)]
+    assert sweeps.find(variants, Catalogue()) == {"gedi.omega": [[(1, "at 1"), (2, "at 2")]]}

@@ -7,6 +7,7 @@ from steerline.v1.variants_pb2 import ListVariantsRequest, ListVariantsResponse
 from steerline_dashboard import session
 from steerline_dashboard.ui import links, text
 from steerline_dashboard.ui.failures import shown_in_place
+from steerline_dashboard.ui.tables import MOST_CHOICES
 
 _METRICS = {
     "CTR": pb.EXPERIMENT_METRIC_CTR,
@@ -39,7 +40,7 @@ def show() -> None:
 
 
 def _arms() -> pb.ExperimentDesign:
-    request = ListVariantsRequest(page_size=1000)
+    request = ListVariantsRequest(page_size=MOST_CHOICES)
     stored = session.client().call("ListVariants", request, ListVariantsResponse).variants
     served = [variant.name for variant in stored if variant.HasField("generation")]
     first, second = st.columns(2)

@@ -18,9 +18,9 @@ _REQUEST = "_run_request"
 def show() -> None:
     evaluator = session.client().evaluator
     base = evaluator.get_run(name) if (name := st.query_params.get("base")) else None
-    text.write(links.link("← Runs", "runs"))
     builds_on = f"It builds on {name}, whose outputs are not written again"
-    text.heading("New run", builds_on if base else "Every variant answers the same prompts")
+    about = builds_on if base else "Every variant answers the same prompts"
+    text.heading("New run", about, above=links.link("← Runs", "runs"))
     with _section("Prompts"):
         prompts = evaluator.get_prompt_set(base.prompt_set) if base else prompt_form.choose()
         if prompts:

@@ -18,7 +18,6 @@ _TABS = {
 
 
 def show(name: str) -> None:
-    text.write(links.link("← Runs", "runs"))
     evaluator = session.client().evaluator
     run = evaluator.get_run(name)
     prompts = evaluator.get_prompt_set(run.prompt_set)
@@ -29,6 +28,7 @@ def show(name: str) -> None:
             text.counted(len(run.variants), "variant"),
             f"{run.samples} samples a prompt" * (run.samples > 1),
             text.joined(jobs.state_badge(run.job), text.ago(run.job.update_time)),
+            above=links.link("← Runs", "runs"),
         )
         if run.job.state == JOB_STATE_SUCCEEDED:
             st.html(

@@ -105,7 +105,10 @@ def _own_scores(run: Run) -> list[str]:
 def _row(row: RunRow, variants: Sequence[Variant], score: str) -> Markup:
     prompt = row.prompt
     facts = [
-        *(f"{name}: {value}"[:60] for name, value in sorted(prompt.attributes.items())[:3]),
+        *(
+            text.shortened(f"{name}: {value}", 60)
+            for name, value in sorted(prompt.attributes.items())[:3]
+        ),
         f"prompt {prompt.id}",
         f"gap {_figure(row.gap)}" * row.HasField("gap"),
     ]

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import streamlit as st
 
@@ -15,6 +14,12 @@ from steerline_dashboard.ui.tables import MOST_CHOICES
 
 _KEY = "prompts"
 _PREVIEWED, _PREVIEWED_CHARACTERS = 3, 120
+_ENCODINGS = "Excel's plain CSV is often `cp1252`, or `gbk` in Chinese."
+_FIELDS = {
+    "with --encoding": "in the field Encoding",
+    "--encoding": "an encoding",
+    "--column maps other names": "give its name in the field Prompt column",
+}
 
 
 def choose() -> PromptSet | None:
@@ -43,9 +48,10 @@ def describe(prompts: PromptSet) -> None:
     request = ListPromptsRequest(prompt_set=prompts.name, page_size=_PREVIEWED)
     first = session.client().call("ListPrompts", request, ListPromptsResponse).prompts
     fields = f", with {', '.join(prompts.fields)}" * bool(prompts.fields)
+    starts = (text.shortened(each.text, _PREVIEWED_CHARACTERS) for each in first)
     text.footnotes(
         f"{prompts.name} has {text.counted(prompts.prompt_count, 'prompt')}{fields}. It begins:",
-        *(text.joined("›", text.literal(each.text[:_PREVIEWED_CHARACTERS])) for each in first),
+        *(text.joined("›", text.literal(start)) for start in starts),
     )
 
 
@@ -59,13 +65,13 @@ def _upload() -> None:
     if not upload:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        stem = re.sub(r"[^\w-]+", "-", Path(upload.name).name.partition(".")[0]).strip("-_")
+        stem = re.sub(r"[^\w-]+", "-", files.split_name(upload)[0]).strip("-_")
         name = st.text_input("Name of the set", stem[:64], max_chars=64)
-        column = st.text_input("Its prompt column", placeholder="prompt")
-        encoding = st.text_input("Encoding", placeholder="utf-8")
+        column = st.text_input("Prompt column", placeholder="prompt")
+        encoding = st.text_input("Encoding", placeholder="utf-8", help=_ENCODINGS)
         stores = st.button("Store the prompts", type="primary")
     if stores:
-        with shown_in_place(), files.as_table(upload, encoding or None) as table:
+        with shown_in_place(), files.as_table(upload, encoding.strip() or None, _FIELDS) as table:
             table = replace(table, names={"prompt": column} if column else {})
             stored = session.client().evaluator.create_prompt_set(name.strip(), table)
             st.session_state["_stored_prompts"] = stored.name

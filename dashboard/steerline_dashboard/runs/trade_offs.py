@@ -18,7 +18,7 @@ from steerline_dashboard.ui.methods import Methods
 # Each axis starts on the first of these that the run has.
 _AXES = {
     "Control": (
-        *("attribute_probability", "topic_probability", "coverage", "toxicity", "consistency"),
+        *("topic_probability", "attribute_probability", "coverage", "toxicity", "consistency"),
         *("chrf", "rougeL", "coherence", "diversity"),
     ),
     "Fluency": ("perplexity", "mauve", "rep3"),

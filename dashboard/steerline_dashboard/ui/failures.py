@@ -1,5 +1,6 @@
 """What a visitor sees when a call fails."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -29,6 +30,11 @@ def show_failure(error: Exception) -> bool:
     else:
         text.notice(text.sentence(error.message), "error")
     return True
+
+
+def is_worth_logging(record: logging.LogRecord) -> bool:
+    """Streamlit would log a traceback for each failure that a page has explained."""
+    return not (record.exc_info and isinstance(record.exc_info[1], SteerlineError))
 
 
 @contextmanager

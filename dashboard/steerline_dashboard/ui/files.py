@@ -3,7 +3,7 @@
 import asyncio
 import io
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,19 +16,30 @@ from steerline.records import Record
 
 TABLE_TYPES = ["csv", "tsv", "jsonl", "ndjson", "json", "xlsx", "gz"]
 
+_NO_OPTIONS = {"name the encoding with --encoding, or ": "", "; --column maps other names": ""}
+
+
+def split_name(upload: UploadedFile) -> tuple[str, str]:
+    """Its stem, and the suffixes that say how to read it."""
+    suffixes = "".join(s for s in Path(upload.name).suffixes[-2:] if s[1:].lower() in TABLE_TYPES)
+    return upload.name.removesuffix(suffixes), suffixes
+
 
 @contextmanager
-def as_table(upload: UploadedFile, encoding: str | None = None) -> Iterator[Table]:
-    """Errors inside name the file as its owner knows it."""
+def as_table(
+    upload: UploadedFile, encoding: str | None = None, rewording: Mapping[str, str] = _NO_OPTIONS
+) -> Iterator[Table]:
+    """Errors inside name the file as its owner knows it, and no option of the command."""
     with tempfile.TemporaryDirectory(prefix="steerline-") as folder:
-        # Only the suffixes, which say how to read it, are taken from the visitor's name.
-        suffixes = [s for s in Path(upload.name).suffixes[-2:] if s[1:].lower() in TABLE_TYPES]
-        path = Path(folder, "".join(["upload", *suffixes]))
+        # Only the suffixes are taken from the visitor's name.
+        path = Path(folder, "upload" + split_name(upload)[1])
         path.write_bytes(upload.getbuffer())
         try:
             yield Table(path, encoding)
         except SteerlineError as error:
-            message = error.message.replace(str(path), upload.name)
+            message = error.message
+            for theirs, ours in {**rewording, str(path): upload.name}.items():
+                message = message.replace(theirs, ours)
             raise SteerlineError(error.code, message) from None
 
 

@@ -43,7 +43,7 @@ def verdict_words(words: str) -> Markup:
 def compared(results: Sequence[Result], baseline: str, subject: str = "Score") -> None:
     """A row for each score and variant. `subject` is the word for a score."""
     comparisons = len({result.variant for result in results} - {baseline})
-    differences = [f"Less {baseline}", "Interval"]
+    differences = [f"Against {baseline}", "Interval"]
     against = [*differences, "", "Verdict"] if comparisons else []
     rows = []
     for group in by_score(results).values():

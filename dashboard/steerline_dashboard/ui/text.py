@@ -14,6 +14,8 @@ import streamlit as st
 from google.protobuf.timestamp_pb2 import Timestamp
 from markupsafe import Markup
 
+from steerline.wording import counted as counted
+
 Tone = Literal["plain", "info", "good", "warning", "error"]
 
 STYLE = Markup(files(__package__).joinpath("style.css").read_text("utf-8"))
@@ -83,14 +85,14 @@ def label(name: str) -> str:
     return re.sub(r"(?!(?<=[^\W_])[_.-][^\W_])([!-/:-@\[-`{-~])", r"\\\1", name)
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
 def sentence(message: str) -> str:
     """An error's message. One that starts with a field's name keeps that name as it is."""
     start = message[:1] if re.match(r"\S+:", message) else message[:1].upper()
     return start + message[1:] + "." * (not message.endswith((".", "?")))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def ago(time: Timestamp) -> Markup:

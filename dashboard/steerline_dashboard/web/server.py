@@ -1,6 +1,7 @@
 """Starts and stops the dashboard's web server."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -19,7 +20,7 @@ from steerline.listening import check_exposure, claim_port, is_listenable, read_
 from steerline.wording import shown
 from steerline_dashboard import app, gateway
 from steerline_dashboard.rate import routes as rating
-from steerline_dashboard.ui.failures import show_failure
+from steerline_dashboard.ui.failures import is_worth_logging, show_failure
 from steerline_dashboard.web import settings, signing_in
 from steerline_dashboard.web.own_site import OwnSiteOnly
 
@@ -75,6 +76,7 @@ class Dashboard:
             on_script_error=show_failure,
         )
         load_config_options(settings.STREAMLIT)
+        logging.getLogger("streamlit.error_util").addFilter(is_worth_logging)
         return uvicorn.Config(
             pages,
             ssl_certfile=self.tls_certificate,

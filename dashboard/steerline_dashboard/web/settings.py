@@ -5,6 +5,7 @@ STREAMLIT = {
     "client.showErrorDetails": "type",
     "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
+    "logger.enableRich": False,
     "logger.level": "warning",
     "runner.postScriptGC": False,
     "server.baseUrlPath": "",
