@@ -88,6 +88,7 @@ def _show(page: Page, visitor: ApiKey | SteerlineError) -> None:
             held = role_in_words(visitor.role)
             text.empty(f"This page is not for the role {held}", "Ask an admin for another key.")
             return
+    links.forget_last_view()
     import_module(f"steerline_dashboard.{page.path}.page").show()
 
 

@@ -70,6 +70,7 @@ def site(tiny_models, tmp_path_factory) -> Iterator[Site]:
     with serving(
         f"--model={tiny_models['gpt2']}",
         f"--plugin={PLUGIN}",
+        STEERLINE_LOG_LEVEL="warning",
         STEERLINE_DATABASE=f"sqlite:///{database}",
     ) as gateway:
         with Client(gateway.address) as keyless:

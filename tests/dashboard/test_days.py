@@ -160,6 +160,9 @@ def test_an_analyst_goes_from_a_file_to_the_text_behind_a_number(open_page, site
     enter(page, "Run name", wider := fresh())
     page.get_by_role("button", name="Start the run").click()
     expect(page.get_by_role("table", name="All scores")).to_contain_text("distinct")
+    page.get_by_role("tab", name="Outputs").click()
+    expect(listed).to_have_count(10)
+    expect(page.get_by_label("Search", exact=True)).to_have_value("")
     assert evaluator.get_run(wider).variants == evaluator.get_run(run).variants
     page.get_by_role("link", name="Order ratings").click()
     expect(page.get_by_role("combobox", name="Run", exact=True)).to_have_value(wider)

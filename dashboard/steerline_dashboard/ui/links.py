@@ -9,6 +9,9 @@ from markupsafe import Markup
 
 SCRIPT = Markup(files(__package__).joinpath("links.js").read_text("utf-8"))
 
+# The first of these that a URL has says what its view is of.
+_SUBJECTS = ("base", "new", "run", "study", "experiment")
+
 
 def url(page: str, **query: object) -> str:
     given = urlencode({name: value for name, value in query.items() if value}, doseq=True)
@@ -29,6 +32,20 @@ def button(label: str, page: str, **query: object) -> Markup:
 def here() -> str:
     query = {name: st.query_params.get_all(name) for name in st.query_params}
     return url(urlsplit(st.context.url or "").path.strip("/"), **query)
+
+
+def forget_last_view() -> None:
+    """Streamlit would carry one run's tab and filters over to the next, or one study's."""
+    asked = st.query_params
+    subject = [(name, asked[name]) for name in _SUBJECTS if name in asked][:1]
+    last, older_keys = st.session_state.get("_view", ([], set()))
+    if subject != last:
+        if last:
+            for key in set(st.session_state) - older_keys:
+                # The keys that are bound to the URL are those with no underscore first.
+                if not str(key).startswith("_"):
+                    del st.session_state[key]
+        st.session_state["_view"] = subject, set(st.session_state)
 
 
 def go(**query: str) -> NoReturn:
