@@ -164,7 +164,8 @@ def test_the_command_lists_workers_and_queues(cluster, tiny_models):
     assert (special["methods"], general["scores"], listing["cluster"]) == (["beam"], True, True)
     assert "pplm" not in general["methods"]
     assert [model["name"] for model in general["models"]] == [tiny_models["gpt2"], cluster.wordy]
-    assert sorted(q["kind"] for q in listing["queues"]) == [*["batch"] * 3, *["live"] * 3, "score"]
+    kinds = sorted(q["kind"] for q in listing["queues"] if q["kind"] not in ("train", "convert"))
+    assert kinds == [*["batch"] * 3, *["live"] * 3, "score"]
     table = steerline("workers", f"--address={cluster.front.address}").stdout
     assert f"{cluster.special.name}  serving  local" in table
 

@@ -95,7 +95,7 @@ def _has_its_tensors(card: ControllerCard, shapes: Mapping[str, Sequence[int]]) 
 def _check_model_files(metadata: Mapping[str, str]) -> None:
     for name in ("config.json", "tokenizer_config.json", "tokenizer.json"):
         try:
-            keys = list(json.loads(metadata[name]).keys())
+            keys = [key for key, value in json.loads(metadata[name]).items() if value]
         except (KeyError, ValueError, AttributeError, RecursionError):
             raise invalid(f"the model's {name} is missing or damaged") from None
         for key in keys:

@@ -33,7 +33,9 @@ def add(db: Connection, controller: Controller, blob_id: int) -> Controller:
     """As the next version of its name."""
     last = controller_names.c.last_version
     counting = lookup.insert_or(db, controller_names).values(name=controller.name, last_version=1)
-    counting = counting.on_conflict_do_update(["name"], set_={"last_version": last + 1})
+    counting = counting.on_conflict_do_update(
+        index_elements=["name"], set_={"last_version": last + 1}
+    )
     blobs.keep(db, blob_id)
     statement = insert(controllers).values(
         name=controller.name,
