@@ -7,8 +7,8 @@ from torch import Tensor
 
 from steerline.v1 import methods_pb2
 from steerline_evaluators.controllers.labels import condition_of, rivals_of
-from steerline_workers.methods.nucleus import Nucleus
 from steerline_workers.methods.base import Control, Group, Stage
+from steerline_workers.methods.nucleus import Nucleus
 from steerline_workers.methods.trained import GuidedControl
 
 
