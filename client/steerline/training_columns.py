@@ -1,10 +1,11 @@
 """Which columns make the examples that a controller learns from."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain, islice
 
 from steerline.columns import read_rows, reference_columns
-from steerline.errors import invalid
+from steerline.errors import SteerlineError, invalid
 from steerline.requests import build
 from steerline.rows import Row
 from steerline.tables import Table, column_name
@@ -15,6 +16,7 @@ from steerline.wording import unknown
 Rows = Table | Iterable[str | Mapping[str, object]]
 
 _COLUMNS = ("text", "references", "turns", "source", "prompt", "label")
+_TEXT_COLUMNS = ("text", "references", "turns", "reference", "reference_1", "reference1")
 _MOST_SUGGESTIONS = 100
 
 
@@ -26,7 +28,7 @@ def read_examples(
     seen_labels, seen_aspects = set[str](), set[str]()
     for rows, held_out in ((data, False), (validation, True)):
         convert = partial(_examples, aspects or ["label"], held_out)
-        for row in () if rows is None else read_rows(rows, TrainRequest, _COLUMNS, convert, 0):
+        for row in () if rows is None else _read(rows, convert):
             for example in row.examples:
                 seen_aspects.update(example.labels)
                 dropped = []
@@ -42,6 +44,19 @@ def read_examples(
         raise invalid(f"aspect: no row has a value in the column {aspect}")
     for label in set(labels) - seen_labels:
         raise invalid(f"label: {unknown('label', label, sorted(seen_labels))}")
+
+
+def _read(rows: Rows, convert: Callable[[Row], TrainRequest]) -> Iterator[TrainRequest]:
+    """A table's header and its delimiter are found by a column that it must have."""
+    complaints = []
+    for needed in _TEXT_COLUMNS if isinstance(rows, Table) else ["text"]:
+        found = read_rows(rows, TrainRequest, tuple(dict.fromkeys([needed, *_COLUMNS])), convert)
+        try:
+            return chain(list(islice(found, 1)), found)
+        except SteerlineError as error:
+            complaints.append(error)
+    # A fault in a row shows that the header was found.
+    raise next((each for each in complaints if ": line " in each.message), complaints[0])
 
 
 def _examples(aspects: Sequence[str], held_out: bool, row: Row) -> TrainRequest:

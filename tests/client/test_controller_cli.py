@@ -3,6 +3,7 @@ import json
 import peft
 import pytest
 
+from steerline import Table
 from steerline.training_columns import read_examples
 from steerline_workers.engine.model.loading import load_stock
 from tests.server.controllers import ROWS
@@ -26,6 +27,16 @@ def read(rows, labels=(), aspects=()):
 )
 def test_the_shapes_of_a_row(row, examples):
     assert read([row]) == examples
+
+
+@pytest.mark.parametrize("column", ["text", "references"])
+def test_a_spreadsheets_table_is_read(tmp_path, column):
+    (file := tmp_path / "rows.csv").write_text(f"{column};label\na, b;up\n")
+    assert read(Table(file)) == [("", "a, b", {"label": "up"})]
+    file.write_text("sentence;label\na;up\n")
+    with refused("INVALID_ARGUMENT", "text"):
+        read(Table(file))
+    assert read(Table(file, names={column: "sentence"})) == [("", "a", {"label": "up"})]
 
 
 def test_labels_are_chosen_and_aspects_may_be_partial():

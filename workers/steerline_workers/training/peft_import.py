@@ -80,7 +80,7 @@ def _check_options(config: Mapping[str, Any]) -> None:
 def _adapter(
     base: Base, config: Mapping[str, Any], tensors: Mapping[str, Tensor]
 ) -> dict[str, Tensor]:
-    layers, own = dict(base.model.named_modules()), {}
+    layers, own = dict(base.model.named_modules()), dict[str, Tensor]()
     if not tensors:
         raise invalid("the adapter has no weights")
     for name in sorted(tensors):

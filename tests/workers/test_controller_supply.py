@@ -1,0 +1,48 @@
+import asyncio
+import gc
+import hashlib
+import weakref
+
+from steerline.v1.engine_pb2 import FilePart
+from steerline_evaluators.config import ScoringConfig
+from steerline_evaluators.controllers.shelf import Shelf
+from steerline_evaluators.scorers.pool import Scorers
+from steerline_workers.hosts.supply import Supplier, shelve
+from tests.tiny_controllers import Controllers
+
+CONTENT = b"abcd"
+DIGEST = hashlib.sha256(CONTENT).hexdigest()
+
+
+async def test_a_transfer_outlives_its_caller_and_a_restart_of_its_engine(tmp_path):
+    shelf, asked, halfway = Shelf(tmp_path), [], asyncio.Event()
+
+    async def source(digest, offset):
+        asked.append(offset)
+        if len(asked) == 3:
+            halfway.set()
+            await asyncio.Event().wait()
+        return FilePart(digest=digest, offset=offset, data=CONTENT[offset:][:1], last=offset == 3)
+
+    async def put(part):
+        shelve(shelf, part)
+
+    supplier = Supplier(source, put)
+    first, *others = (asyncio.create_task(supplier.supply([DIGEST], 0)) for _ in range(3))
+    await halfway.wait()
+    (partial,) = tmp_path.iterdir()
+    partial.unlink()
+    first.cancel()
+    await asyncio.gather(*others)
+    assert asked == [0, 1, 2, 2, 3, 0, 1, 2, 3]
+    assert shelf.file(DIGEST).read_bytes() == CONTENT
+
+
+def test_a_scoring_process_keeps_only_a_few_controllers(tiny_models, tmp_path):
+    trained = Controllers(tiny_models["gpt2"], False, tmp_path)
+    scorers, loaded = Scorers(ScoringConfig(controller_cache=tmp_path)), []
+    for name in ("head", "prefixes", "others", "codes"):
+        loaded.append(weakref.ref(scorers.controller(name, trained[name].stem)))
+        loaded[-1]().probabilities(["a cat"])
+    gc.collect()
+    assert [each() is not None for each in loaded] == [False, True, True, True]
