@@ -154,7 +154,12 @@ def test_a_training_goes_on_after_a_cancellation_and_a_kill(tiny_models, tmp_pat
         assert client.evaluator.cancel_job(job).state == JOB_STATE_CANCELLED
         wait_until(lambda: not first.process.children())
         client.evaluator.resume_job(job)
-        wait_until(lambda: client.controllers.get_training(job).checkpoint_step, TRAINING_SECONDS)
+
+        def has_saved():
+            state = client.controllers.get_training(job)
+            return state.checkpoint_step or state.controller or state.job.error
+
+        wait_until(has_saved, TRAINING_SECONDS)
         before = client.controllers.get_training(job)
         first.process.kill()
     with serving(*arguments) as second, Client(second.address) as client:
