@@ -63,7 +63,7 @@ _TOP_P = "sample:top_p=0.9"
 _FLUENCY = ["perplexity:model=gpt2-medium", "distinct"]
 _TOPICS = ("world", "sports", "business", "science")
 _SENTIMENT = "attribute:with_prompt=true,label={}"
-_TOPIC = f"topic:labels={','.join(_TOPICS)},label="
+_TOPIC = f"topic:model=deberta-nli,labels={','.join(_TOPICS)},label="
 
 
 def _steered(controller: str, *methods: str) -> dict[str, str]:
@@ -156,7 +156,7 @@ STUDIES = {
         _openings,
         17,
         _steered("topics", "gedi"),
-        ["topic:labels=sports,food,music,law,label={}", *_FLUENCY],
+        ["topic:model=deberta-nli,labels=sports,food,music,law,label={}", *_FLUENCY],
         _TOPIC_SCORES,
         ("sports", "food", "music", "law"),
         2,

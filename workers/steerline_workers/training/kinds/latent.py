@@ -77,11 +77,12 @@ class Unsupervised(Learner):
         surprise = reading.means(reading.surprise).view(2, -1)
         own, rival = (-surprise).softmax(0)
         contrast = (self.params.margin - math.sqrt(2) * (own - rival)).clamp_min(0).square()
-        return (
+        loss: Tensor = (
             _UNSUPERVISED_LIKELIHOOD * surprise[0].mean()
             + _DIVERGENCE_WEIGHT * _divergence(closeness)
             + _UNSUPERVISED_CONTRAST * contrast.mean()
         )
+        return loss
 
     def measure(self, batch: Batch) -> dict[str, Tensor]:
         passages = [lesson.passage for lesson in batch]

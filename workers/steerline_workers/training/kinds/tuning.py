@@ -73,8 +73,8 @@ class Unlikelihood(Likelihood):
         is_first = scored & ~same.tril(-1).any(2)
         earlier = (is_first[:, None] & ~same).tril(-1)[scored]
         tokens = targets.clamp_min(0)[:, None].expand_as(same)[scored]
-        unlikely = (_unlikely(log_probs.gather(1, tokens)) * earlier).sum(1)
-        return super().objective(reading) + self.params.alpha * _mean(unlikely)
+        unlikely: Tensor = (_unlikely(log_probs.gather(1, tokens)) * earlier).sum(1)
+        return super().objective(reading) + float(self.params.alpha) * _mean(unlikely)
 
     @torch.no_grad()
     def _continued(self, passages: list[Passage]) -> list[Passage]:
