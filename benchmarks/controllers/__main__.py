@@ -73,7 +73,7 @@ def main() -> None:
     data, threads = Data(options.data), ["--threads", str(options.threads)] * bool(options.threads)
     print(machine())
     with (
-        start_server("--home", str(options.home), *threads) as server,
+        start_server("--home", str(options.home), "--log-level", "warning", *threads) as server,
         Client(server.address) as client,
     ):
         for name in options.only:
