@@ -36,7 +36,7 @@ demo: install
 	$(BIN)/python -m examples.demo $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

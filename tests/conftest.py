@@ -6,6 +6,10 @@ import pytest
 if os.environ.setdefault("TEST_DEVICE", "cpu") == "cpu":
     os.environ |= {"CUDA_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "1"}
 
+# Test files run side by side, and torch's threads would spin while they wait for a core.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def tiny_models(tmp_path_factory):
