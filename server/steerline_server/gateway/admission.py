@@ -73,8 +73,9 @@ class _Flow:
         return self._request_seconds
 
     def learn(self, pace: float, mean_in_flight: float, is_finished: bool) -> None:
-        if is_finished or pace > self.pace:
-            pace *= 1 if is_finished else _UNFINISHED
+        pace *= 1 if is_finished else _UNFINISHED
+        # One that was given up early says nothing.
+        if is_finished or pace > _MARGIN * self.pace:
             self._samples.append((pace, pace / max(1, mean_in_flight)))
             self.pace, self._pace_per_request = (
                 sorted(values)[int(_QUANTILE * len(values))]
