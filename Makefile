@@ -33,7 +33,7 @@ cluster: install triton
 	@$(BIN)/python scripts/cluster.py $(ARGS)
 
 demo: install
-	$(BIN)/python examples/demo.py
+	$(BIN)/python -m examples.demo $(ARGS)
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)

@@ -38,10 +38,14 @@ def method_name(spec: str) -> str:
 
 def parse_spec(spec: str, catalogue: Catalogue) -> Message:
     """The parameters that `spec` stands for. Their ranges are the gateway's to check."""
+    return parse_one_of(spec, "method", catalogue.types)
+
+
+def parse_one_of(spec: str, noun: str, types: Mapping[str, type[Message]]) -> Message:
     name = method_name(spec)
-    if name not in catalogue.types:
-        raise invalid(unknown("method", name, catalogue.types))
-    params = catalogue.types[name]()
+    if name not in types:
+        raise invalid(unknown(noun, name, types))
+    params = types[name]()
     rest = _NAME.sub("", spec, count=1)
     try:
         if rest[:1] not in ("", ":"):
@@ -107,7 +111,7 @@ def _read_value(key: str, text: str, field: FieldDescriptor, fields: Fields) -> 
     if text.startswith("{" if is_object else '"') or (is_list and text.startswith("[")):
         return _read_json(key, text)
     if is_object:
-        form = f"{key[:-1]}.NAME=VALUE" if kind == "map" else f"{key}{_example(field)}"
+        form = f"{key[:-1]}.NAME=VALUE" if kind == "map" else f"{key}{example_of(field)}"
         raise ValueError(f"write {form}; got {key}{shown(text)}")
     bare, rest = _END_OF_VALUE.split(text, maxsplit=1)
     if kind == "string":
@@ -117,7 +121,7 @@ def _read_value(key: str, text: str, field: FieldDescriptor, fields: Fields) -> 
     return _scalar(key, bare, kind), rest
 
 
-def _example(field: FieldDescriptor) -> str:
+def example_of(field: FieldDescriptor) -> str:
     inner = field.message_type.fields if field.message_type else []
     return "{" + ", ".join(f'"{f.name}": {"[…]" if f.is_repeated else "…"}' for f in inner) + "}"
 

@@ -1,9 +1,12 @@
 """What an operator sets for scoring."""
 
 from enum import StrEnum
+from pathlib import Path
 
 import regex
 from pydantic import BaseModel, ByteSize, Field, PositiveInt, field_validator
+
+CONTROLLER_CACHE = Path("~/.cache/steerline/controllers")
 
 
 class Kind(StrEnum):
@@ -28,6 +31,8 @@ class ScorerModel(BaseModel, frozen=True, extra="forbid"):
     """Which of a token encoder's layers to read. Unset, the last."""
     baseline: float | None = Field(default=None, lt=1)
     """A token encoder's BERTScore between unrelated texts."""
+    controller: str | None = None
+    """For a trained controller, its name and version. The server sets it."""
     first_token: bool = False
     """Whether a sentence encoder's embedding is its first token's, and not the mean of all."""
 
@@ -48,6 +53,7 @@ class ScorerModel(BaseModel, frozen=True, extra="forbid"):
 # The token encoders' layers and baselines are those that BERTScore's authors publish.
 BUILT_IN_SCORERS = {
     "gpt2": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2"),
+    "gpt2-medium": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2-medium"),
     "gpt2-large": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="openai-community/gpt2-large"),
     "distilgpt2": ScorerModel(kind=Kind.LANGUAGE_MODEL, path="distilbert/distilgpt2"),
     "roberta-large": ScorerModel(
@@ -100,6 +106,8 @@ class ScoringConfig(BaseModel):
     """The most tokens in one batch. Unset, a number that suits the device."""
     scorer_cache_size: ByteSize = ByteSize(512 << 20)
     """Memory for what the scorers have already read, such as references that variants share."""
+    controller_cache: Path = CONTROLLER_CACHE
+    """Where copies of controllers' files are kept."""
 
     def scorers_of(self, kind: Kind) -> dict[str, ScorerModel]:
         scorers = BUILT_IN_SCORERS | self.scorers

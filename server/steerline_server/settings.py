@@ -8,8 +8,9 @@ from typing import Any, Literal, TypeVar
 from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from steerline.addresses import has_port, is_local, socket_path
+from steerline.addresses import is_local, socket_path
 from steerline.errors import invalid
+from steerline.listening import check_exposure, is_listenable
 from steerline.wording import shown
 from steerline_evaluators.config import BUILT_IN_SCORERS, Kind, ScorerModel, ScoringConfig
 from steerline_workers.config import EngineConfig
@@ -20,6 +21,8 @@ _ENGINE_ONLY = (
     "plugins",
     "precision",
     "cache_size",
+    "max_tuned_models",
+    "tuned_cache_size",
     "max_cost",
     "prompt_chunk",
     "stream_interval",
@@ -87,8 +90,8 @@ class WorkerSettings(SharedSettings):
     """If there are any, the worker takes only requests that use one, and is preferred for those."""
     skip_methods: list[str] = []
     """It takes no request that uses one of these."""
-    only: Literal["generation", "scoring"] | None = None
-    """The one kind of work to take. Unset, both."""
+    only: Literal["generation", "scoring", "training"] | None = None
+    """The one kind of work to take. Unset, all."""
     drain_seconds: float = Field(25, ge=0, allow_inf_nan=False)
     """How long running tasks may take to finish when the worker stops. The rest go to others."""
 
@@ -112,6 +115,8 @@ class Settings(SharedSettings):
     """A PostgreSQL or SQLite URL."""
     job_lease_seconds: float = Field(10, ge=1, le=3600)
     """How long after its process dies a job may be taken over."""
+    checkpoint_seconds: float = Field(15, ge=0, allow_inf_nan=False)
+    """The least time between a training's checkpoints. Large ones are spaced further."""
 
     @property
     def is_public(self) -> bool:
@@ -128,7 +133,7 @@ class Settings(SharedSettings):
     @field_validator("listen")
     @classmethod
     def _an_address(cls, address: str) -> str:
-        if not (socket_path(address) or ("/" not in address and has_port(address))):
+        if not (socket_path(address) or is_listenable(address)):
             raise ValueError("must be HOST:PORT or unix:PATH")
         return address
 
@@ -136,22 +141,29 @@ class Settings(SharedSettings):
 def load_settings(**overrides: Any) -> Settings:
     """The environment's settings, under those `overrides` that are not None."""
     settings = _load(Settings, overrides)
-    _check_tls(settings)
+    tls = settings.tls_certificate, settings.tls_key
+    check_exposure(settings.listen, *tls, settings.behind_tls_proxy)
+    if "controller_cache" not in settings.model_fields_set:
+        settings.controller_cache = settings.home / "controllers"
     if settings.broker:
-        names = *_ENGINE_ONLY, *_QUEUEING, *_SCORER_ONLY, "device", "threads"
+        names = *_ENGINE_ONLY, *_QUEUEING, *_SCORER_ONLY, "device", "threads", "controller_cache"
         _refuse(overrides, names, "with a broker; give it to `steerline worker`")
     return settings
 
 
 def load_worker_settings(**overrides: Any) -> WorkerSettings:
     settings = _load(WorkerSettings, overrides)
-    if settings.only == "scoring":
+    if settings.only in ("scoring", "training"):
         names = *_ENGINE_ONLY, *_QUEUEING, "triton", "methods", "skip_methods"
-        _refuse(overrides, names, "with --only scoring")
+        _refuse(overrides, names, f"with --only {settings.only}")
     elif settings.triton:
         _refuse(overrides, _ENGINE_ONLY, "with --triton; give it to `steerline triton`")
     if settings.only == "generation":
-        _refuse(overrides, ScoringConfig.model_fields, "with --only generation")
+        unused = [name for name in ScoringConfig.model_fields if name != "controller_cache"]
+        _refuse(overrides, unused, "with --only generation")
+    if settings.only == "training":
+        unused = [*_SCORER_ONLY, "metric_plugins", "controller_cache"]
+        _refuse(overrides, unused, "with --only training")
     return settings
 
 
@@ -170,15 +182,3 @@ def _refuse(overrides: Mapping[str, Any], names: Iterable[str], when: str) -> No
     for name in names:
         if overrides.get(name) is not None:
             raise invalid(f"{name}: has no effect {when}")
-
-
-def _check_tls(settings: Settings) -> None:
-    if bool(settings.tls_certificate) != bool(settings.tls_key):
-        raise invalid("tls_certificate and tls_key: give both or neither")
-    if settings.tls_key and socket_path(settings.listen):
-        raise invalid("tls_certificate: has no effect on a unix socket")
-    if not (is_local(settings.listen) or settings.tls_key or settings.behind_tls_proxy):
-        raise invalid(
-            "listen: must be a loopback address or unix:PATH, unless --tls-certificate and "
-            f"--tls-key, or --behind-tls-proxy, are given; got {shown(settings.listen)}"
-        )

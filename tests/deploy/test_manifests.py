@@ -48,8 +48,7 @@ def assert_understood(arguments: list[str], variables) -> None:
     """Steerline has these options and variables."""
     assert {name for name in variables if name.startswith("STEERLINE_")} <= VARIABLES
     name, *options = arguments
-    if name != "dashboard":
-        typer.main.get_command(app).commands[name].make_context(name, options)
+    typer.main.get_command(app).commands[name].make_context(name, options)
 
 
 def test_secrets_are_never_replaced(deploy):

@@ -1,19 +1,31 @@
 """Studies and their queues, with simulated raters."""
 
+import json
+import random
+import statistics
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations, cycle, permutations, product
 
 import pytest
 
 from steerline import AsyncClient, Client, Credentials, SteerlineError
 from steerline.rating_columns import read_rubric
-from steerline.study_records import answer_records, item_record
-from steerline.v1.rating_pb2 import QUEUE_STATE_FINISHED, QUEUE_STATE_HELD_BY_OTHERS, Assignment
+from steerline.study_records import answer_records, item_record, results_record
+from steerline.v1.rating_pb2 import (
+    QUEUE_STATE_FINISHED,
+    QUEUE_STATE_HELD_BY_OTHERS,
+    Assignment,
+    LeaseItemsRequest,
+    LeaseItemsResponse,
+)
 from tests.server.databases import KINDS, empty_database
 from tests.server.evaluator import refused
 from tests.server.gateway import PATIENCE_SECONDS, serving, wait_until
 from tests.server.studies import PROMPTS, QUALITY, honest, open_lab, rate_all
+
+FLUENT = {"criterion": "fluency", "score": 5}
 
 lab_database = pytest.fixture(params=KINDS, scope="module", name="lab_database")(empty_database)
 
@@ -172,6 +184,40 @@ def test_a_rater_reaches_only_their_own_queue_and_must_follow_the_rubric(lab, on
             ann.lease_items(name)
 
 
+def test_a_queues_id_holds_for_no_other_rater_and_no_later_study_of_its_name(lab, one_item):
+    studies, study = lab.admin.studies, one_item()
+    keys = [studies.invite_rater(study, name, new_key=True).secret for name in ("ann", "bo")]
+    ann, bo = map(lab.client, keys)
+    request = LeaseItemsRequest(study=study, queue_id=ann.rating.get_queue(study).id)
+    assert ann.call("LeaseItems", request, LeaseItemsResponse).assignments
+    with refused("NOT_FOUND", "queue_id"):
+        bo.call("LeaseItems", request, LeaseItemsResponse)
+    studies.delete_study(study)
+    studies.create_study(study, "first", "fluency")
+    studies.invite_rater(study, "ann")
+    with refused("NOT_FOUND", "queue_id"):
+        ann.call("LeaseItems", request, LeaseItemsResponse)
+
+
+def test_progress_has_the_median_pace_and_the_time_of_the_last_change(lab, create):
+    studies, study = lab.admin.studies, create(sample_size=2, variants=[*QUALITY][:2])
+    ann = lab.rater(study, "ann")
+    assert not studies.get_study(study).HasField("rating_time")
+    done, times = rate_all(ann, study), []
+    for change in (
+        lambda: None,
+        lambda: ann.submit_rating(study, done[0], skip=True),
+        lambda: studies.import_ratings(study, [{"item": 1, "rater": "x"} | FLUENT]),
+    ):
+        change()
+        found = studies.get_study(study)
+        ratings = (each for item in studies.list_study_items(study) for each in item.ratings)
+        paces = [r.seconds for r in ratings if r.rater == "ann" and not r.judgement.skipped]
+        assert found.raters[0].median_seconds == pytest.approx(statistics.median(paces))
+        times.append(found.rating_time.ToNanoseconds())
+    assert (times, ann.get_queue(study).last_number) == (sorted(set(times)), 4)
+
+
 def test_check_items_score_the_rater_and_count_in_no_statistic(lab, create):
     checks = [
         {"text": text, "criterion": "fluency", "score": score}
@@ -244,12 +290,58 @@ def test_an_export_gives_the_same_statistics_when_it_is_imported(lab, create, fr
         for item in studies.list_study_items(name)
         for answer in answer_records(study, item)
     ]
-    copy, backwards = (studies.import_ratings(fresh(), each).name for each in (rows, rows[::-1]))
+    copy = studies.import_ratings(fresh(), rows).name
     expected = studies.get_study_agreement(name)
     assert studies.measure_agreement(rows) == studies.get_study_agreement(copy) == expected
-    results = [studies.get_study_results(each, "vendor-poor") for each in (name, copy, backwards)]
+    results = [studies.get_study_results(each, "vendor-poor") for each in (name, copy)]
     rates = [[(w.variant, w.opponent, w.rate.value) for w in each.win_rates] for each in results]
-    assert rates[0] == rates[1] == rates[2]
+    assert rates[0] == rates[1]
+
+
+def noisy_ratings() -> list[dict]:
+    draw, rows = random.Random(0), []
+    for prompt, pair, rater in product(range(1, PROMPTS), combinations(QUALITY, 2), "xyz"):
+        about = {"prompt_id": prompt, "variant": pair[0], "variant_b": pair[1], "rater": rater}
+        about["item"] = f"{prompt} {pair}"
+        rows.append(
+            about | {"criterion": "preference", "score": draw.choice(["a", "a", "b", "both"])}
+        )
+        rows += [
+            about | {"criterion": "fluency", "side": s, "score": draw.randint(1, 5)} for s in "ab"
+        ]
+    return rows
+
+
+def figures(results) -> list:
+    """Each row of a study's results, with its numbers rounded."""
+    parts = json.loads(
+        json.dumps(results_record(results)), parse_float=lambda n: round(float(n), 9)
+    )
+    lists = [parts[name] for name in ("results", "win_rates", "majorities", "correlations")]
+    return [
+        results.baseline,
+        *(sorted(rows, key=lambda row: str(list(row.values())[:3])) for rows in lists),
+    ]
+
+
+def test_results_do_not_depend_on_the_order_of_imported_rows(lab, fresh):
+    studies, rows = lab.admin.studies, noisy_ratings()
+    orders = rows, rows[::-1], random.Random(1).sample(rows, len(rows))
+    names = [studies.import_ratings(fresh(), each).name for each in orders]
+    first, *others = (figures(studies.get_study_results(name)) for name in names)
+    assert others == [first, first]
+    first, *others = map(studies.get_study_agreement, names)
+    assert others == [first, first]
+
+
+def test_results_do_not_depend_on_the_order_of_variants_or_of_a_pairs_sides(lab, create):
+    studies, found = lab.admin.studies, []
+    for variants, baseline in zip(permutations(QUALITY), cycle(QUALITY)):
+        name = create(["preference", "fluency"], variants=variants, baseline=baseline)
+        studies.import_ratings(name, noisy_ratings())
+        found.append(figures(studies.get_study_results(name, "vendor-poor")))
+    assert all(found[0])
+    assert found == [found[0]] * len(found)
 
 
 def test_a_slip_in_an_invitation_makes_no_second_rater(lab, one_item):

@@ -21,6 +21,7 @@ from steerline.v1.studies_pb2 import Study, StudyDesign
 from steerline.wording import shown
 from steerline_server.store import lookup, studies, study_schema, submissions
 from steerline_server.store.lookup import Record, insert_all
+from steerline_server.store.schema import now
 from steerline_server.store.study_making import item_row
 from steerline_server.store.study_schema import RATED, assignments, study_items, study_raters
 from steerline_server.studies.judgements import OTHER_SIDE, Form
@@ -44,7 +45,7 @@ def add(db: Connection, name: str, simulated: bool, rows: Sequence[RatingRow]) -
     sheet = reader.sheet()
     if not study:
         paired = any(row.side or row.variant_b or row.text_b for row in rows)
-        criteria = [_criterion(*named, paired) for named in sheet.columns.items()]
+        criteria = [_criterion(*named, paired) for named in sorted(sheet.columns.items())]
         study = studies.add(db, name, StudyDesign(criteria=criteria, simulated=simulated))
     if not study.run_id:
         _check_pairs(studies.design_of(study), sheet, rows)
@@ -140,7 +141,7 @@ def _add_items(
             variants[row.item] = row.variant, row.variant_b
     insert_all(db, study_items, new)
     design = studies.design_of(study)
-    design.variants[:] = dict.fromkeys(name for pair in variants.values() for name in pair if name)
+    design.variants[:] = sorted({name for pair in variants.values() for name in pair if name})
     if len(design.variants) > MAX_VARIANTS:
         raise invalid(f"variant: a study may have {MAX_VARIANTS}; got {len(design.variants)}")
     design.baseline = next(iter(design.variants), "")
@@ -179,6 +180,8 @@ def _add_judgements(db: Connection, study: Record, sheet: Sheet) -> None:
         place = {"rater_id": key[0], "item_position": key[1], "study_id": study.id}
         new.append(place | {"swapped": False} | submissions.columns(judgement, 1))
     insert_all(db, assignments, new)
+    theirs = study_raters.c.id.in_({raters[rater] for rater, _ in given})
+    db.execute(update(study_raters).where(theirs).values(submit_time=now()))
 
 
 def _merge(db: Connection, form: Form, row: Record, answers: Sequence[Answer]) -> None:
