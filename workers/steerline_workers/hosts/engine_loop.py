@@ -28,6 +28,8 @@ class Channel(Protocol):
 
 def serve(channel: Channel, config: EngineConfig) -> None:
     """Loads an engine and runs it on this thread. Returns only if it cannot be loaded."""
+    gc.freeze()
+    gc.enable()
     logs.configure("engine", config)
     if not sys.stderr.isatty():
         transformers.logging.disable_progress_bar()

@@ -1,13 +1,13 @@
 """The engine's own process. It talks to its host over one socket, and ends when that closes."""
 
 import contextlib
+import gc
 import select
 import socket
 import sys
 
 from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting, EngineReport
 from steerline_workers.config import EngineConfig
-from steerline_workers.hosts.engine_loop import serve
 from steerline_workers.hosts.wire import HEADER, frame
 
 
@@ -35,6 +35,10 @@ class SocketChannel:
 
 
 if __name__ == "__main__":
+    # Until `serve`: a fifth of the time to import torch would go on looking for cycles.
+    gc.disable()
+    from steerline_workers.hosts.engine_loop import serve
+
     with contextlib.suppress(ConnectionError):
         channel = SocketChannel(socket.socket(fileno=int(sys.argv[1])))
         serve(channel, EngineConfig.model_validate_json(sys.argv[2]))
