@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from grpc import StatusCode
 
-from steerline.errors import SteerlineError
+from steerline.errors import SteerlineError, unable
 from steerline.v1.generation_pb2 import GenerateRequest
 from steerline.v1.workers_pb2 import ListWorkersRequest, ListWorkersResponse
 from steerline_server.controllers.training_cluster import ClusterTrainer
@@ -34,10 +34,15 @@ class Cluster:
 
     @property
     def default_model(self) -> str:
-        if not self.host.default_model:
+        if len(defaults := self.host.defaults) > 1:
+            raise unable(
+                "model: is needed, since workers differ on the default "
+                f"({', '.join(sorted(defaults))}); or give the gateway --model"
+            )
+        if not defaults:
             self.dispatcher.require_connected()
             raise SteerlineError(StatusCode.UNAVAILABLE, NO_WORKER)
-        return self.host.default_model
+        return min(defaults)
 
     async def start(self, on_health: Callable[[bool], None]) -> None:
         await self.dispatcher.start()

@@ -19,6 +19,8 @@ ALL_GATEWAYS = f"{PREFIX}all-gateways"
 ALL_WORKERS = f"{PREFIX}all-workers"
 # After this long without an answer, Redis counts as gone.
 TIMEOUT_SECONDS = 5
+# How long a frozen or cut-off process counts as live. A killed one is gone at once.
+LEASE_SECONDS = 8
 # A gateway reads a claim at once, so a task may run for longer than its claim is kept.
 CLAIM_SECONDS = 600
 

@@ -130,6 +130,7 @@ def _configuration(broker: Broker) -> dict[str, object]:
         # Not `broker_url`, over which a CELERY_BROKER_URL for some other program would win.
         "broker_read_url": broker.celery_url,
         "broker_write_url": broker.celery_url,
+        "broker_transport": "steerline_workers.cluster.transport:Transport",
         "broker_use_ssl": broker.tls,
         "broker_connection_retry_on_startup": True,
         "broker_channel_error_retry": True,

@@ -75,10 +75,12 @@ class Holder:
 
     async def _claim(self, task: Task) -> bool:
         """Fails if the task was cancelled, if another worker has it, or if its gateway is gone."""
-        claimed, (_, is_awaited) = await self.link.ask(
+        claimed, (_, is_open), has_lease = await self.link.ask(
             ("SET", claim_key(task.id), self.link.address, "NX", "EX", CLAIM_SECONDS),
             ("PUBSUB", "NUMSUB", task.reply_to),
+            ("EXISTS", task.reply_to),
         )
+        is_awaited = is_open and has_lease
         if claimed and not is_awaited:
             self.link.tell(("DEL", claim_key(task.id)))
         return bool(claimed and is_awaited)

@@ -17,7 +17,13 @@ from redis.asyncio import Redis
 from redis.asyncio.connection import AbstractConnection
 
 from steerline.v1.cluster_pb2 import Mail
-from steerline_workers.cluster.broker import PREFIX, TIMEOUT_SECONDS, Broker, BrokerUnavailable
+from steerline_workers.cluster.broker import (
+    LEASE_SECONDS,
+    PREFIX,
+    TIMEOUT_SECONDS,
+    Broker,
+    BrokerUnavailable,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -40,6 +46,7 @@ class Link:
         self._questions: dict[asyncio.Future[list[Any]], slice] = {}
         self._has_news = asyncio.Event()
         self._is_open = True
+        self._renew_lease()
 
     def tell(self, *commands: Command) -> None:
         self._commands += commands
@@ -61,9 +68,12 @@ class Link:
         return self._mail[address]
 
     async def listening(self, addresses: Sequence[str]) -> set[str]:
-        """Those whose links are open. That of a killed process closes at once."""
-        (counts,) = await self.ask(("PUBSUB", "NUMSUB", *addresses))
-        return {address for address, count in zip(addresses, counts[1::2], strict=True) if count}
+        """Those whose links are open, and whose processes still renew their leases."""
+        if not addresses:
+            return set()
+        counts, leases = await self.ask(("PUBSUB", "NUMSUB", *addresses), ("MGET", *addresses))
+        signs = zip(addresses, counts[1::2], leases, strict=True)
+        return {address for address, count, lease in signs if count and lease}
 
     async def _write(self, connection: AbstractConnection) -> None:
         """All that gathered during one round trip goes out in the next."""
@@ -92,6 +102,11 @@ class Link:
         while True:
             await asyncio.sleep(_KEEP_ALIVE_SECONDS)
             self.mail_to(self.address)
+            self._renew_lease()
+
+    def _renew_lease(self) -> None:
+        """The connections of a machine that has vanished stay open for minutes."""
+        self.tell(("SET", self.address, 1, "EX", LEASE_SECONDS))
 
     def _lost(self) -> BrokerUnavailable:
         return self.broker.unavailable("the connection was lost")

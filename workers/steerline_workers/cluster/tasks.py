@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from steerline.v1.cluster_pb2 import Offer, Parcel
 from steerline_workers.cluster.broker import PREFIX
@@ -41,6 +41,13 @@ class Task(NamedTuple):
                 },
             }
         )
+
+
+def require_task(message: Any) -> None:
+    """Raises unless this decoded JSON is just what `Task.message` writes."""
+    task = Task.from_arguments(*map(str, json.loads(message["body"])[0]))
+    if json.loads(task.message()) != message:
+        raise ValueError("not a task")
 
 
 def offer(

@@ -23,6 +23,7 @@ from steerline.v1.workers_pb2 import (
 from steerline_workers.cluster.broker import (
     ALL_GATEWAYS,
     ALL_WORKERS,
+    LEASE_SECONDS,
     TIMEOUT_SECONDS,
     WORKERS_KEY,
     Broker,
@@ -35,8 +36,6 @@ from steerline_workers.cluster.link import Link, open_link, reconnecting
 from steerline_workers.cluster.tasks import Task
 
 _BEAT_SECONDS = 0.25
-# How long a frozen or cut-off worker keeps its tasks. A killed one loses them at once.
-_ANNOUNCEMENT_SECONDS = 8
 
 
 class Service(Protocol):
@@ -146,7 +145,7 @@ class ClusterWorker:
     def _announce(self, link: Link) -> None:
         body = self._announcement().SerializeToString()
         link.tell(
-            ("SET", announcement_key(link.address), body, "EX", _ANNOUNCEMENT_SECONDS),
+            ("SET", announcement_key(link.address), body, "EX", LEASE_SECONDS),
             ("SADD", WORKERS_KEY, link.address),
         )
 

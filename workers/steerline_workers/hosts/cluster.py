@@ -20,14 +20,20 @@ class ClusterHost:
     """A `Host` whose models come and go with its workers."""
 
     def __init__(self, dispatcher: Dispatcher, default_model: str | None) -> None:
-        """With no default, it keeps the first model that it sees, through any outage."""
         self.models: list[ModelInfo] = []
         self.catalogue = Catalogue()
-        self.default_model = default_model
+        self._named_default = default_model
+        # Kept through any outage, during which no other model may stand in.
+        self._workers_defaults: set[str] = set()
         self._dispatcher = dispatcher
         # Kept when their workers go, so that a request for one is told what is missing.
         self._plugin_files: dict[str, FileDescriptorProto] = {}
         self._is_healthy: bool | None = None
+
+    @property
+    def defaults(self) -> set[str]:
+        """The model that was named, or else the first of every worker seen so far."""
+        return {self._named_default} if self._named_default else self._workers_defaults
 
     async def start(self, on_health: Callable[[bool], None]) -> None:
         """Returns at once, since workers may come later."""
@@ -74,6 +80,7 @@ class ClusterHost:
     def _learn_models(self, roster: Roster) -> None:
         found: dict[str, ModelInfo] = {}
         for announcement in roster.announcements:
+            self._workers_defaults.update(model.name for model in announcement.worker.models[:1])
             for model in announcement.worker.models:
                 total = found.setdefault(model.name, _without_load(model))
                 total.cache_tokens += model.cache_tokens
@@ -82,8 +89,8 @@ class ClusterHost:
         for pool in roster.pools.values():
             if pool.offer.model in found and pool.workers:
                 found[pool.offer.model].load.waiting_requests += pool.waiting
-        self.default_model = self.default_model or next(iter(found), None)
-        if name := self.default_model:
+        if len(self.defaults) == 1:
+            (name,) = self.defaults
             found = {name: ModelInfo(name=name)} | found
         self.models = list(found.values())
 
