@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks.cluster.stacks import CELERY, Stack, start_stack, start_worker
+from benchmarks.cluster.stacks import CELERY, TRITON, Stack, start_stack, start_worker
 from benchmarks.reporting import machine, table, verdict
 from benchmarks.serving import start_server
 from steerline import Client, SteerlineError
@@ -64,6 +64,16 @@ def taking_over(stack: Stack, model: str) -> Iterator[Row]:
                 victim.resume()
 
 
+def losing_triton(role: str, model: str) -> Row:
+    with start_stack(TRITON, f"--model={model}") as stack, Client(stack.address) as client:
+        next(stream := client.stream(**LONG))
+        start = time.perf_counter()
+        stack.processes[role].kill()
+        with suppress(SteerlineError):
+            list(stream)
+        return f"Triton killed ({role} process): its stream ends", time.perf_counter() - start, 5
+
+
 def _engine_seconds(worker: psutil.Process) -> float:
     return sum(worker.children()[0].cpu_times()[:2])
 
@@ -86,5 +96,6 @@ if __name__ == "__main__":
     print(f"{machine('celery', 'redis')}; load average {os.getloadavg()[0]:.1f} at the start\n")
     with start_stack(CELERY, f"--model={model}") as started:
         found = [*stopping(started), *taking_over(started, model)]
+    found += (losing_triton(role, model) for role in ("Triton", "engine"))
     rows = [(name, f"{took:.2f}", f"{most}: {verdict(took <= most)}") for name, took, most in found]
     print(table(["Fault", "Seconds", "Target"], rows))

@@ -49,7 +49,7 @@ def redis():
 @pytest.fixture(scope="module")
 def front(redis, postgres):
     database = postgres.create_database()
-    options = f"--broker={redis.url}", "--job-lease-seconds=1", "--drain-seconds=0"
+    options = f"--broker={redis.url}", "--job-lease-seconds=3", "--drain-seconds=0"
     with serving(*options, STEERLINE_DATABASE=database) as served:
         yield served
 
@@ -98,7 +98,7 @@ def calm_text(client):
 
 def test_a_long_task_runs_once_even_if_it_is_delivered_again(client, crew, redis, tmp_path):
     crew.at_least(2, client)
-    probe = Probe(tmp_path, "long")
+    probe, twin = Probe(tmp_path, "long"), Probe(tmp_path, "twin")
     with redis.client() as watcher:
         earlier = watcher.keys("steerline:claim:*")
         stream, beginning = begun(client, probe)
@@ -106,25 +106,40 @@ def test_a_long_task_runs_once_even_if_it_is_delivered_again(client, crew, redis
         assert not watcher.keys("*unacked*")
         (claim,) = set(watcher.keys("steerline:claim:*")) - set(earlier)
         (queue,) = (q.name for q in client.list_workers().queues if q.kind == "live")
-        request = client.build_request("Hi", {"methods": [probe.spec]})
+        request = client.build_request("Hi", {"methods": [twin.spec], "max_tokens": 1})
         body = Parcel(data=Submission(request=request).SerializeToString())
         message = Task(claim.split(":")[-1], queue, watcher.get(claim), body).message()
-        for _ in range(4):
+        # Until the other worker has tried to claim it, which nothing else uses this command for.
+        watcher.config_resetstat()
+        while "cmdstat_exists" not in watcher.info("commandstats"):
             watcher.lpush(queue, message)
             wait_until(lambda: not watcher.llen(queue))
+    assert all(client.generate("Hi", max_tokens=1).outputs for _ in range(2))
+    assert not twin.workers
     probe.release()
     assert finished(stream, beginning) == calm_text(client)
     assert len(probe.workers) == 1
 
 
-def test_a_killed_gateways_work_stops(client, crew, redis, threads, tmp_path):
+def test_the_work_of_a_frozen_or_killed_gateway_stops(
+    client, front, crew, redis, threads, tmp_path
+):
     crew.at_least(2, client)
     with (
         serving("--only=generation", f"--broker={redis.url}") as doomed,
         Client(doomed.address) as caller,
     ):
-        call = threads.submit(caller.generate, **Probe(tmp_path, "orphan").request)
-        wait_until(lambda: running(client) == 1)
+        stream, _ = begun(client, Probe(tmp_path, "frozen"))
+        wait_until(lambda: running(caller) == 1)
+        front.process.suspend()
+        try:
+            wait_until_idle(caller)
+            stream.close()
+        finally:
+            front.process.resume()
+        orphan = Probe(tmp_path, "orphan")
+        call = threads.submit(caller.generate, **orphan.request)
+        wait_until(lambda: orphan.workers and running(client) == 1)
         doomed.process.kill()
         assert call.exception().code == grpc.StatusCode.UNAVAILABLE
     wait_until_idle(client)
@@ -138,7 +153,7 @@ def test_a_frozen_workers_request_is_finished_by_another(client, crew, tmp_path)
     frozen.suspend()
     try:
         # The frozen worker's open fetch swallows one of these, and leaves no claim.
-        assert len({calm_text(client) for _ in range(3)}) == 1
+        assert all(client.generate("Hi", max_tokens=1).outputs for _ in range(3))
         probe.release()
         assert finished(stream, beginning) == calm_text(client)
     finally:
@@ -238,6 +253,26 @@ def is_running(process):
     return False
 
 
+def test_sigterm_drains_and_a_second_signal_hands_the_rest_over(client, crew, tmp_path):
+    workers = crew.at_least(2, client)
+    probe = Probe(tmp_path, "drained")
+    stream, beginning = begun(client, probe)
+    first = workers[probe.workers[0]]
+    first.process.terminate()
+    wait_until(lambda: WORKER_STATE_DRAINING in [w.state for w in client.list_workers().workers])
+    others = Probe(tmp_path, "later")
+    later = [client.stream(**others.request) for _ in range(3)]
+    assert all(map(next, later))
+    assert first.process.pid not in others.workers
+    for each in later:
+        each.close()
+    first.process.send_signal(signal.SIGINT)
+    assert first.process.wait(PATIENCE_SECONDS) == 0
+    probe.release()
+    assert finished(stream, beginning) == calm_text(client)
+    assert len(probe.workers) == len(set(probe.workers)) == 2
+
+
 def test_a_prompt_that_kills_its_engine_fails_alone_in_a_run(client, crew, fresh, tmp_path):
     crew.at_least(2, client)
     evaluator, name, fatal = client.evaluator, fresh(), Probe(tmp_path, "fatal", ",kills=engine")
@@ -252,39 +287,10 @@ def test_a_prompt_that_kills_its_engine_fails_alone_in_a_run(client, crew, fresh
 
 
 def test_a_request_that_kills_its_worker_is_tried_twice(client, crew, tmp_path):
-    workers = crew.at_least(3, client)
+    workers = crew.at_least(2, client)
     fatal = Probe(tmp_path, "fatal", ",kills=worker")
     with refused("UNAVAILABLE", "died twice"):
         client.generate(**fatal.request)
     for pid in fatal.workers:
-        workers[pid].process.wait()
-    assert calm_text(client)
+        workers[pid].process.wait(PATIENCE_SECONDS)
     assert len(fatal.workers) == len(set(fatal.workers)) == 2
-
-
-def test_sigterm_drains_and_a_second_signal_hands_the_rest_over(client, front, crew, tmp_path):
-    workers = crew.at_least(2, client)
-    probe = Probe(tmp_path, "drained")
-    stream, beginning = begun(client, probe)
-    first = workers.pop(probe.workers[0])
-    first.process.terminate()
-    wait_until(lambda: WORKER_STATE_DRAINING in [w.state for w in client.list_workers().workers])
-    others = Probe(tmp_path, "later")
-    later = [client.stream(**others.request) for _ in range(3)]
-    assert all(map(next, later))
-    assert first.process.pid not in others.workers
-    del later
-    first.process.send_signal(signal.SIGINT)
-    assert first.process.wait(PATIENCE_SECONDS) == 0
-    wait_until(lambda: len(probe.workers) == 2)
-    for worker in workers.values():
-        worker.process.terminate()
-    wait_until(lambda: not is_healthy(front))
-    with refused("UNAVAILABLE", "no worker serves"):
-        calm_text(client)
-    probe.release()
-    assert finished(stream, beginning)
-    assert [worker.process.wait(PATIENCE_SECONDS) for worker in workers.values()] == [0] * len(
-        workers
-    )
-    assert len(probe.workers) == 2

@@ -8,20 +8,33 @@ from types import SimpleNamespace
 import pytest
 
 from steerline import Client, Credentials, SteerlineError
+from steerline.v1.cluster_pb2 import Parcel
+from steerline_workers.cluster.tasks import Task
 from tests.cluster.programs import PLUGINS, Redis, serving_workers, starting_worker
 from tests.cluster.telemetry import METRICS, Endpoint, records
 from tests.server.evaluator import refused
-from tests.server.gateway import ENDLESS, running, serving, steerline, wait_until, wait_until_idle
+from tests.server.gateway import (
+    ENDLESS,
+    PATIENCE_SECONDS,
+    running,
+    serving,
+    steerline,
+    wait_until,
+    wait_until_idle,
+)
 from tests.server.studies import first_key
 
 
 @pytest.fixture(scope="module")
 def cluster(postgres, tiny_models, tmp_path_factory):
+    """The last test stops its worker."""
     path, database = tmp_path_factory.mktemp("gateways") / "log", postgres.create_database()
     with ExitStack() as stack:
         log = stack.enter_context(path.open("a"))
-        broker = stack.enter_context(Redis()).url
+        redis = stack.enter_context(Redis())
+        broker = redis.url
         options = f"--model={tiny_models['gpt2']}", *PLUGINS, "--only=generation", METRICS
+        options += ("--drain-seconds=600",)
         worker = stack.enter_context(starting_worker(broker, *options, stderr=log))
         key = first_key(database)
 
@@ -34,7 +47,13 @@ def cluster(postgres, tiny_models, tmp_path_factory):
         names = {worker.name}
         wait_until(lambda: all(serving_workers(admin) == names for admin in admins))
         yield SimpleNamespace(
-            gateways=gateways, admins=admins, key=key, worker=worker, log=path, start=start
+            redis=redis,
+            gateways=gateways,
+            admins=admins,
+            key=key,
+            worker=worker,
+            log=path,
+            start=start,
         )
 
 
@@ -162,7 +181,7 @@ def test_metrics_count_by_model_and_method(cluster, tiny_models):
         assert 0 < queue < first_token < whole
         assert worker.value("batch_size_sum", **labels) == 2
     wait_until(lambda: gateway.value("requests_total", code="CANCELLED", method="pause") >= 1)
-    assert gateway.value("calls_total", rpc="Generate", code="UNAVAILABLE") == 1
+    wait_until(lambda: gateway.value("calls_total", rpc="Generate", code="UNAVAILABLE") == 1)
     assert gateway.value("workers", state="serving") == gateway.value("healthy") == 1
     assert "made-up" not in gateway.text()
     wait_until_idle(client)
@@ -172,9 +191,44 @@ def test_a_failure_names_its_line_in_the_log_which_holds_no_prompt_or_key(cluste
     with pytest.raises(SteerlineError, match="FileNotFoundError") as raised:
         cluster.admins[0].generate("private words", methods=["probe:log=/private-words/log"])
     request_id = raised.value.request_id
-    wait_until(lambda: len(records(cluster.log, request_id)) >= 3)
+    wait_until(lambda: len({each["service"] for each in records(cluster.log, request_id)}) == 3)
     lines = {record["service"]: record for record in records(cluster.log, request_id)}
     assert (lines["gateway"]["code"], lines["gateway"]["owner"]) == ("INTERNAL", "root")
     assert lines["engine"]["exception"].endswith("FileNotFoundError")
     log = cluster.log.read_text()
     assert not any(secret in log for secret in ("private words", "private-words", cluster.key))
+
+
+def test_what_is_not_a_task_is_dropped_and_neither_holds_a_slot_nor_is_logged(cluster):
+    client = cluster.admins[0]
+    (queue,) = (q.name for q in client.list_workers().queues if q.kind == "batch")
+    task = json.loads(Task("id", queue, "nobody", Parcel()).message())
+    changes = [
+        {"body": "stray words"},
+        {"body": json.dumps([["stray", "words", "", "/w=="], {}, {}])},
+        {"headers": {"task": "stray words", "id": "id"}},
+        {"headers": task["headers"] | {"compression": "stray words"}},
+        {"content-type": "application/x-python-serialize"},
+        {"properties": {}},
+    ]
+    strays = [b"stray words", b"\xff", "[" * 100_000, "1", "{}"]
+    strays += [json.dumps(task | change) for change in changes]
+    with cluster.redis.client() as intruder:
+        intruder.lpush(queue, *strays * 20)
+        wait_until(lambda: not intruder.llen(queue))
+    assert client.generate("Hi", max_tokens=1, priority="batch").outputs
+    assert "stray" not in cluster.log.read_text()
+
+
+def test_on_sigterm_the_last_worker_turns_health_red_and_finishes_what_it_has(cluster, tmp_path):
+    client, served, gate = cluster.admins[0], cluster.gateways[0], tmp_path / "gate"
+    updates = client.stream("Hi", methods=[f"probe:gate={gate}"], min_tokens=200, max_tokens=200)
+    next(updates)
+    cluster.worker.process.terminate()
+    gateway = Endpoint(served.process, served.address)
+    wait_until(lambda: not gateway.is_healthy())
+    with refused("UNAVAILABLE", "each is draining"):
+        client.generate("Hi")
+    gate.touch()
+    assert list(updates)[-1].result.generated_tokens == 200
+    assert cluster.worker.process.wait(PATIENCE_SECONDS) == 0

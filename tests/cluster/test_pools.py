@@ -1,6 +1,7 @@
 """Routing, jobs and listings on a cluster of unlike workers."""
 
 import json
+from collections import Counter
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from steerline import Client
 from steerline.v1.generation_pb2_grpc import GenerationServiceStub
 from tests.cluster.programs import PLUGINS, PROBE, Redis, serving_workers, starting_worker
+from tests.cluster.test_contract import FAMILIES, Contract
 from tests.server.evaluator import METRIC_PLUGIN, outputs_of, refused
 from tests.server.gateway import (
     ENDLESS,
@@ -30,6 +32,7 @@ def cluster(tiny_models, tmp_path_factory):
     """The gateway starts before any worker, and can import neither torch nor Celery."""
     folder, gpt2 = tmp_path_factory.mktemp("cluster"), f"--model={tiny_models['gpt2']}"
     wordy = str(with_long_tokens(tiny_models["zh"], folder / "wordy"))
+    models = [*(tiny_models[family] for family in FAMILIES), wordy]
     (folder / "absent").mkdir()
     for package in ("torch", "transformers", "celery", "kombu", "psutil", "tritonclient"):
         (folder / "absent" / f"{package}.py").write_text("raise ModuleNotFoundError")
@@ -43,7 +46,8 @@ def cluster(tiny_models, tmp_path_factory):
             with refused("UNAVAILABLE", "no worker serves score tasks"):
                 client.evaluator.score(["a"], ["length"])
             general = starting_worker(
-                *(redis.url, gpt2, f"--model={wordy}", *PLUGINS, "--skip-method=pplm"),
+                *(redis.url, *(f"--model={each}" for each in models), *PLUGINS),
+                *("--skip-method=pplm", "--stream-interval=0"),
                 *("--max-rows=64", "--max-waiting=2", "--job-requests=2"),
             )
             special = starting_worker(
@@ -98,8 +102,8 @@ def test_a_full_queue_refuses_at_once_and_what_is_cancelled_in_it_never_starts(
 
     with grpc.insecure_channel(client.address) as channel:
         held = [start("held") for _ in range(2)]
-        wait_until(lambda: sum(w.running_tasks for w in client.list_workers().workers) == 2)
         wait_until((tmp_path / "held").exists)
+        wait_until(lambda: sum(w.running_tasks for w in client.list_workers().workers) == 2)
         queued = [start("queued") for _ in range(2)]
         wait_until(lambda: waiting() == 2)
         assert start("refused").code() == grpc.StatusCode.RESOURCE_EXHAUSTED
@@ -166,8 +170,12 @@ def test_the_command_lists_workers_and_queues(cluster, tiny_models):
     general, special = workers[cluster.general.name], workers[cluster.special.name]
     assert (special["methods"], general["scores"], listing["cluster"]) == (["beam"], True, True)
     assert "pplm" not in general["methods"]
-    assert [model["name"] for model in general["models"]] == [tiny_models["gpt2"], cluster.wordy]
-    assert sorted(q["kind"] for q in listing["queues"]) == [*["batch"] * 3, *["live"] * 3, "score"]
+    assert [model["name"] for model in general["models"]] == [
+        *(tiny_models[family] for family in FAMILIES),
+        cluster.wordy,
+    ]
+    kinds = Counter(queue["kind"] for queue in listing["queues"])
+    assert (kinds["live"], kinds["batch"], kinds["score"]) == (5, 5, 1)
     table = steerline("workers", f"--address={cluster.front.address}").stdout
     assert f"{cluster.special.name}  serving  local" in table
 
@@ -176,3 +184,7 @@ def test_reflection_knows_a_plug_in_that_came_with_a_worker(cluster):
     with grpc.insecure_channel(cluster.front.address) as channel:
         pool = DescriptorPool(ProtoReflectionDescriptorDatabase(channel))
         assert "kills" in pool.FindMessageTypeByName("steerline.v1.custom.Probe").fields_by_name
+
+
+class TestCelery(Contract):
+    pass

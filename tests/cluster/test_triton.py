@@ -1,7 +1,6 @@
 """A gateway, a worker and the real Triton, with TLS and a token between the last two."""
 
 import asyncio
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
@@ -19,8 +18,9 @@ from steerline.requests import build_request
 from steerline.v1.engine_pb2 import EngineCommand
 from steerline_workers.hosts.triton import stream
 from steerline_workers.hosts.triton.host import TritonHost, TritonLink, check
-from tests.cluster.programs import Redis, starting_worker
+from tests.cluster.programs import Redis, serving_workers, starting_worker, working
 from tests.cluster.telemetry import METRICS, Endpoint, records
+from tests.cluster.test_contract import FAMILIES, Contract
 from tests.cluster.triton import serving_triton
 from tests.server.evaluator import refused
 from tests.server.gateway import (
@@ -42,13 +42,14 @@ SHORT = {"seed": 1, "min_tokens": 5, "max_tokens": 5}
 
 @pytest.fixture(scope="module")
 def cluster(tiny_models, tmp_path_factory):
-    """The last test stops its Triton."""
+    """The last two tests leave its gateway with no default model, and stop its Triton."""
     folder = tmp_path_factory.mktemp("triton")
     certificate, key = self_signed(folder)
     secrets = {"STEERLINE_TRITON_TOKEN": TOKEN, "STEERLINE_TRITON_CA_FILE": str(certificate)}
     with ExitStack() as stack:
         log = stack.enter_context((folder / "log").open("a"))
-        options = f"--model={tiny_models['gpt2']}", f"--plugin={PLUGIN}", "--drain-seconds=60"
+        options = [f"--model={tiny_models[family]}" for family in FAMILIES]
+        options += f"--plugin={PLUGIN}", "--stream-interval=0", "--drain-seconds=60"
         tls = f"--tls-certificate={certificate}", f"--tls-key={key}"
         triton = stack.enter_context(serving_triton(*options, *tls, stderr=log, **secrets))
         broker = stack.enter_context(Redis()).url
@@ -58,7 +59,12 @@ def cluster(tiny_models, tmp_path_factory):
         gateway = stack.enter_context(serving(*options, stderr=log))
         assert worker.name
         yield SimpleNamespace(
-            triton=triton, worker=worker, gateway=gateway, log=folder / "log", secrets=secrets
+            broker=broker,
+            triton=triton,
+            worker=worker,
+            gateway=gateway,
+            log=folder / "log",
+            secrets=secrets,
         )
 
 
@@ -104,6 +110,10 @@ async def until(condition) -> None:
     await asyncio.to_thread(wait_until, condition)
 
 
+class TestTriton(Contract):
+    pass
+
+
 def test_one_id_crosses_every_hop_and_no_secret_or_prompt_does(cluster, client):
     request_id = client.generate("My private words", **SHORT).request_id
 
@@ -142,7 +152,8 @@ def test_triton_offers_one_loopback_port_and_only_inference_on_it(cluster):
 
 def test_the_check_command_runs_an_inference(cluster, tiny_models):
     checked = steerline("check-triton", cluster.triton.address, **cluster.secrets)
-    assert (checked.returncode, checked.stdout) == (0, f"Serving {tiny_models['gpt2']}\n")
+    models = ", ".join(tiny_models[family] for family in FAMILIES)
+    assert (checked.returncode, checked.stdout) == (0, f"Serving {models}\n")
 
 
 @pytest.mark.parametrize(
@@ -209,29 +220,41 @@ async def test_a_triton_that_answers_nothing_is_unhealthy(cluster, client, monke
 
 
 @pytest.mark.parametrize("victim", ["stub", "server"])
-def test_a_killed_triton_fails_fast_goes_red_and_comes_back(cluster, client, victim):
+def test_a_killed_triton_fails_its_requests_goes_red_and_comes_back(cluster, client, victim):
     expected = client.generate("Hi", **SHORT).outputs[0].text
     stub, worker = cluster.triton.stub, Endpoint(cluster.worker.process)
     regions = {Path(m.path) for m in stub.memory_maps() if m.path.startswith("/dev/shm/steerline")}
     updates = client.stream("Hi", **ENDLESS)
     next(updates)
-    getattr(cluster.triton, victim).kill()
-    killed = time.monotonic()
-    with refused("UNAVAILABLE", ""):
-        list(updates)
-    assert time.monotonic() - killed < 5
-    wait_until(lambda: not is_green(cluster) and not worker.is_healthy())
+    # Or Triton might be back before we had seen it gone.
+    cluster.triton.launcher.suspend()
+    try:
+        getattr(cluster.triton, victim).kill()
+        with refused("UNAVAILABLE", ""):
+            list(updates)
+        wait_until(lambda: not is_green(cluster) and not worker.is_healthy())
+    finally:
+        cluster.triton.launcher.resume()
     wait_until_green(cluster)
     assert client.generate("Hi", **SHORT).outputs[0].text == expected
     assert regions
     assert not any(region.exists() for region in regions)
 
 
-def test_sigterm_lets_running_requests_finish_and_leaves_nothing(cluster, client):
+def test_no_model_is_the_default_once_workers_have_differed_on_it(cluster, client, tiny_models):
+    options = f"--triton={cluster.triton.address}", f"--model={tiny_models['t5']}"
+    with working(cluster.broker, *options, "--only=generation", **cluster.secrets) as other:
+        wait_until(lambda: other.name in serving_workers(client))
+    wait_until(lambda: other.name not in serving_workers(client))
+    with refused("FAILED_PRECONDITION", "give the gateway --model"):
+        client.generate("Hi")
+
+
+def test_sigterm_lets_running_requests_finish_and_leaves_nothing(cluster, client, tiny_models):
     family = cluster.triton.launcher.children(recursive=True)
     slow = {"methods": ["pause:seconds=0.1"], "min_tokens": 15, "max_tokens": 15}
     with ThreadPoolExecutor() as pool:
-        updates = client.stream("Hi", **slow)
+        updates = client.stream("Hi", model=tiny_models["gpt2"], **slow)
         next(updates)
         cluster.triton.launcher.terminate()
         ended = pool.submit(cluster.triton.launcher.wait, PATIENCE_SECONDS)

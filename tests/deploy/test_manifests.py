@@ -94,7 +94,7 @@ def kubectl(deploy, tmp_path):
         command = ["kubectl", f"--server=https://127.0.0.1:{port}", f"--token={token}"]
         command += "--certificate-authority=secrets/tls.crt", f"--kubeconfig={os.devnull}"
         ready = [*command, "get", "--raw=/readyz"]
-        wait_until(lambda: not subprocess.run(ready, capture_output=True).returncode, 120, 0.3)
+        wait_until(lambda: not subprocess.run(ready, capture_output=True).returncode, 120, 1)
         yield command
 
 

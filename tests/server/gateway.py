@@ -88,8 +88,11 @@ def running(client: Client) -> int:
 
 
 def wait_until_idle(client: Client) -> None:
-    wait_until(lambda: not any(model.load.reserved_cache_tokens for model in client.list_models()))
-    assert running(client) == 0
+    def is_idle() -> bool:
+        loads = [model.load for model in client.list_models()]
+        return not any(load.reserved_cache_tokens or load.running_requests for load in loads)
+
+    wait_until(is_idle)
 
 
 def self_signed(folder: Path) -> tuple[Path, Path]:
