@@ -26,6 +26,10 @@ def take_bodies(received: bytearray) -> Iterator[bytes]:
         yield body
 
 
+def bodies_in(frames: bytes) -> Iterator[bytes]:
+    return take_bodies(bytearray(frames))
+
+
 def is_last(event: EngineEvent) -> bool:
     """Whether its request is over."""
     return event.HasField("failure") or event.update.HasField("result")
