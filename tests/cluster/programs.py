@@ -117,7 +117,8 @@ class Crew(ExitStack):
         while len(self._workers) < count:
             self._workers.append(self.enter_context(starting_worker(*self._arguments)))
         names = {worker.name for worker in self._workers}
-        wait_until(lambda: serving_workers(client) == names)
+        # An engine may be starting again.
+        wait_until(lambda: serving_workers(client) == names, seconds=180, pause=0.1)
         return {worker.process.pid: worker for worker in self._workers}
 
 

@@ -16,6 +16,7 @@ from steerline import Client
 from steerline.v1.generation_pb2_grpc import GenerationServiceStub
 from tests.cluster.programs import PLUGINS, PROBE, Redis, serving_workers, starting_worker
 from tests.cluster.test_contract import FAMILIES, Contract
+from tests.evaluators.scoring import Scoring
 from tests.server.evaluator import METRIC_PLUGIN, outputs_of, refused
 from tests.server.gateway import (
     ENDLESS,
@@ -140,14 +141,19 @@ def test_a_run_is_the_same_from_any_gateway_and_as_if_embedded(
         Client(cluster.front.address) as watcher,
         Client(gateway.address) as embedded,
     ):
-        for client in (starter, embedded):
+        for client, wanted in ((starter, metrics), (embedded, metrics[:1])):
             client.evaluator.create_prompt_set(name, [f"Row {number}" for number in range(10)])
             client.evaluator.create_variant(name, min_tokens=6, max_tokens=6)
-            client.evaluator.create_run(name, [name], metrics, name=name)
+            client.evaluator.create_run(name, [name], wanted, name=name)
         second.process.terminate()
         ours, theirs = (client.evaluator.wait_for_run(name) for client in (watcher, embedded))
         assert outputs_of(watcher.evaluator, name) == outputs_of(embedded.evaluator, name)
-    assert [r.value for r in ours.results] == pytest.approx([r.value for r in theirs.results])
+        texts = ["The cat sat on the mat", "We walked home"]
+        found = watcher.evaluator.score(texts, metrics[1:])["perplexity"].value
+    assert {r.value for r in theirs.results} < {r.value for r in ours.results}
+    # In this process, which has imported torch already.
+    scoring = Scoring(scorers={"own": {"kind": "language_model", "path": tiny_models["gpt2"]}})
+    assert found == pytest.approx(scoring.values("perplexity:model=own", texts)["perplexity"], 1e-4)
     assert not cluster.front.process.children()
 
 
