@@ -1,6 +1,7 @@
 """Routing, jobs and listings on a cluster of unlike workers."""
 
 import json
+from collections import Counter
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -14,6 +15,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from steerline import Client
 from steerline.v1.generation_pb2_grpc import GenerationServiceStub
 from tests.cluster.programs import PLUGINS, PROBE, Redis, serving_workers, starting_worker
+from tests.cluster.test_contract import FAMILIES, Contract
+from tests.evaluators.scoring import Scoring
 from tests.server.evaluator import METRIC_PLUGIN, outputs_of, refused
 from tests.server.gateway import (
     ENDLESS,
@@ -30,6 +33,7 @@ def cluster(tiny_models, tmp_path_factory):
     """The gateway starts before any worker, and can import neither torch nor Celery."""
     folder, gpt2 = tmp_path_factory.mktemp("cluster"), f"--model={tiny_models['gpt2']}"
     wordy = str(with_long_tokens(tiny_models["zh"], folder / "wordy"))
+    models = [*(tiny_models[family] for family in FAMILIES), wordy]
     (folder / "absent").mkdir()
     for package in ("torch", "transformers", "celery", "kombu", "psutil", "tritonclient"):
         (folder / "absent" / f"{package}.py").write_text("raise ModuleNotFoundError")
@@ -43,7 +47,8 @@ def cluster(tiny_models, tmp_path_factory):
             with refused("UNAVAILABLE", "no worker serves score tasks"):
                 client.evaluator.score(["a"], ["length"])
             general = starting_worker(
-                *(redis.url, gpt2, f"--model={wordy}", *PLUGINS, "--skip-method=pplm"),
+                *(redis.url, *(f"--model={each}" for each in models), *PLUGINS),
+                *("--skip-method=pplm", "--stream-interval=0"),
                 *("--max-rows=64", "--max-waiting=2", "--job-requests=2"),
             )
             special = starting_worker(
@@ -98,8 +103,8 @@ def test_a_full_queue_refuses_at_once_and_what_is_cancelled_in_it_never_starts(
 
     with grpc.insecure_channel(client.address) as channel:
         held = [start("held") for _ in range(2)]
-        wait_until(lambda: sum(w.running_tasks for w in client.list_workers().workers) == 2)
         wait_until((tmp_path / "held").exists)
+        wait_until(lambda: sum(w.running_tasks for w in client.list_workers().workers) == 2)
         queued = [start("queued") for _ in range(2)]
         wait_until(lambda: waiting() == 2)
         assert start("refused").code() == grpc.StatusCode.RESOURCE_EXHAUSTED
@@ -136,14 +141,19 @@ def test_a_run_is_the_same_from_any_gateway_and_as_if_embedded(
         Client(cluster.front.address) as watcher,
         Client(gateway.address) as embedded,
     ):
-        for client in (starter, embedded):
+        for client, wanted in ((starter, metrics), (embedded, metrics[:1])):
             client.evaluator.create_prompt_set(name, [f"Row {number}" for number in range(10)])
             client.evaluator.create_variant(name, min_tokens=6, max_tokens=6)
-            client.evaluator.create_run(name, [name], metrics, name=name)
+            client.evaluator.create_run(name, [name], wanted, name=name)
         second.process.terminate()
         ours, theirs = (client.evaluator.wait_for_run(name) for client in (watcher, embedded))
         assert outputs_of(watcher.evaluator, name) == outputs_of(embedded.evaluator, name)
-    assert [r.value for r in ours.results] == pytest.approx([r.value for r in theirs.results])
+        texts = ["The cat sat on the mat", "We walked home"]
+        found = watcher.evaluator.score(texts, metrics[1:])["perplexity"].value
+    assert {r.value for r in theirs.results} < {r.value for r in ours.results}
+    # In this process, which has imported torch already.
+    scoring = Scoring(scorers={"own": {"kind": "language_model", "path": tiny_models["gpt2"]}})
+    assert found == pytest.approx(scoring.values("perplexity:model=own", texts)["perplexity"], 1e-4)
     assert not cluster.front.process.children()
 
 
@@ -166,9 +176,12 @@ def test_the_command_lists_workers_and_queues(cluster, tiny_models):
     general, special = workers[cluster.general.name], workers[cluster.special.name]
     assert (special["methods"], general["scores"], listing["cluster"]) == (["beam"], True, True)
     assert "pplm" not in general["methods"]
-    assert [model["name"] for model in general["models"]] == [tiny_models["gpt2"], cluster.wordy]
-    kinds = sorted(q["kind"] for q in listing["queues"] if q["kind"] not in ("train", "convert"))
-    assert kinds == [*["batch"] * 3, *["live"] * 3, "score"]
+    assert [model["name"] for model in general["models"]] == [
+        *(tiny_models[family] for family in FAMILIES),
+        cluster.wordy,
+    ]
+    kinds = Counter(queue["kind"] for queue in listing["queues"])
+    assert (kinds["live"], kinds["batch"], kinds["score"]) == (5, 5, 1)
     table = steerline("workers", f"--address={cluster.front.address}").stdout
     assert f"{cluster.special.name}  serving  local" in table
 
@@ -177,3 +190,7 @@ def test_reflection_knows_a_plug_in_that_came_with_a_worker(cluster):
     with grpc.insecure_channel(cluster.front.address) as channel:
         pool = DescriptorPool(ProtoReflectionDescriptorDatabase(channel))
         assert "kills" in pool.FindMessageTypeByName("steerline.v1.custom.Probe").fields_by_name
+
+
+class TestCelery(Contract):
+    pass
