@@ -21,11 +21,12 @@ from steerline.errors import SteerlineError
 from steerline.v1.runs_pb2 import Run
 
 
-def train(name: str, data: Data, address: str) -> None:
+def train(name: str, data: Data, client: Client, address: str) -> None:
+    for job in client.evaluator.list_jobs():
+        if (job.kind, job.subject) == ("training", name):
+            client.controllers.wait_for_training(job.name)
+            return
     recipe, command = RECIPES[name], [Path(sys.executable).with_name("steerline")]
-    shown = [*command, "controllers", "show", name, "--address", address]
-    if not subprocess.run(shown, capture_output=True).returncode:
-        return
     progress(f"training {name}")
     with TemporaryDirectory() as scratch:
         rows, config = Path(scratch, f"{name}.jsonl"), Path(scratch, "config.json")
@@ -80,7 +81,7 @@ def main() -> None:
             study = STUDIES[name]
             for controller in re.findall(r"controller=([\w-]+)", " ".join(study.variants.values())):
                 if controller in RECIPES:
-                    train(controller, data, server.address)
+                    train(controller, data, client, server.address)
             client.evaluator.create_prompt_set(name, study.prompts(data)[: study.count])
             header = ["Label", "Variant", "Outputs", *study.scores]
             print(f"\n### {name}\n\n{table(header, lines(client, name, study))}", flush=True)

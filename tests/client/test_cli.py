@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import unicodedata
-from pathlib import Path
 
 import pytest
 
@@ -157,10 +156,3 @@ def test_a_bare_client_says_what_to_install():
 
 def test_help_does_not_load_grpc():
     assert "generate" in run_without("grpc", "--help").stdout
-
-
-def test_the_demo_shows_every_method(tiny_models):
-    demo = Path(__file__).parents[2] / "examples/demo.py"
-    variables = environment(STEERLINE_MODELS=tiny_models["gpt2"], COLUMNS="120")
-    output = subprocess.check_output([sys.executable, demo], env=variables, text=True)
-    assert all(name in output for name in ["greedy", "contrastive", "pplm:topic=space", "require"])

@@ -54,7 +54,7 @@ class Stock:
             re.sub(f"(?<=[{CHINESE}]) | (?=[{CHINESE}])", "", decode(ids))
             for ids in (prompt, [*prompt, *tokens])
         )
-        return whole[len(before) :]
+        return whole[len(before) :] if prompt else whole.removeprefix("##")
 
     def start(self, prompt, opening=None, prefix=None):
         """The model reads the `opening`, which is the prompt with what controllers add."""

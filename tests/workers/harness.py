@@ -47,7 +47,7 @@ def examples(count):
 def start(*models, **changes):
     usual = {"precision": "float32", "threads": 1, "cache_size": 64 << 20, "stream_interval": 0}
     usual |= {"plugins": [script.__name__], "device": DEVICE, "max_rows": 64, "compile": False}
-    usual |= {"controller_cache": SHELF.name}
+    usual |= {"controller_cache": SHELF.name, "max_waiting": 512}
     return Engine(EngineConfig(models=list(models), **usual | changes))
 
 

@@ -43,7 +43,7 @@ def test_prompts_forks_trials_and_gradients_equal_the_oracles(tiny_models, famil
 def test_the_kernel_draws_the_same_tokens_as_the_cpu(top_p):
     torch.manual_seed(0)
     weights = (3 * torch.randn(8, 150 * 128)).softmax(1)
-    rows = [Row(Request(None, None, 1, 0, 1, seed), 0, None) for seed in range(8)]
+    rows = [Row(Request(None, 1, 0, 1, seed, {}, None), 0, None) for seed in range(8)]
     top_p = top_p and torch.full((8, 1), top_p)
     drawn = draw_in_one_kernel(weights, torch.tensor(keys_of(rows)), top_p)
     assert drawn.equal(draw(weights, rows, top_p))
