@@ -78,7 +78,10 @@ if __name__ == "__main__":
     parser.add_argument("--host", choices=HOSTS, default=CELERY)
     parser.add_argument("--deadline", type=float, default=5, help="in seconds")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--threads", type=int, help="for the engine")
     arguments = parser.parse_args()
+    engine = [f"--model={arguments.model}"]
+    engine += [f"--threads={arguments.threads}"] if arguments.threads else []
     print(f"{machine('celery', 'redis')}; load average {os.getloadavg()[0]:.1f} at the start\n")
-    with start_stack(arguments.host, f"--model={arguments.model}") as started:
+    with start_stack(arguments.host, *engine) as started:
         print(asyncio.run(overload(started, arguments)))
