@@ -75,6 +75,8 @@ def test_a_controller_with_labels_learns_them_and_classifies(tiny_models, tmp_pa
     tables = classifier.probabilities([each.text for each in given])
     named = [classifier.labels[table[0].argmax()] for table in tables]
     assert sum(a == b.labels["label"] for a, b in zip(named, given, strict=True)) >= 10
+    composed, apart = classifier.probabilities(["caf\u00e9 cat", "cafe\u0301 cat"])
+    assert composed == pytest.approx(apart, abs=1e-4)
     assert [table.sum() for table in tables] == pytest.approx([1] * len(given))
 
 

@@ -1,5 +1,6 @@
 """Reads texts on a stock model under prefixes and codes. Training and scoring both do."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -124,7 +125,9 @@ class Encoder:
         self.end: int | None = next((token for token in ends if token is not None), None)
 
     def plain(self, texts: Sequence[str]) -> list[Tokens]:
-        return [each.ids for each in self._backend.encode_batch_fast(texts, False, False)]
+        # Some systems save an accent apart from its letter, which no model was trained on.
+        composed = [unicodedata.normalize("NFC", text) for text in texts]
+        return [each.ids for each in self._backend.encode_batch_fast(composed, False, False)]
 
     def opened(self, tokens: Tokens) -> Tokens:
         return [*self.opening, *tokens]

@@ -59,7 +59,7 @@ class ControllerClassifier(Classifier):
     def _classify(self, texts: list[str]) -> list[Floats]:
         room = self.context - self._card.training.slots - _SPARE_TOKENS
         # An empty text still needs a token to be read.
-        encoded = self.encode([text.strip() or "." for text in texts])
+        encoded = self._encoder.plain([text.strip() or "." for text in texts])
         groups = [windows(tokens, room) for tokens in encoded]
         rows = [Row(window) for group in groups for window in group]
         logits = torch.empty(len(rows), len(self.labels), device=self.device)
