@@ -102,6 +102,8 @@ def test_an_analyst_goes_from_a_file_to_the_text_behind_a_number(open_page, site
     page.locator("input[type=file]").set_input_files(tmp_path / "wrong.csv")
     page.get_by_role("button", name="Store the prompts").click()
     expect(page.get_by_role("alert")).to_contain_text(re.compile("wrong.csv: .*Prompt column"))
+    # Streamlit can lose a file that replaces another while the page is still being drawn.
+    page.reload()
     page.locator("input[type=file]").set_input_files(tmp_path / f"{prompts}.csv")
     expect(page.get_by_label("Name of the set")).to_have_value(prompts)
     page.get_by_role("button", name="Store the prompts").click()

@@ -17,7 +17,7 @@ def test_load_that_would_make_a_request_late_refuses_it_at_once(client):
         crowd = [start(client.build_request("Hi", slow)) for _ in range(4)]
         wait_until(lambda: running(client) == 4)
         with refused("RESOURCE_EXHAUSTED", "its deadline leaves"):
-            client.generate("Hi", timeout=20, **slow)
+            client.generate("Hi", timeout=4, **slow)
         assert client.generate("Hi", timeout=600, **slow | {"min_tokens": 1, "max_tokens": 1})
         for call in crowd:
             call.cancel()
