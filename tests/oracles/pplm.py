@@ -16,14 +16,17 @@ def on_topic(spellings, tokens):
 
 
 def mistake(text, probabilities, head, label):
-    """The discriminator's loss on the text's mean state, one soft token on."""
+    """The discriminator's loss on the text's mean state and mean vote, one soft token on."""
     model = text.stock.model
     soft = probabilities @ model.get_input_embeddings().weight
     ahead = model.base_model(inputs_embeds=soft[None, None], cache=fork(text.output.cache))
     states = torch.stack((*text.states, text.state, ahead.last_hidden_state[0, 0]))
     mean = torch.nn.functional.normalize(states).mean(0)
     logits = head.tensors["head.weight"] @ mean + head.tensors["head.bias"]
-    return -logits.log_softmax(0)[head.labels.index(label)]
+    votes = head.tensors["head.votes"][: len(probabilities)]
+    read = [*text.prompt, *text.tokens]
+    logits = logits + (votes[read].sum(0) + probabilities @ votes) / (len(read) + 1)
+    return -(len(read) + 1) * logits.log_softmax(0)[head.labels.index(label)]
 
 
 def steer(text, params, bags, head=None):

@@ -2,7 +2,8 @@
 
 Its tensors are `prefixes`, [labels, keys or values, layers, key heads, slots, head size]; or an
 adapter's `LAYER.down` and `LAYER.up`; or a whole model's. A classifier adds `head.weight` and
-`head.bias`.
+`head.bias`, and PPLM's discriminator `head.votes`, [tokens, labels], whose mean over a text is
+added to its logits.
 """
 
 import hashlib
@@ -18,6 +19,7 @@ from steerline.v1.controllers_pb2 import ControllerCard
 
 FORMAT = 1
 PREFIXES, HEAD_WEIGHT, HEAD_BIAS = "prefixes", "head.weight", "head.bias"
+HEAD_VOTES = "head.votes"
 DOWN, UP = ".down", ".up"
 MODEL_FILES = (
     "config.json",

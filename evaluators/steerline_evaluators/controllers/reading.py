@@ -102,6 +102,12 @@ def mean_states(model: Any, texts: Sequence[Tokens]) -> Tensor:
     return (states * present[..., None]).sum(1) / present.sum(1, keepdim=True)
 
 
+def mean_rows(table: Tensor, texts: Sequence[Tokens]) -> Tensor:
+    """For each text, the mean of its tokens' rows."""
+    tokens, present = padded(texts, table.device)
+    return (table[tokens] * present[..., None]).sum(1) / present.sum(1, keepdim=True)
+
+
 def padded(lines: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
     """The lines as a table, and which of its places are theirs."""
     width = max(2, *map(len, lines))

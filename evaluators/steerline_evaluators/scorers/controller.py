@@ -17,7 +17,7 @@ from steerline_evaluators.controllers import files
 from steerline_evaluators.controllers.conditioned import Conditioned
 from steerline_evaluators.controllers.identity import weights_digest
 from steerline_evaluators.controllers.labels import is_classifier, siblings
-from steerline_evaluators.controllers.reading import Encoder, Passage, loader_for, mean_states
+from steerline_evaluators.controllers.reading import (Encoder, Passage, loader_for, mean_rows, mean_states)
 from steerline_evaluators.scorers.classifier import Classifier
 from steerline_evaluators.scorers.framing import Row, windows
 from steerline_evaluators.scorers.network import load_pretrained
@@ -78,7 +78,9 @@ class ControllerClassifier(Classifier):
             return self._conditioned.log_odds([Passage(encoder.opened(r.tokens)) for r in rows])
         texts = [encoder.classified(row.tokens, self.model.config) for row in rows]
         head = self._tensors[files.HEAD_WEIGHT], self._tensors[files.HEAD_BIAS]
-        return linear(mean_states(self.model, texts), *head)
+        logits = linear(mean_states(self.model, texts), *head)
+        votes = self._tensors.get(files.HEAD_VOTES)
+        return logits if votes is None else logits + mean_rows(votes, texts)
 
 
 def _merge_adapter(model: Any, tensors: dict[str, Tensor]) -> None:

@@ -49,6 +49,16 @@ class Weights:
         tensors = self._tensors(torch.float32)
         return tensors[files.HEAD_WEIGHT], tensors[files.HEAD_BIAS]
 
+    @cached_property
+    def votes(self) -> Tensor:
+        """[tokens, labels]. A classifier that is not PPLM's own has none, so they are 0."""
+        shape = self.model.vocabulary.size, len(self.card.labels)
+        none = torch.zeros(shape, device=self.model.device)
+        votes = self._tensors(torch.float32).get(files.HEAD_VOTES, none)[: shape[0]]
+        if votes.shape != shape:
+            raise invalid("its votes do not match the model's tokens")
+        return votes
+
     def _tensors(self, dtype: torch.dtype | None = None) -> Mapping[str, Tensor]:
         device, dtype = self.model.device, dtype or self.model.cache.geometry.dtype
         return {name: each.to(device, dtype) for name, each in load_file(self.file).items()}

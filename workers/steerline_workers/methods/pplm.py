@@ -6,7 +6,7 @@ which piles the edits up until the text falls apart.
 
 import math
 import tomllib
-from collections.abc import Generator, Hashable
+from collections.abc import Generator, Hashable, Sequence
 from functools import lru_cache
 from importlib.resources import files
 from typing import Any, Self
@@ -22,6 +22,7 @@ from steerline_evaluators.controllers.labels import label_index
 from steerline_workers.engine.model.gradients import Past
 from steerline_workers.engine.model.passes import Shift
 from steerline_workers.engine.model.vocabulary import Vocabulary
+from steerline_workers.engine.rows import Row
 from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import GradientControl, Group
 from steerline_workers.methods.trained import TrainedControl
@@ -94,14 +95,17 @@ class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
         self.controller.require_base(self.request.view.model)
         if self.card.base.encoder_decoder:
             raise invalid("a discriminator needs a decoder-only model")
-        self._label, self._head = (
-            label_index(self.card, self.params.label),
-            self.controller.weights.head,
-        )
+        weights = self.controller.weights
+        self._label = label_index(self.card, self.params.label)
+        self._head, self._votes = weights.head, weights.votes
 
-    def _mistake(self, states: Tensor) -> Tensor:
-        log_probs = linear(states, *self._head).log_softmax(1)
-        return -self.params.label_scale * log_probs[:, self._label].sum()
+    def _mistake(self, rows: Sequence[Row], states: Tensor, probabilities: Tensor) -> Tensor:
+        """Times the text's length, or the next token would count for ever less in its means."""
+        texts = upload([[*self.request.prompt, *row.tokens] for row in rows], states.device)
+        length = texts.shape[1] + 1
+        votes = (self._votes[texts].sum(1) + probabilities @ self._votes) / length
+        log_probs = (linear(states, *self._head) + votes).log_softmax(1)
+        return -self.params.label_scale * length * log_probs[:, self._label].sum()
 
     @classmethod
     def steer(cls, group: Group[Self], past: Past, logits: Tensor) -> Generator[None, None, Tensor]:
@@ -119,12 +123,14 @@ class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
             steered = past.logits(shift, differentiable=True).log_softmax(1)
             yield
             on_topic = (steered.index_select(0, owners).gather(1, bags) + padding).logsumexp(1)
-            divergence = (steered.exp() * (steered - unsteered)).sum(1, keepdim=True)
+            probabilities = steered.exp()
+            divergence = (probabilities * (steered - unsteered)).sum(1, keepdim=True)
             loss = (kl_scale * divergence).sum() - on_topic.sum()
             if group.methods[0].reads_states:
-                states = past.mean_states(steered.exp())
+                states = past.mean_states(probabilities)
                 loss = loss + sum(
-                    group.methods[at.start]._mistake(states[at]) for at in group.spans
+                    group.methods[at.start]._mistake(group.rows[at], states[at], probabilities[at])
+                    for at in group.spans
                 )
                 yield
             gradient = past.gradient(loss, window)

@@ -29,7 +29,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "dexperts": conditional.Conditional,
     "ctrl": conditional.Conditional,
     "classifier": classifier.Classifier,
-    "pplm": classifier.Classifier,
+    "pplm": classifier.Discriminator,
     "likelihood": tuning.Likelihood,
     "simctg": tuning.Simctg,
     "unlikelihood": tuning.Unlikelihood,
