@@ -11,14 +11,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import controllers
+from benchmarks.controllers import rewriting, studies
 from benchmarks.controllers.data import Data
-from benchmarks.controllers.studies import RECIPES, STUDIES, Study
+from benchmarks.controllers.studies import Study
 from benchmarks.reporting import machine, progress, table
 from benchmarks.serving import start_server
 from benchmarks.speed.launch import STORE
 from steerline import Client
 from steerline.errors import SteerlineError
 from steerline.v1.runs_pb2 import Run
+
+_MODULES = studies, rewriting
+RECIPES = {name: each for module in _MODULES for name, each in module.RECIPES.items()}
+STUDIES = {name: each for module in _MODULES for name, each in module.STUDIES.items()}
 
 
 def train(name: str, data: Data, client: Client, address: str) -> None:
@@ -45,7 +50,9 @@ def run(client: Client, name: str, study: Study, label: str) -> Run:
     least, most = study.lengths
     for variant, specs in zip(names, study.variants.values(), strict=True):
         methods = specs.replace("{}", label).split()
-        evaluator.create_variant(variant, methods=methods, min_tokens=least, max_tokens=most)
+        evaluator.create_variant(
+            variant, methods=methods, model=study.model, min_tokens=least, max_tokens=most
+        )
     metrics = [each.replace("{}", label) for each in study.metrics]
     evaluator.create_run(name, names, metrics, name=run_name, samples=study.samples)
     return evaluator.wait_for_run(run_name)
@@ -72,9 +79,10 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     data, threads = Data(options.data), ["--threads", str(options.threads)] * bool(options.threads)
+    models = {f"--model={STUDIES[name].model}" for name in options.only}
     print(machine())
     with (
-        start_server("--home", str(options.home), "--log-level", "warning", *threads) as server,
+        start_server("--home", str(options.home), *models, *threads) as server,
         Client(server.address) as client,
     ):
         for name in options.only:

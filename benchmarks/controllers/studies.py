@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from benchmarks import GPT2
 from benchmarks.controllers.data import Data, Rows
 
 SMALL_GPT2 = {"model_type": "gpt2", "n_embd": 192, "n_layer": 3, "n_head": 4, "n_positions": 128}
@@ -57,6 +58,7 @@ class Study(NamedTuple):
     labels: Sequence[str] = ("",)
     samples: int = 1
     lengths: tuple[int, int] = (20, 20)
+    model: str = GPT2
 
 
 _TOP_P = "sample:top_p=0.9"

@@ -60,6 +60,8 @@ class _FinishReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FinishRe
     """The text reached `max_tokens`."""
     FINISH_REASON_STOP: _FinishReason.ValueType  # 3
     """The text reached a stop string."""
+    FINISH_REASON_FALLBACK: _FinishReason.ValueType  # 4
+    """The search found no text that meets every constraint, and this is the beam's."""
 
 class FinishReason(_FinishReason, metaclass=_FinishReasonEnumTypeWrapper): ...
 
@@ -70,6 +72,8 @@ FINISH_REASON_LENGTH: FinishReason.ValueType  # 2
 """The text reached `max_tokens`."""
 FINISH_REASON_STOP: FinishReason.ValueType  # 3
 """The text reached a stop string."""
+FINISH_REASON_FALLBACK: FinishReason.ValueType  # 4
+"""The search found no text that meets every constraint, and this is the beam's."""
 Global___FinishReason: _TypeAlias = FinishReason  # noqa: Y015
 
 @_typing.final
@@ -274,6 +278,7 @@ class Output(_message.Message):
     LOG_PROB_FIELD_NUMBER: _builtins.int
     FINISH_REASON_FIELD_NUMBER: _builtins.int
     TOKEN_IDS_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The new text alone."""
     score: _builtins.float
@@ -285,6 +290,10 @@ class Output(_message.Message):
     def token_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Every new token, with those of an end-of-text mark or a stop string."""
 
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]:
+        """What the methods measured of the text."""
+
     def __init__(
         self,
         *,
@@ -293,14 +302,43 @@ class Output(_message.Message):
         log_prob: _builtins.float | None = ...,
         finish_reason: Global___FinishReason.ValueType | None = ...,
         token_ids: _abc.Iterable[_builtins.int] | None = ...,
+        findings: _abc.Iterable[Global___Finding] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["finish_reason", b"finish_reason", "log_prob", b"log_prob", "score", b"score", "text", b"text", "token_ids", b"token_ids"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "finish_reason", b"finish_reason", "log_prob", b"log_prob", "score", b"score", "text", b"text", "token_ids", b"token_ids"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["finish_reason", b"finish_reason", "log_prob", b"log_prob", "score", b"score", "text", b"text", "token_ids", b"token_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "finish_reason", b"finish_reason", "log_prob", b"log_prob", "score", b"score", "text", b"text", "token_ids", b"token_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Output: _TypeAlias = Output  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    """A constraint's value, or a scorer's share of `score`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    MET_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    value: _builtins.float
+    met: _builtins.bool
+    """Set for a constraint."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str | None = ...,
+        value: _builtins.float | None = ...,
+        met: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["met", b"met", "name", b"name", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["met", b"met", "name", b"name", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class StreamGenerateResponse(_message.Message):

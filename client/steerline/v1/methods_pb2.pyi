@@ -50,6 +50,8 @@ class Method(_message.Message):
     BEAM_FIELD_NUMBER: _builtins.int
     DIVERSE_BEAM_FIELD_NUMBER: _builtins.int
     CONTRASTIVE_FIELD_NUMBER: _builtins.int
+    MUCOCO_FIELD_NUMBER: _builtins.int
+    L2W_FIELD_NUMBER: _builtins.int
     TEMPLATE_FIELD_NUMBER: _builtins.int
     REPETITION_PENALTY_FIELD_NUMBER: _builtins.int
     NO_REPEAT_NGRAM_FIELD_NUMBER: _builtins.int
@@ -63,6 +65,10 @@ class Method(_message.Message):
     CTRL_FIELD_NUMBER: _builtins.int
     TUNED_FIELD_NUMBER: _builtins.int
     RERANK_FIELD_NUMBER: _builtins.int
+    MMI_FIELD_NUMBER: _builtins.int
+    MMI_RERANK_FIELD_NUMBER: _builtins.int
+    CONSTRAINT_FIELD_NUMBER: _builtins.int
+    SCORER_FIELD_NUMBER: _builtins.int
     CUSTOM_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def greedy(self) -> Global___Greedy: ...
@@ -74,6 +80,10 @@ class Method(_message.Message):
     def diverse_beam(self) -> Global___DiverseBeam: ...
     @_builtins.property
     def contrastive(self) -> Global___Contrastive: ...
+    @_builtins.property
+    def mucoco(self) -> Global___Mucoco: ...
+    @_builtins.property
+    def l2w(self) -> Global___L2w: ...
     @_builtins.property
     def template(self) -> Global___Template: ...
     @_builtins.property
@@ -101,6 +111,14 @@ class Method(_message.Message):
     @_builtins.property
     def rerank(self) -> Global___Rerank: ...
     @_builtins.property
+    def mmi(self) -> Global___Mmi: ...
+    @_builtins.property
+    def mmi_rerank(self) -> Global___MmiRerank: ...
+    @_builtins.property
+    def constraint(self) -> Global___Constraint: ...
+    @_builtins.property
+    def scorer(self) -> Global___Scorer: ...
+    @_builtins.property
     def custom(self) -> _any_pb2.Any:
         """A method that the operator added as a plug-in."""
 
@@ -112,6 +130,8 @@ class Method(_message.Message):
         beam: Global___Beam | None = ...,
         diverse_beam: Global___DiverseBeam | None = ...,
         contrastive: Global___Contrastive | None = ...,
+        mucoco: Global___Mucoco | None = ...,
+        l2w: Global___L2w | None = ...,
         template: Global___Template | None = ...,
         repetition_penalty: Global___RepetitionPenalty | None = ...,
         no_repeat_ngram: Global___NoRepeatNgram | None = ...,
@@ -125,13 +145,17 @@ class Method(_message.Message):
         ctrl: Global___Ctrl | None = ...,
         tuned: Global___Tuned | None = ...,
         rerank: Global___Rerank | None = ...,
+        mmi: Global___Mmi | None = ...,
+        mmi_rerank: Global___MmiRerank | None = ...,
+        constraint: Global___Constraint | None = ...,
+        scorer: Global___Scorer | None = ...,
         custom: _any_pb2.Any | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "constraint", b"constraint", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "l2w", b"l2w", "method", b"method", "mmi", b"mmi", "mmi_rerank", b"mmi_rerank", "mucoco", b"mucoco", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "scorer", b"scorer", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "constraint", b"constraint", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "l2w", b"l2w", "method", b"method", "mmi", b"mmi", "mmi_rerank", b"mmi_rerank", "mucoco", b"mucoco", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "scorer", b"scorer", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["greedy", "sample", "beam", "diverse_beam", "contrastive", "template", "repetition_penalty", "no_repeat_ngram", "stop", "require", "ban", "pplm", "prefix", "gedi", "dexperts", "ctrl", "tuned", "rerank", "custom"]  # noqa: Y015
+    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["greedy", "sample", "beam", "diverse_beam", "contrastive", "mucoco", "l2w", "template", "repetition_penalty", "no_repeat_ngram", "stop", "require", "ban", "pplm", "prefix", "gedi", "dexperts", "ctrl", "tuned", "rerank", "mmi", "mmi_rerank", "constraint", "scorer", "custom"]  # noqa: Y015
     _WhichOneofArgType_method: _TypeAlias = _typing.Literal["method", b"method"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_method) -> _WhichOneofReturnType_method | None: ...
 
@@ -152,6 +176,7 @@ class MethodTraits(_message.Message):
     NEEDS_PROMPT_FIELD_NUMBER: _builtins.int
     DEFAULT_SEARCH_FIELD_NUMBER: _builtins.int
     REPEATS_FIELD_NUMBER: _builtins.int
+    NEEDS_DEFAULT_SEARCH_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: Global___MethodKind.ValueType
     summary: _builtins.str
@@ -165,6 +190,8 @@ class MethodTraits(_message.Message):
     """A control that rewrites `prompt`, and so cannot take `messages`."""
     repeats: _builtins.bool
     """A control that a request may have several of."""
+    needs_default_search: _builtins.bool
+    """A control that is a part of its `default_search`, and works with no other."""
     @_builtins.property
     def default_search(self) -> Global___Method:
         """The search that a control runs with when the request names none."""
@@ -181,10 +208,11 @@ class MethodTraits(_message.Message):
         needs_prompt: _builtins.bool | None = ...,
         default_search: Global___Method | None = ...,
         repeats: _builtins.bool | None = ...,
+        needs_default_search: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -705,6 +733,207 @@ class Rerank(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Rerank: _TypeAlias = Rerank  # noqa: Y015
+
+@_typing.final
+class Mmi(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    FIRST_TOKENS_FIELD_NUMBER: _builtins.int
+    LENGTH_BONUS_FIELD_NUMBER: _builtins.int
+    weight: _builtins.float
+    first_tokens: _builtins.int
+    length_bonus: _builtins.float
+    def __init__(
+        self,
+        *,
+        weight: _builtins.float | None = ...,
+        first_tokens: _builtins.int | None = ...,
+        length_bonus: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first_tokens", b"first_tokens", "length_bonus", b"length_bonus", "weight", b"weight"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_tokens", b"first_tokens", "length_bonus", b"length_bonus", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Mmi: _TypeAlias = Mmi  # noqa: Y015
+
+@_typing.final
+class MmiRerank(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
+    LENGTH_BONUS_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    weight: _builtins.float
+    candidates: _builtins.int
+    length_bonus: _builtins.float
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        weight: _builtins.float | None = ...,
+        candidates: _builtins.int | None = ...,
+        length_bonus: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "controller", b"controller", "length_bonus", b"length_bonus", "weight", b"weight"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidates", b"candidates", "controller", b"controller", "length_bonus", b"length_bonus", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MmiRerank: _TypeAlias = MmiRerank  # noqa: Y015
+
+@_typing.final
+class L2w(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class WeightsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str | None = ...,
+            value: _builtins.float | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    BEAMS_FIELD_NUMBER: _builtins.int
+    TEMPERATURE_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    beams: _builtins.int
+    temperature: _builtins.float
+    @_builtins.property
+    def weights(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        beams: _builtins.int | None = ...,
+        temperature: _builtins.float | None = ...,
+        weights: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["beams", b"beams", "controller", b"controller", "temperature", b"temperature", "weights", b"weights"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["beams", b"beams", "controller", b"controller", "temperature", b"temperature", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___L2w: _TypeAlias = L2w  # noqa: Y015
+
+@_typing.final
+class Scorer(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    label: _builtins.str
+    weight: _builtins.float
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        label: _builtins.str | None = ...,
+        weight: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "label", b"label", "weight", b"weight"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "label", b"label", "weight", b"weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Scorer: _TypeAlias = Scorer  # noqa: Y015
+
+@_typing.final
+class Mucoco(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEAST_SIMILARITY_FIELD_NUMBER: _builtins.int
+    MOST_DISTANCE_FIELD_NUMBER: _builtins.int
+    ORIGINAL_FIELD_NUMBER: _builtins.int
+    BEAMS_FIELD_NUMBER: _builtins.int
+    LENGTH_SPREAD_FIELD_NUMBER: _builtins.int
+    STEPS_FIELD_NUMBER: _builtins.int
+    PATIENCE_FIELD_NUMBER: _builtins.int
+    ANNEAL_STEPS_FIELD_NUMBER: _builtins.int
+    STEP_SIZE_FIELD_NUMBER: _builtins.int
+    MULTIPLIER_STEP_FIELD_NUMBER: _builtins.int
+    DAMPING_FIELD_NUMBER: _builtins.int
+    least_similarity: _builtins.float
+    most_distance: _builtins.float
+    original: _builtins.str
+    beams: _builtins.int
+    length_spread: _builtins.int
+    steps: _builtins.int
+    patience: _builtins.int
+    anneal_steps: _builtins.int
+    step_size: _builtins.float
+    multiplier_step: _builtins.float
+    damping: _builtins.float
+    def __init__(
+        self,
+        *,
+        least_similarity: _builtins.float | None = ...,
+        most_distance: _builtins.float | None = ...,
+        original: _builtins.str | None = ...,
+        beams: _builtins.int | None = ...,
+        length_spread: _builtins.int | None = ...,
+        steps: _builtins.int | None = ...,
+        patience: _builtins.int | None = ...,
+        anneal_steps: _builtins.int | None = ...,
+        step_size: _builtins.float | None = ...,
+        multiplier_step: _builtins.float | None = ...,
+        damping: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["anneal_steps", b"anneal_steps", "beams", b"beams", "damping", b"damping", "least_similarity", b"least_similarity", "length_spread", b"length_spread", "most_distance", b"most_distance", "multiplier_step", b"multiplier_step", "original", b"original", "patience", b"patience", "step_size", b"step_size", "steps", b"steps"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anneal_steps", b"anneal_steps", "beams", b"beams", "damping", b"damping", "least_similarity", b"least_similarity", "length_spread", b"length_spread", "most_distance", b"most_distance", "multiplier_step", b"multiplier_step", "original", b"original", "patience", b"patience", "step_size", b"step_size", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Mucoco: _TypeAlias = Mucoco  # noqa: Y015
+
+@_typing.final
+class Constraint(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    LEAST_PROBABILITY_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    label: _builtins.str
+    least_probability: _builtins.float
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        label: _builtins.str | None = ...,
+        least_probability: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "label", b"label", "least_probability", b"least_probability"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "label", b"label", "least_probability", b"least_probability"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Constraint: _TypeAlias = Constraint  # noqa: Y015
 
 TRAITS_FIELD_NUMBER: _builtins.int
 HELP_FIELD_NUMBER: _builtins.int

@@ -66,6 +66,9 @@ class Training(_message.Message):
     SIMCTG_FIELD_NUMBER: _builtins.int
     UNLIKELIHOOD_FIELD_NUMBER: _builtins.int
     ITF_FIELD_NUMBER: _builtins.int
+    BACKWARD_FIELD_NUMBER: _builtins.int
+    L2W_FIELD_NUMBER: _builtins.int
+    REWRITER_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     CONFIG_FIELD_NUMBER: _builtins.int
     TUNE_FIELD_NUMBER: _builtins.int
@@ -115,6 +118,12 @@ class Training(_message.Message):
     def unlikelihood(self) -> Global___UnlikelihoodTraining: ...
     @_builtins.property
     def itf(self) -> Global___ItfTraining: ...
+    @_builtins.property
+    def backward(self) -> Global___BackwardTraining: ...
+    @_builtins.property
+    def l2w(self) -> Global___L2wTraining: ...
+    @_builtins.property
+    def rewriter(self) -> Global___RewriterTraining: ...
     def __init__(
         self,
         *,
@@ -130,6 +139,9 @@ class Training(_message.Message):
         simctg: Global___SimctgTraining | None = ...,
         unlikelihood: Global___UnlikelihoodTraining | None = ...,
         itf: Global___ItfTraining | None = ...,
+        backward: Global___BackwardTraining | None = ...,
+        l2w: Global___L2wTraining | None = ...,
+        rewriter: Global___RewriterTraining | None = ...,
         model: _builtins.str | None = ...,
         config: _builtins.str | None = ...,
         tune: Global___Training.Tune.ValueType | None = ...,
@@ -141,11 +153,11 @@ class Training(_message.Message):
         slots: _builtins.int | None = ...,
         rank: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "backward", b"backward", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "l2w", b"l2w", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "rewriter", b"rewriter", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "backward", b"backward", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "l2w", b"l2w", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "rewriter", b"rewriter", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["prefix", "unsupervised_prefix", "aspect_prefix", "gedi", "dexperts", "ctrl", "classifier", "pplm", "likelihood", "simctg", "unlikelihood", "itf"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["prefix", "unsupervised_prefix", "aspect_prefix", "gedi", "dexperts", "ctrl", "classifier", "pplm", "likelihood", "simctg", "unlikelihood", "itf", "backward", "l2w", "rewriter"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -432,3 +444,60 @@ class ItfTraining(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ItfTraining: _TypeAlias = ItfTraining  # noqa: Y015
+
+@_typing.final
+class BackwardTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LINES_FIELD_NUMBER: _builtins.int
+    lines: _builtins.int
+    def __init__(
+        self,
+        *,
+        lines: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lines", b"lines"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BackwardTraining: _TypeAlias = BackwardTraining  # noqa: Y015
+
+@_typing.final
+class L2wTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    samples: _builtins.int
+    def __init__(
+        self,
+        *,
+        samples: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["samples", b"samples"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___L2wTraining: _TypeAlias = L2wTraining  # noqa: Y015
+
+@_typing.final
+class RewriterTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NOISE_FIELD_NUMBER: _builtins.int
+    noise: _builtins.float
+    def __init__(
+        self,
+        *,
+        noise: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["noise", b"noise"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["noise", b"noise"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RewriterTraining: _TypeAlias = RewriterTraining  # noqa: Y015

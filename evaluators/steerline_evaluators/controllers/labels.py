@@ -31,7 +31,11 @@ def has_topics(card: ControllerCard) -> bool:
 def methods_for(card: ControllerCard) -> list[str]:
     tune = card.training.tune
     if is_classifier(card):
-        return ["pplm", "rerank"] if tune == Training.TUNE_HEAD else ["rerank"]
+        return [*["pplm"] * (tune == Training.TUNE_HEAD), "rerank", "scorer", "constraint"]
+    if card.training.HasField("backward"):
+        return ["mmi_rerank"]
+    if card.training.HasField("l2w"):
+        return ["l2w"]
     own = "prefix" if tune == Training.TUNE_PREFIX else "ctrl" if card.labels else "tuned"
     if not card.labels:
         return [own]
@@ -41,7 +45,7 @@ def methods_for(card: ControllerCard) -> list[str]:
     compares = len(card.labels) > 1
     # A reranker has a text alone to go by.
     reranks = compares and not (card.base.encoder_decoder or card.HasField("source_end"))
-    return [own, "dexperts", *["gedi"] * compares, *["rerank"] * reranks]
+    return [own, "dexperts", *["gedi"] * compares, *["rerank", "scorer"] * reranks]
 
 
 def require_usable(name: str, card: ControllerCard, method: str) -> None:

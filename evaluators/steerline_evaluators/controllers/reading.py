@@ -102,6 +102,11 @@ def mean_states(model: Any, texts: Sequence[Tokens]) -> Tensor:
     return (states * present[..., None]).sum(1) / present.sum(1, keepdim=True)
 
 
+def last_lines(source: str, count: int) -> str:
+    """What a backward model guesses."""
+    return "\n".join([line for line in source.strip().splitlines() if line.strip()][-count:])
+
+
 def padded(lines: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
     """The lines as a table, and which of its places are theirs."""
     width = max(2, *map(len, lines))

@@ -33,6 +33,7 @@ class Kind(NamedTuple):
     steps: int = 300
     batch_size: int = 8
     takes_sources: bool = True
+    needs_sources: bool = False
 
 
 KINDS = {
@@ -48,6 +49,9 @@ KINDS = {
     "simctg": Kind(Labels.UNUSED, [LORA, FULL]),
     "unlikelihood": Kind(Labels.UNUSED, [LORA, FULL]),
     "itf": Kind(Labels.UNUSED, [LORA, FULL]),
+    "backward": Kind(Labels.UNUSED, [LORA, FULL], needs_sources=True),
+    "l2w": Kind(Labels.UNUSED, [HEAD], batch_size=32),
+    "rewriter": Kind(Labels.UNUSED, [LORA, FULL], batch_size=16, takes_sources=False),
 }
 
 
@@ -111,6 +115,8 @@ def _check_sources(examples: Sequence[TrainingExample], name: str, kind: Kind) -
         for each in examples:
             if not each.source.strip():
                 raise invalid(f"line {each.line}: has no source, while other examples have one")
+    elif kind.needs_sources:
+        raise invalid(f"{name} needs a source or turns, and no example has one")
 
 
 def _labels_by_aspect(

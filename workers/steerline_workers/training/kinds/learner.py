@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from steerline.v1.controllers_pb2 import ControllerCard
+from steerline.v1.training_pb2 import Training, TrainingExample
 from steerline_workers.training.base import Base
 from steerline_workers.training.data import Course, Lesson
 from steerline_workers.training.plan import kind_of
@@ -22,6 +23,11 @@ class Learner(nn.Module, ABC):
         self.base, self.model, self.card = base, base.model, card
         self.params: Any = getattr(card.training, kind_of(card.training))
         self.prepare(course)
+
+    @staticmethod
+    def examples(given: Sequence[TrainingExample], training: Training) -> Sequence[TrainingExample]:
+        """Those to learn from."""
+        return given
 
     def prepare(self, course: Course) -> None:
         """Makes the kind's own parameters."""
