@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import controllers
-from benchmarks.controllers import rewriting, studies
+from benchmarks.controllers import guided, rewriting, studies
 from benchmarks.controllers.data import Data
 from benchmarks.controllers.studies import Study
 from benchmarks.reporting import machine, progress, table
@@ -21,7 +21,7 @@ from steerline import Client
 from steerline.errors import SteerlineError
 from steerline.v1.runs_pb2 import Run
 
-_MODULES = studies, rewriting
+_MODULES = studies, rewriting, guided
 RECIPES = {name: each for module in _MODULES for name, each in module.RECIPES.items()}
 STUDIES = {name: each for module in _MODULES for name, each in module.STUDIES.items()}
 

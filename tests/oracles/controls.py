@@ -38,10 +38,10 @@ def no_repeat_ngram(params):
     return stock_processor(processor, params.include_prompt)
 
 
-def ends(stock, request):
+def ends(stock, request, *, begun=False):
     """The least length, and the first and last tokens that a model insists on."""
     processors = [transformers.MinNewTokensLengthLogitsProcessor(1, request.min_tokens, stock.end)]
-    if (first := stock.special.forced_bos_token_id) is not None:
+    if (first := stock.special.forced_bos_token_id) is not None and not begun:
         processors.append(transformers.ForcedBOSTokenLogitsProcessor(first))
     if (last := stock.special.forced_eos_token_id) is not None:
         processors.append(transformers.ForcedEOSTokenLogitsProcessor(request.max_tokens + 1, last))

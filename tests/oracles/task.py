@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from steerline.v1.generation_pb2 import FINISH_REASON_END, FINISH_REASON_LENGTH, FINISH_REASON_STOP
 from steerline_workers.methods.pplm import TOPICS
-from tests.oracles import controls, pplm, trained
+from tests.oracles import controls, guided, mmi, pplm, trained
 
 TIE = 1e-4
 """A choice that is won by less than this may go the other way in a batch."""
@@ -30,26 +30,30 @@ class Task:
         names = [method.WhichOneof("method") for method in request.methods]
         self.methods = methods = dict(zip(names, map(getattr, request.methods, names), strict=True))
         prompt, setting = stock.encode(request.prompt), trained.Setting(stock)
-        for _, params, file in self._trained("tuned", "ctrl", "prefix"):
+        for _, params, file in self.trained("tuned", "ctrl", "prefix"):
             setting = setting.under(file, getattr(params, "label", ""))
         self.start = setting.start(prompt)
-        self._continued = [] if setting.closing else prompt
-        guided = [
+        for name, params, file in self.trained("ctrlsum", "gsum", "cocon"):
+            self.start = getattr(guided, name)(params, file, setting, request.prompt)
+        self.continued = [] if setting.closing else prompt
+        guides = [
             getattr(trained, name)(
                 params, file, stock, prompt, notes_edges and self._margins.append
             )
-            for name, params, file in self._trained("dexperts", "gedi")
+            for name, params, file in self.trained("dexperts", "gedi")
         ]
-        cuts, additions, filters = ([each[at] for each in guided if each[at]] for at in range(3))
+        cuts, additions, filters = ([each[at] for each in guides if each[at]] for at in range(3))
+        additions += [mmi.anti_lm(methods["mmi"], setting)] if "mmi" in methods else []
         penalty, ngrams, ban = (
             [getattr(controls, name)(methods[name])] if name in methods else []
             for name in ("repetition_penalty", "no_repeat_ngram", "ban")
         )
         self._processors = [*cuts, *penalty, *additions, *filters, *ngrams, *ban]
         self._yielding = [*cuts, *filters, *ngrams]
+        is_led = "ctrlsum" in methods and methods["ctrlsum"].question
         if "require" in methods:
             self._processors.append(controls.require(methods["require"], stock, request))
-        self._processors.append(controls.ends(stock, request))
+        self._processors.append(controls.ends(stock, request, begun=is_led))
         if params := methods.get("pplm"):
             bags = [*map(TOPICS.get, params.topic), params.words, *(b.words for b in params.bags)]
             self._bags = [set(map(stock.spell, words)) for words in bags if words]
@@ -70,7 +74,7 @@ class Task:
                 break
         return adjusted, lambda token: text.extend(token, norms)
 
-    def _trained(self, *names):
+    def trained(self, *names):
         for name in names:
             given = [getattr(each, name) for each in self.request.methods if each.HasField(name)]
             for params in sorted(given, key=lambda params: params.SerializeToString()):
@@ -86,7 +90,7 @@ class Task:
         return FINISH_REASON_LENGTH if is_full else None
 
     def written(self, text):
-        return self.stock.decode(self._continued, text.tokens)[: self._stop(text)]
+        return self.stock.decode(self.continued, text.tokens)[: self._stop(text)]
 
     def expect(self, text, ties, score=None):
         score = text.log_prob / len(text.tokens) if score is None else score
@@ -99,7 +103,7 @@ class Task:
         """The first stop string with every required word before it, and no banned one."""
         if "stop" not in self.methods:
             return None
-        written = self.stock.decode(self._continued, text.tokens)
+        written = self.stock.decode(self.continued, text.tokens)
         words = self.methods["require"].words if "require" in self.methods else ()
         banned = self.methods["ban"].words if "ban" in self.methods else ()
         for place in range(len(written)):

@@ -47,6 +47,19 @@ def test_each_output_records_what_makes_it_again(evaluator, client, prompts, sam
     assert {"distinct1", "length", "latency"} <= {result.name for result in run.results}
 
 
+def test_a_parameter_takes_each_prompts_own_value(evaluator, client, fresh):
+    rows = [{"prompt": "A", "Wanted": "moon"}, {"prompt": "A", "Wanted": ["dog", "cat"]}, "A"]
+    prompts = evaluator.create_prompt_set(fresh(), rows).name
+    methods = ["require:words={row.Wanted}"]
+    variant = evaluator.create_variant(fresh(), methods=methods, max_tokens=8).name
+    run = finished(evaluator, prompts, [variant])
+    one, two, none = (row.outputs[0] for row in evaluator.list_run_rows(run.name))
+    assert "moon" in one.text and "dog" in two.text and "cat" in two.text
+    assert none.error == "{row.Wanted}: this prompt has no value in the column wanted"
+    with refused("INVALID_ARGUMENT", "so it needs a run"):
+        client.generate("A", variant=variant)
+
+
 def test_the_table_tells_a_real_difference_from_noise_and_agrees_with_score(evaluator, fresh):
     draw = random.Random(0)
     references = [" ".join(draw.choices(WORDS, k=8)) for _ in range(40)]

@@ -6,12 +6,15 @@ from steerline.v1.generation_pb2 import PRIORITY_BATCH, PRIORITY_LIVE
 from steerline.v1.methods_pb2 import (
     Ban,
     Beam,
+    Cocon,
     Contrastive,
     Ctrl,
+    Ctrlsum,
     Dexperts,
     DiverseBeam,
     Gedi,
     Greedy,
+    Gsum,
     NoRepeatNgram,
     Pplm,
     Prefix,
@@ -55,18 +58,28 @@ TRAINED = [
     [Dexperts(controller="others", label="sky", against=["law"])],
     [Gedi(controller="prefixes", label="pets", omega=5, filter_p=0.3)],
 ]
+ON_DECODERS = [
+    [Cocon(controller="block", content=["the moon"])],
+    [Cocon(controller="block", content=["cat", "a distant star"], strength=[3, 1])],
+]
+ON_ENCODER_DECODERS = [
+    [Ctrlsum(controller="keyworded", length=2)],
+    [Ctrlsum(controller="keyworded", question="Who?")],
+    [Gsum(controller="guided")],
+    [Gsum(controller="guided", guidance=["the moon rose"])],
+]
 
 
 @st.composite
-def members(draw):
+def members(draw, trained=TRAINED, steering=STEERING):
     """A request, the step at which it joins, and the one at which it is cancelled, if any."""
     search, n = draw(st.sampled_from(SEARCHES))
     request = ask(
         draw(st.sampled_from([*PROMPTS, VERY_LONG])),
         search,
         *draw(st.lists(st.sampled_from(CONTROLS), max_size=2, unique_by=type)),
-        *filter(None, [draw(st.sampled_from([None] * 5 + STEERING))]),
-        *draw(st.sampled_from([[]] * 6 + TRAINED)),
+        *filter(None, [draw(st.sampled_from([None] * 5 + steering))]),
+        *draw(st.sampled_from([[]] * 6 + trained)),
         n=n,
         seed=draw(st.integers(0, 99)),
         min_tokens=draw(st.sampled_from([0, 7])),
@@ -78,6 +91,11 @@ def members(draw):
 
 
 crowds = st.lists(members(), min_size=5, max_size=9)
+
+
+def guided_crowds(has_encoder):
+    guided = ON_ENCODER_DECODERS if has_encoder else ON_DECODERS * 2
+    return st.lists(members(guided * 3 + TRAINED[:3], []), min_size=5, max_size=7)
 
 
 def check_crowd(served, crowd):

@@ -119,6 +119,8 @@ def test_a_control_code_decides_the_text(tiny):
         ("gpt2", "aspect_prefix {}", with_aspects()),
         ("gpt2", "classifier {}", examples()),
         ("bart", "prefix {}", examples(sources=True)),
+        ("t5", "gsum {}", examples(sources=True)),
+        ("gpt2", "cocon { adversarial: 1 late_share: 1 }", examples()),
         ("gpt2", "unlikelihood {}", examples()),
         ("llama", "unlikelihood { sequence_share: 1 }", examples(sources=True)),
         ("t5", "unlikelihood {}", examples(sources=True)),

@@ -104,6 +104,8 @@ class ControllerCard(_message.Message):
     COMMAND_FIELD_NUMBER: _builtins.int
     SCALE_FIELD_NUMBER: _builtins.int
     BIASES_FIELD_NUMBER: _builtins.int
+    KEYWORD_COUNTS_FIELD_NUMBER: _builtins.int
+    CONTENT_START_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """Of the file's layout."""
     source_end: _builtins.int
@@ -112,6 +114,8 @@ class ControllerCard(_message.Message):
     """The command that made it, where one did."""
     scale: _builtins.float
     """A label's log-odds are `scale` times its log-likelihood for each token, plus its bias."""
+    content_start: _builtins.int
+    """For CoCon, the token after which content is read."""
     @_builtins.property
     def training(self) -> _training_pb2.Training:
         """With every default filled in. For an imported adapter, only `tune`, `model` and its size."""
@@ -138,6 +142,10 @@ class ControllerCard(_message.Message):
     def biases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """By label, or for topics, of true and false. Empty if all are 0."""
 
+    @_builtins.property
+    def keyword_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For CTRLsum, how many keywords stand for each of the five lengths."""
+
     def __init__(
         self,
         *,
@@ -153,10 +161,12 @@ class ControllerCard(_message.Message):
         command: _builtins.str | None = ...,
         scale: _builtins.float | None = ...,
         biases: _abc.Iterable[_builtins.float] | None = ...,
+        keyword_counts: _abc.Iterable[_builtins.int] | None = ...,
+        content_start: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "curve", b"curve", "data", b"data", "format", b"format", "labels", b"labels", "scale", b"scale", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "content_start", b"content_start", "curve", b"curve", "data", b"data", "format", b"format", "keyword_counts", b"keyword_counts", "labels", b"labels", "scale", b"scale", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "curve", b"curve", "data", b"data", "format", b"format", "labels", b"labels", "scale", b"scale", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "content_start", b"content_start", "curve", b"curve", "data", b"data", "format", b"format", "keyword_counts", b"keyword_counts", "labels", b"labels", "scale", b"scale", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -69,6 +69,9 @@ class Method(_message.Message):
     MMI_RERANK_FIELD_NUMBER: _builtins.int
     CONSTRAINT_FIELD_NUMBER: _builtins.int
     SCORER_FIELD_NUMBER: _builtins.int
+    CTRLSUM_FIELD_NUMBER: _builtins.int
+    GSUM_FIELD_NUMBER: _builtins.int
+    COCON_FIELD_NUMBER: _builtins.int
     CUSTOM_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def greedy(self) -> Global___Greedy: ...
@@ -119,6 +122,12 @@ class Method(_message.Message):
     @_builtins.property
     def scorer(self) -> Global___Scorer: ...
     @_builtins.property
+    def ctrlsum(self) -> Global___Ctrlsum: ...
+    @_builtins.property
+    def gsum(self) -> Global___Gsum: ...
+    @_builtins.property
+    def cocon(self) -> Global___Cocon: ...
+    @_builtins.property
     def custom(self) -> _any_pb2.Any:
         """A method that the operator added as a plug-in."""
 
@@ -149,13 +158,16 @@ class Method(_message.Message):
         mmi_rerank: Global___MmiRerank | None = ...,
         constraint: Global___Constraint | None = ...,
         scorer: Global___Scorer | None = ...,
+        ctrlsum: Global___Ctrlsum | None = ...,
+        gsum: Global___Gsum | None = ...,
+        cocon: Global___Cocon | None = ...,
         custom: _any_pb2.Any | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "constraint", b"constraint", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "l2w", b"l2w", "method", b"method", "mmi", b"mmi", "mmi_rerank", b"mmi_rerank", "mucoco", b"mucoco", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "scorer", b"scorer", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "cocon", b"cocon", "constraint", b"constraint", "contrastive", b"contrastive", "ctrl", b"ctrl", "ctrlsum", b"ctrlsum", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "gsum", b"gsum", "l2w", b"l2w", "method", b"method", "mmi", b"mmi", "mmi_rerank", b"mmi_rerank", "mucoco", b"mucoco", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "scorer", b"scorer", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "constraint", b"constraint", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "l2w", b"l2w", "method", b"method", "mmi", b"mmi", "mmi_rerank", b"mmi_rerank", "mucoco", b"mucoco", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "scorer", b"scorer", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "cocon", b"cocon", "constraint", b"constraint", "contrastive", b"contrastive", "ctrl", b"ctrl", "ctrlsum", b"ctrlsum", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "gsum", b"gsum", "l2w", b"l2w", "method", b"method", "mmi", b"mmi", "mmi_rerank", b"mmi_rerank", "mucoco", b"mucoco", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "scorer", b"scorer", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["greedy", "sample", "beam", "diverse_beam", "contrastive", "mucoco", "l2w", "template", "repetition_penalty", "no_repeat_ngram", "stop", "require", "ban", "pplm", "prefix", "gedi", "dexperts", "ctrl", "tuned", "rerank", "mmi", "mmi_rerank", "constraint", "scorer", "custom"]  # noqa: Y015
+    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["greedy", "sample", "beam", "diverse_beam", "contrastive", "mucoco", "l2w", "template", "repetition_penalty", "no_repeat_ngram", "stop", "require", "ban", "pplm", "prefix", "gedi", "dexperts", "ctrl", "tuned", "rerank", "mmi", "mmi_rerank", "constraint", "scorer", "ctrlsum", "gsum", "cocon", "custom"]  # noqa: Y015
     _WhichOneofArgType_method: _TypeAlias = _typing.Literal["method", b"method"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_method) -> _WhichOneofReturnType_method | None: ...
 
@@ -873,7 +885,7 @@ class Mucoco(_message.Message):
     STEPS_FIELD_NUMBER: _builtins.int
     PATIENCE_FIELD_NUMBER: _builtins.int
     ANNEAL_STEPS_FIELD_NUMBER: _builtins.int
-    STEP_SIZE_FIELD_NUMBER: _builtins.int
+    MEMORY_FIELD_NUMBER: _builtins.int
     MULTIPLIER_STEP_FIELD_NUMBER: _builtins.int
     DAMPING_FIELD_NUMBER: _builtins.int
     least_similarity: _builtins.float
@@ -884,7 +896,7 @@ class Mucoco(_message.Message):
     steps: _builtins.int
     patience: _builtins.int
     anneal_steps: _builtins.int
-    step_size: _builtins.float
+    memory: _builtins.float
     multiplier_step: _builtins.float
     damping: _builtins.float
     def __init__(
@@ -898,13 +910,13 @@ class Mucoco(_message.Message):
         steps: _builtins.int | None = ...,
         patience: _builtins.int | None = ...,
         anneal_steps: _builtins.int | None = ...,
-        step_size: _builtins.float | None = ...,
+        memory: _builtins.float | None = ...,
         multiplier_step: _builtins.float | None = ...,
         damping: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["anneal_steps", b"anneal_steps", "beams", b"beams", "damping", b"damping", "least_similarity", b"least_similarity", "length_spread", b"length_spread", "most_distance", b"most_distance", "multiplier_step", b"multiplier_step", "original", b"original", "patience", b"patience", "step_size", b"step_size", "steps", b"steps"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["anneal_steps", b"anneal_steps", "beams", b"beams", "damping", b"damping", "least_similarity", b"least_similarity", "length_spread", b"length_spread", "memory", b"memory", "most_distance", b"most_distance", "multiplier_step", b"multiplier_step", "original", b"original", "patience", b"patience", "steps", b"steps"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["anneal_steps", b"anneal_steps", "beams", b"beams", "damping", b"damping", "least_similarity", b"least_similarity", "length_spread", b"length_spread", "most_distance", b"most_distance", "multiplier_step", b"multiplier_step", "original", b"original", "patience", b"patience", "step_size", b"step_size", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anneal_steps", b"anneal_steps", "beams", b"beams", "damping", b"damping", "least_similarity", b"least_similarity", "length_spread", b"length_spread", "memory", b"memory", "most_distance", b"most_distance", "multiplier_step", b"multiplier_step", "original", b"original", "patience", b"patience", "steps", b"steps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -934,6 +946,88 @@ class Constraint(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Constraint: _TypeAlias = Constraint  # noqa: Y015
+
+@_typing.final
+class Ctrlsum(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    KEYWORDS_FIELD_NUMBER: _builtins.int
+    ENTITY_FIELD_NUMBER: _builtins.int
+    LENGTH_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    entity: _builtins.str
+    length: _builtins.int
+    question: _builtins.str
+    @_builtins.property
+    def keywords(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        keywords: _abc.Iterable[_builtins.str] | None = ...,
+        entity: _builtins.str | None = ...,
+        length: _builtins.int | None = ...,
+        question: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "entity", b"entity", "keywords", b"keywords", "length", b"length", "question", b"question"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "entity", b"entity", "keywords", b"keywords", "length", b"length", "question", b"question"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Ctrlsum: _TypeAlias = Ctrlsum  # noqa: Y015
+
+@_typing.final
+class Gsum(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    GUIDANCE_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    @_builtins.property
+    def guidance(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        guidance: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "guidance", b"guidance"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller", b"controller", "guidance", b"guidance"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Gsum: _TypeAlias = Gsum  # noqa: Y015
+
+@_typing.final
+class Cocon(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONTROLLER_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    STRENGTH_FIELD_NUMBER: _builtins.int
+    controller: _builtins.str
+    @_builtins.property
+    def content(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def strength(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        controller: _builtins.str | None = ...,
+        content: _abc.Iterable[_builtins.str] | None = ...,
+        strength: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "controller", b"controller", "strength", b"strength"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "controller", b"controller", "strength", b"strength"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Cocon: _TypeAlias = Cocon  # noqa: Y015
 
 TRAITS_FIELD_NUMBER: _builtins.int
 HELP_FIELD_NUMBER: _builtins.int

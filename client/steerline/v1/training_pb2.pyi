@@ -40,6 +40,8 @@ class Training(_message.Message):
         """The whole model. Labels become control codes."""
         TUNE_HEAD: Training._Tune.ValueType  # 4
         """Only a classifier's last layer."""
+        TUNE_BLOCK: Training._Tune.ValueType  # 6
+        """Only a new block between two of the model's."""
 
     class Tune(_Tune, metaclass=_TuneEnumTypeWrapper):
         """Weights that training changes."""
@@ -53,6 +55,8 @@ class Training(_message.Message):
     """The whole model. Labels become control codes."""
     TUNE_HEAD: Training.Tune.ValueType  # 4
     """Only a classifier's last layer."""
+    TUNE_BLOCK: Training.Tune.ValueType  # 6
+    """Only a new block between two of the model's."""
 
     PREFIX_FIELD_NUMBER: _builtins.int
     UNSUPERVISED_PREFIX_FIELD_NUMBER: _builtins.int
@@ -69,6 +73,9 @@ class Training(_message.Message):
     BACKWARD_FIELD_NUMBER: _builtins.int
     L2W_FIELD_NUMBER: _builtins.int
     REWRITER_FIELD_NUMBER: _builtins.int
+    CTRLSUM_FIELD_NUMBER: _builtins.int
+    GSUM_FIELD_NUMBER: _builtins.int
+    COCON_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     CONFIG_FIELD_NUMBER: _builtins.int
     TUNE_FIELD_NUMBER: _builtins.int
@@ -124,6 +131,12 @@ class Training(_message.Message):
     def l2w(self) -> Global___L2wTraining: ...
     @_builtins.property
     def rewriter(self) -> Global___RewriterTraining: ...
+    @_builtins.property
+    def ctrlsum(self) -> Global___CtrlsumTraining: ...
+    @_builtins.property
+    def gsum(self) -> Global___GsumTraining: ...
+    @_builtins.property
+    def cocon(self) -> Global___CoconTraining: ...
     def __init__(
         self,
         *,
@@ -142,6 +155,9 @@ class Training(_message.Message):
         backward: Global___BackwardTraining | None = ...,
         l2w: Global___L2wTraining | None = ...,
         rewriter: Global___RewriterTraining | None = ...,
+        ctrlsum: Global___CtrlsumTraining | None = ...,
+        gsum: Global___GsumTraining | None = ...,
+        cocon: Global___CoconTraining | None = ...,
         model: _builtins.str | None = ...,
         config: _builtins.str | None = ...,
         tune: Global___Training.Tune.ValueType | None = ...,
@@ -153,11 +169,11 @@ class Training(_message.Message):
         slots: _builtins.int | None = ...,
         rank: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "backward", b"backward", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "l2w", b"l2w", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "rewriter", b"rewriter", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "backward", b"backward", "batch_size", b"batch_size", "classifier", b"classifier", "cocon", b"cocon", "config", b"config", "ctrl", b"ctrl", "ctrlsum", b"ctrlsum", "dexperts", b"dexperts", "gedi", b"gedi", "gsum", b"gsum", "itf", b"itf", "kind", b"kind", "l2w", b"l2w", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "rewriter", b"rewriter", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "backward", b"backward", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "l2w", b"l2w", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "rewriter", b"rewriter", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "backward", b"backward", "batch_size", b"batch_size", "classifier", b"classifier", "cocon", b"cocon", "config", b"config", "ctrl", b"ctrl", "ctrlsum", b"ctrlsum", "dexperts", b"dexperts", "gedi", b"gedi", "gsum", b"gsum", "itf", b"itf", "kind", b"kind", "l2w", b"l2w", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "rewriter", b"rewriter", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["prefix", "unsupervised_prefix", "aspect_prefix", "gedi", "dexperts", "ctrl", "classifier", "pplm", "likelihood", "simctg", "unlikelihood", "itf", "backward", "l2w", "rewriter"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["prefix", "unsupervised_prefix", "aspect_prefix", "gedi", "dexperts", "ctrl", "classifier", "pplm", "likelihood", "simctg", "unlikelihood", "itf", "backward", "l2w", "rewriter", "ctrlsum", "gsum", "cocon"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -501,3 +517,81 @@ class RewriterTraining(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RewriterTraining: _TypeAlias = RewriterTraining  # noqa: Y015
+
+@_typing.final
+class CtrlsumTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SENTENCES_FIELD_NUMBER: _builtins.int
+    DROPOUT_FIELD_NUMBER: _builtins.int
+    sentences: _builtins.int
+    dropout: _builtins.bool
+    def __init__(
+        self,
+        *,
+        sentences: _builtins.int | None = ...,
+        dropout: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["dropout", b"dropout", "sentences", b"sentences"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dropout", b"dropout", "sentences", b"sentences"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CtrlsumTraining: _TypeAlias = CtrlsumTraining  # noqa: Y015
+
+@_typing.final
+class GsumTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GUIDANCE_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    guidance: _builtins.str
+    count: _builtins.int
+    def __init__(
+        self,
+        *,
+        guidance: _builtins.str | None = ...,
+        count: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "guidance", b"guidance"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "guidance", b"guidance"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GsumTraining: _TypeAlias = GsumTraining  # noqa: Y015
+
+@_typing.final
+class CoconTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: _builtins.int
+    MASKED_FIELD_NUMBER: _builtins.int
+    NULL_FIELD_NUMBER: _builtins.int
+    CYCLE_FIELD_NUMBER: _builtins.int
+    ADVERSARIAL_FIELD_NUMBER: _builtins.int
+    LATE_SHARE_FIELD_NUMBER: _builtins.int
+    after: _builtins.int
+    masked: _builtins.float
+    null: _builtins.float
+    cycle: _builtins.float
+    adversarial: _builtins.float
+    late_share: _builtins.float
+    def __init__(
+        self,
+        *,
+        after: _builtins.int | None = ...,
+        masked: _builtins.float | None = ...,
+        null: _builtins.float | None = ...,
+        cycle: _builtins.float | None = ...,
+        adversarial: _builtins.float | None = ...,
+        late_share: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["adversarial", b"adversarial", "after", b"after", "cycle", b"cycle", "late_share", b"late_share", "masked", b"masked", "null", b"null"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["adversarial", b"adversarial", "after", b"after", "cycle", b"cycle", "late_share", b"late_share", "masked", b"masked", "null", b"null"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CoconTraining: _TypeAlias = CoconTraining  # noqa: Y015

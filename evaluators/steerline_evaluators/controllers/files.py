@@ -2,7 +2,7 @@
 
 Its tensors are `prefixes`, [labels, keys or values, layers, key heads, slots, head size]; or an
 adapter's `LAYER.down` and `LAYER.up`; or a whole model's. A classifier adds `head.weight` and
-`head.bias`.
+`head.bias`, as does a summariser's tagger. Layers of a controller's own are under `inserts.`.
 """
 
 import hashlib
@@ -18,6 +18,7 @@ from steerline.v1.controllers_pb2 import ControllerCard
 
 FORMAT = 1
 PREFIXES, HEAD_WEIGHT, HEAD_BIAS = "prefixes", "head.weight", "head.bias"
+INSERTS, SUMMARIES = "inserts.", "summaries"
 DOWN, UP = ".down", ".up"
 MODEL_FILES = (
     "config.json",

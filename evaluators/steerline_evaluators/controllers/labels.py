@@ -30,6 +30,8 @@ def has_topics(card: ControllerCard) -> bool:
 
 def methods_for(card: ControllerCard) -> list[str]:
     tune = card.training.tune
+    if (kind := card.training.WhichOneof("kind")) in ("ctrlsum", "gsum", "cocon"):
+        return [kind]
     if is_classifier(card):
         return [*["pplm"] * (tune == Training.TUNE_HEAD), "rerank", "scorer", "constraint"]
     if card.training.HasField("backward"):

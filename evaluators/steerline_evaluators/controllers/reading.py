@@ -15,6 +15,7 @@ from transformers import (
     DynamicCache,
     EncoderDecoderCache,
 )
+from transformers.modeling_outputs import BaseModelOutput
 
 from steerline_evaluators.scorers.framing import Tokens
 
@@ -61,9 +62,16 @@ class Reading(NamedTuple):
 
 
 def read(
-    model: Any, passages: Sequence[Passage], prefixes: Tensor | None = None, hidden: float = 0
+    model: Any,
+    passages: Sequence[Passage],
+    prefixes: Tensor | None = None,
+    hidden: float = 0,
+    encoded: Tensor | None = None,
 ) -> Reading:
-    """`prefixes` has one for each passage. Attention cannot see a `hidden` share of the tokens."""
+    """`prefixes` has one for each passage. Attention cannot see a `hidden` share of the tokens.
+
+    `encoded` stands in for the encoder's output.
+    """
     tokens, present = padded([[*each.context, *each.text] for each in passages], model.device)
     starts = torch.tensor([len(each.context) for each in passages], device=model.device)
     scored = present & (torch.arange(tokens.shape[1], device=model.device) >= starts[:, None])
@@ -76,11 +84,12 @@ def read(
     seen = torch.ones(len(tokens), slots + scored.shape[1], dtype=torch.bool, device=model.device)
     if hidden:
         seen[:, slots:] = torch.rand(scored.shape) >= hidden
-    inputs = {"input_ids": tokens[:, :-1], "attention_mask": seen}
+    inputs: dict[str, Any] = {"input_ids": tokens[:, :-1], "attention_mask": seen}
     if model.config.is_encoder_decoder:
         inputs = {f"decoder_{name}": value for name, value in inputs.items()}
         sources = padded([each.source for each in passages], model.device)
         inputs["input_ids"], inputs["attention_mask"] = sources
+        inputs["encoder_outputs"] = None if encoded is None else BaseModelOutput(encoded)
         cache = None if cache is None else EncoderDecoderCache(cache, DynamicCache())
 
     states: list[Tensor] = []
@@ -133,6 +142,11 @@ class Encoder:
         # Some systems save an accent apart from its letter, which no model was trained on.
         composed = [unicodedata.normalize("NFC", text) for text in texts]
         return [each.ids for each in self._backend.encode_batch_fast(composed, False, False)]
+
+    def placed(self, text: str) -> tuple[Tokens, list[tuple[int, int]]]:
+        """A composed text's tokens, and where each lies in it."""
+        encoding = self._backend.encode(text, add_special_tokens=False)
+        return encoding.ids, encoding.offsets
 
     def opened(self, tokens: Tokens) -> Tokens:
         return [*self.opening, *tokens]

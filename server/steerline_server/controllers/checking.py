@@ -15,10 +15,11 @@ from steerline.wording import shown
 from steerline_evaluators.controllers import files
 from steerline_evaluators.controllers.labels import has_topics, is_classifier
 from steerline_server.gateway.validation import check_message
+from steerline_workers.guidance.keywords import LENGTHS
 from steerline_workers.training.plan import KINDS, LORA, MOST_LABELS, PREFIX, kind_of
 
 _MOST_CARD_BYTES = 128 << 10
-_DTYPES = ("F16", "F32", "I64", "BOOL")
+_DTYPES = ("F16", "F32", "I64", "BOOL", "U8")
 # With these, transformers would load code, kernels or weights from elsewhere.
 _FOREIGN_SETTINGS = ("auto_map", "implementation", "quantization_config", "transformers_weights")
 
@@ -65,6 +66,9 @@ def _check_card(card: ControllerCard) -> None:
         raise invalid("it must name its base, and a tune that suits its kind")
     if count > MOST_LABELS or len(set(map(str.casefold, filter(None, card.labels)))) < count:
         raise invalid(f"it may have {MOST_LABELS} labels, all different")
+    counts = card.keyword_counts
+    if kind == "ctrlsum" and (len(counts) != LENGTHS or min(counts) < 1):
+        raise invalid(f"it must have {LENGTHS} keyword counts")
     if len(card.aspects) not in (0, count) or len(card.biases) not in (0, _conditions(card)):
         raise invalid("its aspects and biases must match its labels")
 
@@ -78,6 +82,14 @@ def _has_its_tensors(card: ControllerCard, shapes: Mapping[str, Sequence[int]]) 
         weight, bias = shapes.get(files.HEAD_WEIGHT, ()), shapes.get(files.HEAD_BIAS, ())
         if not (len(weight) == 2 and [weight[0]] == list(bias) == [len(card.labels)]):
             return False
+    kind = kind_of(card.training)
+    if kind in ("ctrlsum", "gsum"):
+        weight, bias = shapes.get(files.HEAD_WEIGHT, ()), shapes.get(files.HEAD_BIAS, ())
+        retrieves = card.training.gsum.guidance == "summaries"
+        if len(weight) != 2 or list(bias) != [1] or retrieves != (files.SUMMARIES in shapes):
+            return False
+    if kind in ("gsum", "cocon") and not any(name.startswith(files.INSERTS) for name in shapes):
+        return False
     if card.training.tune == PREFIX:
         shape = shapes.get(files.PREFIXES, ())
         wanted = _conditions(card), 2, card.training.slots

@@ -26,6 +26,7 @@ from steerline_server.gateway.idempotency import generate_once
 from steerline_server.gateway.observed import generate_observed
 from steerline_server.gateway.validation import check_methods
 from steerline_server.generators import RECIPE_FIELDS, Generator, follow
+from steerline_server.placeholders import refuse_placeholders
 from steerline_server.store import experiments, variants
 from steerline_server.store.database import Store
 
@@ -86,6 +87,7 @@ class GenerationService:
             variant = await self._store.read(variants.get, request.variant)
             if not variant.HasField("generation"):
                 raise invalid(f"variant: the outputs of {variant.name} are not generated here")
+            refuse_placeholders(variant.generation.methods)
             follow(variant.generation, request)
         check_methods(request, self._host.catalogue)
         uses = await serving.resolve(self._store, request.methods, self._host.catalogue)

@@ -10,11 +10,13 @@ from sqlalchemy import Connection
 
 from steerline.errors import SteerlineError
 from steerline.v1.generation_pb2 import PRIORITY_BATCH, GenerateRequest, GenerateResponse, ModelInfo
+from steerline.v1.prompts_pb2 import Prompt
 from steerline.v1.runs_pb2 import RunOutput
 from steerline_server.generators import Generator, GeneratorRefuses, follow
 from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.base import Progress
 from steerline_server.jobs.patience import is_passing, patiently
+from steerline_server.placeholders import fill
 from steerline_server.store import outputs, prompt_sets, runs
 from steerline_server.store.database import Store
 from steerline_server.store.outputs import Placed
@@ -28,6 +30,7 @@ class Task(NamedTuple):
     prompt_position: int
     sample: int
     request: GenerateRequest
+    prompt: Prompt
 
 
 class Chunk(NamedTuple):
@@ -87,7 +90,8 @@ class Generating:
                     request = GenerateRequest(
                         prompt=prompt.text, seed=seed, priority=PRIORITY_BATCH
                     )
-                    tasks.append(Task(position, sample, follow(entry.variant.generation, request)))
+                    follow(entry.variant.generation, request)
+                    tasks.append(Task(position, sample, request, prompt))
         return tasks
 
     async def _answer(self, task: Task) -> Placed:
@@ -96,6 +100,7 @@ class Generating:
             sample=task.sample, seed=request.seed, origin=self._origins[request.model]
         )
         try:
+            fill(request.methods, task.prompt)
             reply = await self._generate(request)
         except GeneratorRefuses:
             raise

@@ -4,10 +4,9 @@ Starting a choice only queues work on the device. Finishing it takes the results
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,15 +17,6 @@ from steerline_workers.engine.generation import Generation, Phase
 from steerline_workers.engine.rows import Candidate
 from steerline_workers.engine.transfers import Download
 from steerline_workers.methods.base import Group, Guess, spans_of
-
-T = TypeVar("T")
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterable[list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups.values()
 
 
 class Offer:

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
+from pydantic import TypeAdapter
+from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -15,8 +17,14 @@ from steerline.v1.training_pb2 import Training
 from steerline_evaluators.controllers import files
 from steerline_evaluators.controllers.labels import Condition
 from steerline_workers.engine.model.adapters import Adapter
+from steerline_workers.engine.model.discriminators import KINDS, Discriminators
+from steerline_workers.engine.model.inserts import Conditioner, GuidanceLayers, Inserts
+from steerline_workers.engine.model.layers import speed_up
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.tracks import View
+from steerline_workers.guidance.extracts import Archive
+
+_TEXTS = TypeAdapter(list[str])
 
 
 class Weights:
@@ -26,6 +34,7 @@ class Weights:
         self.file, self._find_model = file, find_model
         self.card = files.read_card(file)
         self.is_whole_model = self.card.training.tune == Training.TUNE_FULL
+        self._discriminators: tuple[Discriminators, dict[str, float]] | None = None
 
     @property
     def model(self) -> Model:
@@ -46,12 +55,43 @@ class Weights:
 
     @cached_property
     def head(self) -> tuple[Tensor, Tensor]:
-        tensors = self._tensors(torch.float32)
+        tensors = self._tensors("head.", torch.float32)
         return tensors[files.HEAD_WEIGHT], tensors[files.HEAD_BIAS]
 
-    def _tensors(self, dtype: torch.dtype | None = None) -> Mapping[str, Tensor]:
+    def discriminators(self, device: torch.device) -> tuple[Discriminators, dict[str, float]]:
+        """With their weights. They need no model, so their base need not be served."""
+        if not self._discriminators:
+            tensors = load_file(self.file)
+            found = Discriminators(tensors["vectors"].float(), tensors["closes"])
+            found.load_state_dict(tensors)
+            weights = dict(zip(KINDS, found.weights.tolist(), strict=True))
+            self._discriminators = found.requires_grad_(False).to(device), weights
+        return self._discriminators
+
+    @cached_property
+    def inserts(self) -> Inserts:
+        model, training = self.model, self.card.training
+        geometry, layers = model.cache.geometry, Inserts()
+        size, heads = geometry.state_size, geometry.heads
+        with torch.device("meta"):
+            if model.has_encoder:
+                layers = GuidanceLayers(size, heads, heads * geometry.head_size, geometry.layers)
+            elif 0 < training.cocon.after <= geometry.layers:
+                layers = Conditioner(size, heads, training.cocon.after)
+        for path, layer in layers.loaded(self._tensors(files.INSERTS)).named_modules():
+            vars(layer)["path"] = path
+        speed_up(layers, half=model.precision == "float16")
+        return layers
+
+    @cached_property
+    def archive(self) -> Archive:
+        with safe_open(self.file, "numpy") as opened:
+            return Archive(_TEXTS.validate_json(opened.get_tensor(files.SUMMARIES).tobytes()))
+
+    def _tensors(self, prefix: str = "", dtype: torch.dtype | None = None) -> Mapping[str, Tensor]:
         device, dtype = self.model.device, dtype or self.model.cache.geometry.dtype
-        return {name: each.to(device, dtype) for name, each in load_file(self.file).items()}
+        stored = load_file(self.file).items()
+        return {name: each.to(device, dtype) for name, each in stored if name.startswith(prefix)}
 
 
 class Controller:
@@ -61,10 +101,24 @@ class Controller:
         self.name, self.weights = name, weights
         self.card: ControllerCard = weights.card
 
+    @property
+    def inserts(self) -> Inserts:
+        with self.fitting():
+            return self.weights.inserts
+
     def require_base(self, model: Model) -> None:
         base = self.card.base
         if (base.weights_digest, base.tokenizer_digest) != model.identity:
             raise invalid(f"{self.name} was trained on {base.name}, and does not fit {model.name}")
+
+    def require_tokens(self, model: Model) -> None:
+        base = self.card.base
+        if base.tokenizer_digest != model.identity.tokenizer:
+            raise invalid(f"{self.name} has the tokens of {base.name}, and not of {model.name}")
+
+    def discriminators(self, device: torch.device) -> tuple[Discriminators, dict[str, float]]:
+        with self.fitting():
+            return self.weights.discriminators(device)
 
     def applied(self, view: View, condition: Condition) -> View:
         """The view under one more controller."""
@@ -77,8 +131,7 @@ class Controller:
     def as_guide(self, guided: View, condition: Condition | None) -> View:
         """With no condition, the model that the controller was trained on."""
         base, model = self.card.base, guided.model
-        if base.tokenizer_digest != model.identity.tokenizer:
-            raise invalid(f"{self.name} has the tokens of {base.name}, and not of {model.name}")
+        self.require_tokens(model)
         if model.has_encoder or base.encoder_decoder:
             self.require_base(model)
             if guided.adapters or guided.code:
@@ -88,7 +141,7 @@ class Controller:
         return self._joined(View(self.weights.model), condition)
 
     def _joined(self, view: View, condition: Condition) -> View:
-        with self._fitting():
+        with self.fitting():
             if condition.prefix is not None:
                 view = view._replace(
                     prefixes=(*view.prefixes, self.weights.prefixes[condition.prefix])
@@ -100,8 +153,9 @@ class Controller:
         return view._replace(code=view.code + condition.code)
 
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
+    def fitting(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, LookupError) as error:
-            raise invalid(f"{self.name} does not fit {self.card.base.name}: {error}") from None
+        except (ValueError, LookupError, RuntimeError) as error:
+            reason = " ".join(str(error).split())
+            raise invalid(f"{self.name} does not fit {self.card.base.name}: {reason}") from None

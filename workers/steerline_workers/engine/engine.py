@@ -24,9 +24,11 @@ from steerline_workers.engine.model.allocator import give_back_free_memory, keep
 from steerline_workers.engine.model.loading import load_models
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.outbox import failure_of
+from steerline_workers.engine.rows import Encoded, Unencoded
 from steerline_workers.engine.scheduler import Scheduler, too_many_wait
 from steerline_workers.engine.slices import SlicedWork
 from steerline_workers.engine.stepping import Stepper
+from steerline_workers.engine.surveys import Survey, Surveys
 
 _WARM_UP: list[list[Message]] = [
     [methods_pb2.Greedy(), methods_pb2.RepetitionPenalty()],
@@ -73,8 +75,10 @@ class Engine:
         self._library = Library(config, list(self._models.values()))
         self.shelf = self._library.shelf
         self._contests = Contests()
+        self._surveys = Surveys(self._limits.prompt_chunk)
         self._schedulers: dict[Model, Scheduler] = {}
         self._lanes: dict[Model | None, list[_Lane]] = {None: [_Lane(self._contests)]}
+        self._lanes[None].append(_Lane(self._surveys))
         self._follow_library()
         self._clock = 0.0
         self._generations: dict[str, Generation] = {}
@@ -92,7 +96,7 @@ class Engine:
     @property
     def busy(self) -> bool:
         """Whether a step would have anything to do or to report."""
-        working = self._generations or self._contests or self._parked
+        working = self._generations or self._contests or self._parked or self._surveys
         return bool(working or self._report.events or self._report.loads)
 
     def submit(self, request_id: str, request: GenerateRequest, *, stream: bool = False) -> None:
@@ -108,6 +112,7 @@ class Engine:
     def cancel(self, request_id: str) -> None:
         """Frees the request's rows at once. Nothing more is reported for it."""
         self._parked.pop(request_id, None)
+        self._surveys.pop(request_id, None)
         self._contest_of.pop(request_id, None)
         if contest := self._contests.pop(request_id, None):
             for entry in contest.entries:
@@ -130,17 +135,31 @@ class Engine:
             start = time.monotonic()
             lane.worker.work()
             lane.seconds = self._clock + time.monotonic() - start
-        elif self._parked or self._contests:
+        elif self._generations or self._parked or self._contests:
             self._library.wait()
+        self._start_surveyed()
         self._collect_news()
         report, self._report = self._report, EngineReport()
         return report
 
-    def _start(self, request_id: str, request: GenerateRequest, stream: bool) -> None:
+    def _start(
+        self,
+        request_id: str,
+        request: GenerateRequest,
+        stream: bool,
+        encoded: Encoded | None = None,
+    ) -> None:
         name = request.model or next(iter(self._models))
         if name not in self._models:
             raise invalid(f"model: must be one of {', '.join(self._models)}, got {name!r}")
-        work = self._intake.accept(request_id, request, self._models[name], self._library, stream)
+        model = self._models[name]
+        try:
+            work = self._intake.accept(request_id, request, model, self._library, stream, encoded)
+        except Unencoded as wanted:
+            if len(self._surveys) >= self._limits.max_waiting:
+                raise too_many_wait(len(self._surveys), "a tagger") from None
+            self._surveys[request_id] = Survey(request, stream, wanted.with_traceback(None))
+            return
         generations = work.entries if isinstance(work, Contest) else [work]
         check_cost(generations, self._limits)
         if isinstance(work, Contest):
@@ -174,7 +193,18 @@ class Engine:
                 else:
                     may_load = False
 
+    def _start_surveyed(self) -> None:
+        for request_id, survey in list(self._surveys.items()):
+            if survey.outcome is not None:
+                del self._surveys[request_id]
+                with self._refusing(request_id):
+                    if isinstance(survey.outcome, Exception):
+                        raise survey.outcome
+                    self._start(request_id, survey.request, survey.stream, survey.outcome)
+
     def _is_in_use(self, model: Model) -> bool:
+        if any(survey.wanted.model is model for survey in self._surveys.values()):
+            return True
         return any(track.model is model for g in self._generations.values() for track in g.tracks)
 
     def _follow_library(self) -> None:

@@ -22,7 +22,7 @@ from steerline_workers.engine.model.feeds import Branches, Feed
 from steerline_workers.engine.outbox import Outbox, failure_of
 from steerline_workers.engine.rows import Candidate, Request, Row
 from steerline_workers.engine.tracks import Track
-from steerline_workers.methods.base import GradientControl, LookAheadSearch, Search
+from steerline_workers.methods.base import GradientControl, LookAheadSearch, PonderingSearch, Search
 
 
 class Phase(Enum):
@@ -33,6 +33,8 @@ class Phase(Enum):
     WRITING = auto()
     STEERING = auto()
     """Its logits wait for a costly control."""
+    PONDERING = auto()
+    """Its next rows wait for a costly search."""
     DONE = auto()
 
 
@@ -51,6 +53,7 @@ class Generation:
         self.is_live = priority != PRIORITY_BATCH
         self.width = search.width
         self.looks_ahead = isinstance(search, LookAheadSearch)
+        self.pondering = search if isinstance(search, PonderingSearch) else None
         self.steering = next((c for c in request.controls if isinstance(c, GradientControl)), None)
         parts = [part for control in request.controls for part in control.parts if part.stage]
         self.scoring = sorted(parts, key=lambda part: part.stage or 0)
@@ -65,7 +68,8 @@ class Generation:
         self.tracks = [self.own, *self.guides]
         reads_states = bool(self.steering and self.steering.reads_states)
         self.own.keeps_states = self.looks_ahead or reads_states
-        self.is_foreseeable = not (self.guides or request.view.adapters)
+        memory = request.view.memory
+        self.is_foreseeable = not (self.guides or self.pondering or request.view.adapters or memory)
         self.chooses_late = bool(self.steering or (self.guides and self.looks_ahead))
         """Whether its controls must wait until the host knows the step's other results."""
 
@@ -73,16 +77,23 @@ class Generation:
         kept = 1 if self.looks_ahead else self.width
         trials = self.width * (1 + self.model.runs_ahead) if self.looks_ahead else 0
         self._written = kept * (request.max_tokens - 1) + trials
-        self.slots_needed: Counter[Cache] = Counter({self.model.cache: len(self.own.source_tokens)})
+        # A search's own tensors count against the cache's budget, as slots that are never written.
+        scratch = self.pondering.scratch_bytes if self.pondering else 0
+        self._scratch = -(-scratch // self.model.cache.geometry.bytes_per_slot)
+        self.slots_needed: Counter[Cache] = Counter({self.model.cache: self._scratch})
         for track in self.tracks:
-            self.slots_needed[track.model.cache] += track.length + self._written
+            source = len(track.source_tokens) * track.owns_source
+            self.slots_needed[track.model.cache] += source + track.length + self._written
+        self._remembered = sum(map(len, memory.texts)) if memory else 0
+        self.slots_needed[self.model.cache] += self._remembered
 
         self._spare_slots: list[int] = []
         self._parents: list[Row] = []
         self._finished: list[Row] = []
         streams = traits_of(search.params).streams
         self._outbox = Outbox(request_id, request, stream_interval, streams=streams)
-        self._arrived = self._admitted = time.monotonic()
+        self._spent_before = request.encoded.seconds if request.encoded else 0
+        self._arrived = self._admitted = time.monotonic() - self._spent_before
         self._first_token = 0.0
 
     @property
@@ -95,17 +106,24 @@ class Generation:
         return self.tokens_left > (not self.looks_ahead)
 
     def admit(self) -> None:
-        self._admitted = time.monotonic()
-        source = self.model.cache.reserve(len(self.own.source_tokens))
+        self._admitted = time.monotonic() - self._spent_before
         for track in self.tracks:
-            track.admit(track.model.cache.reserve(track.length + self._written), source)
+            cache, count = track.model.cache, len(track.source_tokens)
+            source = cache.reserve(count) if track.owns_source else self.own.source
+            track.admit(cache.reserve(track.length + self._written), source)
+        self._scratch_slots = self.model.cache.reserve(self._scratch)
+        if memory := self.own.view.memory:
+            self.own.admit_memory(memory, self.model.cache.reserve(self._remembered))
         self._spare_slots = self.own.slots[self.own.length :][::-1].tolist()
         self.phase = Phase.ENCODING if self.model.has_encoder else Phase.READING
 
     def release(self) -> None:
-        self.model.cache.release(self.own.source)
+        self.model.cache.release(self.own.memory)
+        self.model.cache.release(self._scratch_slots)
         for track in self.tracks:
             track.model.cache.release(track.slots)
+            if track.owns_source:
+                track.model.cache.release(track.source)
 
     def read_prompt(self, most: int) -> dict[Track, Feed]:
         """The next chunks of the prompt. With the last, the request gets its first rows.
@@ -181,7 +199,17 @@ class Generation:
         rows = self.search.advance(self.rows, candidates)
         if len(rows) > self.width:
             raise ValueError(f"the search made {len(rows)} rows, more than its width")
-        self._settle(rows)
+        if self.pondering and self.pondering.is_pondering:
+            self.phase = Phase.PONDERING
+        else:
+            self._settle(rows)
+
+    def resume(self) -> None:
+        """After a round of pondering."""
+        assert self.pondering
+        if not self.pondering.is_pondering:
+            self.phase = Phase.WRITING
+            self._settle(self.pondering.conclude())
 
     def fail(self, error: Exception) -> None:
         self.phase, self._outbox.outcome = Phase.DONE, failure_of(error, self.id)
@@ -233,6 +261,7 @@ class Generation:
                 log_prob=row.log_prob,
                 finish_reason=row.finish,
                 token_ids=row.tokens,
+                findings=self.search.findings(row),
             )
             for row, score in self.search.results(self._finished)[: self.request.n]
         ]

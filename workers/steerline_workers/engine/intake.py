@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from types import UnionType
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -18,12 +19,12 @@ from steerline_workers.engine.generation import Generation
 from steerline_workers.engine.library import Library
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.prompts import check_length, read_prompt
-from steerline_workers.engine.rows import Request
-from steerline_workers.engine.tracks import View
+from steerline_workers.engine.rows import Encoded, Request
+from steerline_workers.engine.tracks import Track, View
 from steerline_workers.methods.base import Control, GradientControl, Method
 from steerline_workers.methods.ends import Ends
 from steerline_workers.methods.opening import Opening
-from steerline_workers.methods.trained import Reranker, TrainedControl
+from steerline_workers.methods.trained import Judging, Remembering, Reranker, Trained
 from steerline_workers.plugins import load_methods
 
 
@@ -41,12 +42,14 @@ class Intake:
         model: Model,
         library: Library,
         stream: bool,
+        encoded: Encoded | None = None,
     ) -> Generation | Contest:
         controllers = library.controllers(message.controller_digests)
 
         def start(entry_id: str, n: int, interval: float | None, rank: int | None) -> Generation:
             settings = message.max_tokens, message.min_tokens, n, message.seed
             request = Request(View(model), *settings, controllers, library.classifier)
+            request.encoded = encoded
             search = self._prepare(request, message, rank)
             return Generation(entry_id, model.name, request, search, message.priority, interval)
 
@@ -61,12 +64,12 @@ class Intake:
     def whole_models(
         self, message: GenerateRequest, controllers: Mapping[str, Controller]
     ) -> list[Controller]:
-        """Those that must be loaded for the request to be accepted. A reranker loads its own."""
+        """Those that must be loaded for the request to be accepted. A classifier loads apart."""
         named: list[Any] = [
             params
             for params in map(self.catalogue.unpack, message.methods)
-            if issubclass(method := self._method(params), TrainedControl)
-            if not issubclass(method, Reranker)
+            if issubclass(method := self._method(params), Trained)
+            if not issubclass(method, Judging)
         ]
         used = [controllers[params.controller] for params in named if params.controller]
         return [controller for controller in used if controller.weights.is_whole_model]
@@ -84,7 +87,8 @@ class Intake:
             key=lambda each: (order.index(traits_of(each).name), each.SerializeToString())
         )
         controls = request.controls = [self._method(each)(each, request) for each in control_params]
-        _refuse_two_gradient_controls(controls)
+        _refuse_two(controls, GradientControl | Remembering, "move the hidden state")
+        _refuse_two(controls, Reranker, "rank the finished texts")
         for control in controls:
             with _naming(control):
                 request.view = control.condition(request.view)
@@ -96,9 +100,12 @@ class Intake:
         request.stoppers = [each for each in controls if type(each).stops is not Control.stops]
 
         read_prompt(message, request)
-        for method in (search, *controls):
+        view = request.view
+        for method in (*controls, search):
             with _naming(method):
                 method.prepare()
+        if request.view is not view:
+            check_length(Track(request.view, request.prompt), message)
         for guide in request.guides:
             check_length(guide, message)
         return search
@@ -109,6 +116,7 @@ def check_cost(generations: Sequence[Generation], limits: Limits) -> None:
     first = generations[0]
     width, max_tokens = first.width * len(generations), first.request.max_tokens
     passes = len(first.tracks) + (first.steering.passes if first.steering else 0)
+    passes += first.pondering.passes if first.pondering else 0
     if first.width > limits.max_rows:
         raise invalid(f"a request may use {limits.max_rows} rows (n, beams or k), got {width}")
     if (cost := width * max_tokens * passes) > limits.max_cost:
@@ -136,12 +144,12 @@ def _candidates(search: Message, count: int) -> Iterator[tuple[int, int | None]]
 
 def _naming(method: Method[Any]) -> AbstractContextManager[None]:
     """A controller's errors do not know which method met them."""
-    if isinstance(method, TrainedControl) and method.params.controller:
+    if isinstance(method, Trained) and method.params.controller:
         return prefixed(traits_of(method.params).name)
     return nullcontext()
 
 
-def _refuse_two_gradient_controls(controls: Sequence[Method[Any]]) -> None:
-    names = [traits_of(each.params).name for each in controls if isinstance(each, GradientControl)]
+def _refuse_two(controls: Sequence[Method[Any]], kind: type | UnionType, action: str) -> None:
+    names = [traits_of(each.params).name for each in controls if isinstance(each, kind)]
     if len(names) > 1:
-        raise invalid(f"methods: {names[0]} and {names[1]} both move the hidden state; use one")
+        raise invalid(f"methods: {names[0]} and {names[1]} both {action}; use one")

@@ -20,7 +20,7 @@ from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.model.trial import Trial
 
 _MOST_SMALL_BYTES = 256 << 20
-_MOST_CLASSIFIERS = 2
+MOST_CLASSIFIERS = 3
 _WAIT_SECONDS = 0.005
 
 
@@ -32,7 +32,7 @@ class Library:
         self._tuned: dict[Path, Model] = {}
         """The least lately used first."""
         self._loading: dict[Path, Future[tuple[Model, Trial]]] = {}
-        self._classifiers: LRUCache[Path, Future[Classifier]] = LRUCache(_MOST_CLASSIFIERS)
+        self._classifiers: LRUCache[Path, Future[Classifier]] = LRUCache(MOST_CLASSIFIERS)
         self._loader = ThreadPoolExecutor(1, "loader")
 
     @property

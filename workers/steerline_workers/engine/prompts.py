@@ -3,20 +3,24 @@
 from steerline.errors import invalid
 from steerline.v1.generation_pb2 import GenerateRequest
 from steerline.wording import shown
+from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.rows import Request
 from steerline_workers.engine.tracks import Track, View
 
 
 def read_prompt(message: GenerateRequest, request: Request) -> None:
     model, vocabulary = request.view.model, request.vocabulary
+    request.text = message.prompt or "\n".join(each.content for each in message.messages)
     if message.messages:
         if not vocabulary.has_chat_template:
             raise invalid(f"messages: {model.name} has no chat template; send a prompt")
+        request.is_chat = True
         request.prompt = vocabulary.encode_chat([(m.role, m.content) for m in message.messages])
     else:
         text = message.prompt
         for control in request.controls:
             text = control.rewrite(text)
+        request.prompt_text = text
         request.prompt = vocabulary.encode(text, closed=model.has_encoder)
         if lost := vocabulary.unreadable_word(text, request.prompt):
             raise invalid(f"prompt: {model.name} cannot read {shown(lost)}; use another model")
@@ -25,6 +29,18 @@ def read_prompt(message: GenerateRequest, request: Request) -> None:
     if not request.prompt:
         raise invalid(f"{_field(message)}: holds nothing that {model.name} can read")
     check_length(Track(request.view, request.prompt), message)
+
+
+def require_readable(field: str, text: str, model: Model) -> None:
+    """Of a method's parameter that the model is to read."""
+    vocabulary = model.vocabulary
+    tokens = vocabulary.plain(text.strip())
+    if lost := vocabulary.unreadable_word(text, tokens):
+        raise invalid(f"{field} has {shown(lost)}, which {model.name} cannot read")
+    if max(tokens, default=0) >= vocabulary.size:
+        raise invalid(f"{field} holds a token that {model.name} has no embedding for")
+    if not any(vocabulary.pieces[token].strip() for token in tokens):
+        raise invalid(f"{field} {shown(text)} holds nothing that {model.name} can read")
 
 
 def check_length(track: Track, message: GenerateRequest) -> None:

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import torch
 
 from steerline.v1.generation_pb2 import (
@@ -16,13 +17,28 @@ from steerline.v1.generation_pb2 import (
     FinishReason,
 )
 from steerline_workers.engine.model.cache import Slots
+from steerline_workers.engine.model.feeds import Feed
 from steerline_workers.engine.model.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from steerline_evaluators.scorers.classifier import Classifier
     from steerline_workers.engine.controllers import Controller
+    from steerline_workers.engine.model.model import Model
     from steerline_workers.engine.tracks import Guide, View
     from steerline_workers.methods.base import Control
+
+
+class Encoded(NamedTuple):
+    states: torch.Tensor
+    seconds: float
+
+
+class Unencoded(Exception):
+    """The engine is to encode this, and then prepare the request again."""
+
+    def __init__(self, model: Model, feed: Feed) -> None:
+        super().__init__()
+        self.model, self.feed = model, feed
 
 
 @dataclass(eq=False)
@@ -38,6 +54,12 @@ class Request:
     classifier: Callable[[Controller], Future[Classifier]]
     prompt: list[int] = field(default_factory=list)
     """The tokens that the model reads: the start of its text, or an encoder's source."""
+    text: str = ""
+    """The prompt before any template, or the messages' contents, a line each."""
+    is_chat: bool = False
+    prompt_text: str = ""
+    """What those tokens spell, unless they are a conversation's."""
+    encoded: Encoded | None = None
     last_character: str = ""
     """That of the text being continued, if there is one."""
     controls: list[Control[Any]] = field(default_factory=list)
@@ -48,6 +70,17 @@ class Request:
     @property
     def vocabulary(self) -> Vocabulary:
         return self.view.model.vocabulary
+
+    @property
+    def forced_first(self) -> list[int]:
+        return [] if self.view.lead else self.vocabulary.forced_first
+
+    def encoded_prompt(self) -> torch.Tensor:
+        """The encoder's output for the prompt alone, for a method's `prepare`."""
+        if not self.encoded:
+            places = np.arange(len(self.prompt), dtype=np.int32)
+            raise Unencoded(self.view.model, Feed(self.prompt, places, adapters=self.view.adapters))
+        return self.encoded.states
 
     @property
     def device(self) -> torch.device:

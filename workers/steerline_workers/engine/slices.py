@@ -1,4 +1,4 @@
-"""Costly work, done a slice at a time between ordinary steps: encoders and gradient controls."""
+"""Costly work, done a slice at a time between ordinary steps: encoders, gradients, searches."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -8,14 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.choosing import Offer, choose_tokens, grouped
+from steerline_workers.engine.choosing import Offer, choose_tokens
 from steerline_workers.engine.generation import Generation, Phase
 from steerline_workers.engine.model.gradients import Past, prepare_gradients
+from steerline_workers.engine.model.memories import store_guidance
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.rows import Row
 from steerline_workers.engine.scheduler import Scheduler
 from steerline_workers.engine.transfers import Fence, upload
-from steerline_workers.methods.base import GradientControl, Group, spans_of
+from steerline_workers.methods.base import GradientControl, Group, grouped, spans_of
 
 # These bound the memory of one batch of gradients: its rows, and rows × length × passes.
 _MOST_STEERED_ROWS = 32
@@ -50,7 +51,8 @@ class SlicedWork:
         phases = {generation.phase for generation in self._scheduler.running}
         # While others are writing, steering waits for their step, which may add to its batch.
         can_steer = Phase.STEERING in phases and Phase.WRITING not in phases
-        return bool(self._tasks) or Phase.ENCODING in phases or can_steer
+        can_ponder = Phase.PONDERING in phases and bool(self._ready_to_ponder())
+        return bool(self._tasks) or Phase.ENCODING in phases or can_steer or can_ponder
 
     def steer(self, generation: Generation, logits: Tensor) -> None:
         generation.phase = Phase.STEERING
@@ -78,6 +80,7 @@ class SlicedWork:
         if not any(generation.phase is Phase.WRITING for generation in self._scheduler.running):
             self.start_steering()
         self._start_encoding()
+        self._start_pondering()
         task = self._tasks.popleft()
         wanted = [
             generation for generation in task.generations if generation.phase is not Phase.DONE
@@ -111,20 +114,47 @@ class SlicedWork:
         for generation in self._scheduler.running:
             if generation.phase is Phase.ENCODING and budget > 0:
                 batch.append(generation)
-                budget -= len(generation.own.source)
+                budget -= len(generation.own.source) + len(generation.own.memory)
         if batch:
             self._tasks.append(_Task(_ENCODING, batch, self._encode))
 
     def _encode(self, generations: Sequence[Generation]) -> Iterator[None]:
-        outputs = yield from self._model.encode(
-            [g.own.feed(g.own.source_tokens, g.own.source) for g in generations]
-        )
-        for generation, states in zip(generations, outputs, strict=True):
-            # A cancelled request's slots may belong to another by now.
-            if generation.phase is Phase.ENCODING:
-                own = generation.own
-                self._model.store_source(states, own.source, own.view.adapters)
-                generation.phase = Phase.READING
+        tracks = {track: g for g in generations for track in g.tracks if track.owns_source}
+        guided = {track: memory for track in tracks if (memory := track.view.memory)}
+        feeds = [track.feed(track.source_tokens, track.source) for track in tracks]
+        feeds += [track.feed(memory.texts[0], track.memory) for track, memory in guided.items()]
+        outputs = yield from self._model.encode(feeds)
+        guidance = dict(zip(guided, outputs[len(tracks) :], strict=True))
+        # A cancelled request's slots may belong to another by now.
+        wanted = [generation for generation in generations if generation.phase is Phase.ENCODING]
+        for (track, generation), states in zip(tracks.items(), outputs, strict=False):
+            if generation in wanted:
+                if track in guided:
+                    layers, encoded = guided[track].layers, guidance[track]
+                    states = store_guidance(self._model, layers, states, encoded, track.memory)
+                self._model.store_source(states, track.source, track.view.adapters)
+        for generation in wanted:
+            generation.phase = Phase.READING
+
+    def _ready_to_ponder(self) -> list[Generation]:
+        waiting = (g for g in self._scheduler.running if g.phase is Phase.PONDERING)
+        return [g for g in waiting if g.pondering and g.pondering.is_ready]
+
+    def _start_pondering(self) -> None:
+        busy = {task.kind for task in self._tasks}
+        for group in grouped(self._ready_to_ponder(), _pondering_kind):
+            if (kind := _pondering_kind(group[0])) not in busy:
+                self._tasks.append(_Task(kind, group, self._ponder))
+
+    def _ponder(self, generations: Sequence[Generation]) -> Iterator[None]:
+        searches: list[Any] = [generation.search for generation in generations]
+        yield from searches[0].ponder(searches, [generation.own for generation in generations])
+        for generation in generations:
+            try:
+                if generation.phase is Phase.PONDERING:
+                    generation.resume()
+            except Exception as error:
+                generation.fail(error)
 
     def _steer(self, generations: Sequence[Generation]) -> Iterator[None]:
         generations = [
@@ -159,6 +189,11 @@ def _steering_kind(generation: Generation) -> Hashable:
     control: GradientControl[Any] | None = generation.steering
     assert control
     return type(control), control.passes, control.batch_key
+
+
+def _pondering_kind(generation: Generation) -> Hashable:
+    assert generation.pondering
+    return type(generation.pondering), generation.pondering.batch_key
 
 
 def _bounded_batches(entries: Sequence[tuple[Generation, Row]]) -> Iterator[list[int]]:

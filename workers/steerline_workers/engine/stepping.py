@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.choosing import Offer, choose_tokens, grouped, start_choices
+from steerline_workers.engine.choosing import Offer, choose_tokens, start_choices
 from steerline_workers.engine.foresight import Foresight
 from steerline_workers.engine.generation import Generation, Phase
 from steerline_workers.engine.guiding import GuideFeeds
@@ -21,6 +21,7 @@ from steerline_workers.engine.slices import SlicedWork
 from steerline_workers.engine.tracks import Guide
 from steerline_workers.engine.transfers import Download, upload
 from steerline_workers.engine.trials import padded, with_winners
+from steerline_workers.methods.base import grouped
 
 
 class _Pass(NamedTuple):
@@ -69,9 +70,12 @@ class Stepper:
                 owners[generation] = range(len(feeds), len(feeds) + len(rows))
                 feeds += rows
                 for guide in generation.guides:
-                    guided.add_rows(guide, [guide.mirrored(row, generation.own) for row in rows])
+                    if len(generation.rows[0].tokens) < guide.horizon:
+                        guided.add_rows(guide, [guide.mirrored(r, generation.own) for r in rows])
             elif generation.phase is Phase.READING and budget > 0:
                 owners[generation] = ()
+                feeds += (content := generation.own.read_content())
+                budget -= sum(len(feed.tokens) for feed in content)
                 for track, feed in generation.read_prompt(budget).items():
                     budget -= len(feed.tokens)
                     if isinstance(track, Guide):

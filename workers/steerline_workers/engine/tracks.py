@@ -1,5 +1,6 @@
 """The ways in which models read one request's text: its own, and those of its guides."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,8 +10,19 @@ from torch import Tensor
 
 from steerline_workers.engine.model.adapters import Adapter
 from steerline_workers.engine.model.cache import NO_SLOTS, Slots
-from steerline_workers.engine.model.feeds import Feed
+from steerline_workers.engine.model.feeds import Feed, Recall
+from steerline_workers.engine.model.inserts import Inserts
 from steerline_workers.engine.model.model import Model
+
+
+class Memory(NamedTuple):
+    """A second input, which the text attends to through a controller's own layers."""
+
+    layers: Inserts
+    texts: Sequence[Sequence[int]]
+    """An encoder reads its one whole. A decoder reads each apart, and forgets its first token."""
+    biases: Sequence[float] = ()
+    """On a decoder, added to the scores of each text."""
 
 
 class View(NamedTuple):
@@ -24,6 +36,9 @@ class View(NamedTuple):
     """Goes before the prompt."""
     source_end: int | None = None
     """Goes after the prompt, which the text then answers and does not continue."""
+    lead: str = ""
+    """What an encoder's decoder has written before the text."""
+    memory: Memory | None = None
 
 
 class Track:
@@ -37,18 +52,42 @@ class Track:
         self.source_tokens, self.opening = [], tokens
         if view.model.has_encoder and vocabulary.decoder_start is not None:
             self.source_tokens, self.opening = tokens, [vocabulary.decoder_start]
+            if view.lead:
+                self.opening += [*vocabulary.forced_first, *vocabulary.plain(view.lead)]
         self.first_of_text = len(code) if self.opening[len(code) :] == prompt else len(self.opening)
         """Where in the opening the text begins that the new tokens continue."""
         self.prefix_length = sum(prefix.shape[3] for prefix in view.prefixes)
         self.length = self.prefix_length + len(self.opening)
         self.unread = len(self.opening)
         self.keeps_states = False
-        self.slots = self.source = NO_SLOTS
+        self.owns_source = True
+        self.slots = self.source = self.memory = NO_SLOTS
+        self._recall: Recall | None = None
+        self._unread_content: list[Feed] = []
 
     def admit(self, slots: Slots, source: Slots) -> None:
         self.slots, self.source = slots, source
         if prefixes := self.view.prefixes:
             self.model.cache.fill(slots[: self.prefix_length], torch.cat(prefixes, 3))
+
+    def admit_memory(self, memory: Memory, slots: Slots) -> None:
+        self.memory, self._recall = slots, Recall(memory.layers, slots)
+        if self.model.has_encoder:
+            return
+        parts = np.split(slots, np.cumsum([len(text) for text in memory.texts[:-1]], dtype=int))
+        content = self._recall._replace(is_content=True)
+        self._unread_content = [
+            Feed(text, part, adapters=self.view.adapters, recall=content)
+            for text, part in zip(memory.texts, parts, strict=True)
+        ]
+        biases = np.repeat(memory.biases, [len(part) - 1 for part in parts]).tolist()
+        seen = np.concatenate([part[1:] for part in parts])
+        self._recall = Recall(memory.layers, seen, biases, self.length - 1, self.prefix_length)
+
+    def read_content(self) -> list[Feed]:
+        """A decoder's memory, the first time. It rides in a pass with the prompt."""
+        feeds, self._unread_content = self._unread_content, []
+        return feeds
 
     def read_opening(self, left: int) -> Feed:
         """All but the last `left` of the tokens that are unread."""
@@ -56,7 +95,7 @@ class Track:
         return self.feed(tokens, self.slots[: self.length - left])
 
     def feed(self, tokens: Sequence[int], slots: Slots) -> Feed:
-        return Feed(tokens, slots, self.source, self.keeps_states, self.view.adapters)
+        return Feed(tokens, slots, self.source, self.keeps_states, self.view.adapters, self._recall)
 
 
 class Guide(Track):
@@ -64,9 +103,12 @@ class Guide(Track):
 
     states: Tensor
     """After the last token of each of the request's rows."""
+    horizon: float = math.inf
+    """It stops reading once the text has this many tokens."""
 
     def __init__(self, view: View, prompt: Sequence[int], *, scores_prompt: bool = False) -> None:
         super().__init__(view, prompt)
+        self.owns_source = False
         self._first_scored = max(self.first_of_text, 1) if scores_prompt else len(self.opening)
         self.scored = len(self.opening) - self._first_scored
         """How many of the prompt's tokens `prompt_log_prob` covers."""

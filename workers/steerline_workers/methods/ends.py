@@ -19,7 +19,7 @@ class Ends(EditingControl[Empty]):
         vocabulary = request.vocabulary
         if step < request.min_tokens:
             edits.forbid(vocabulary.ends)
-        forced = vocabulary.forced_first if step == 0 else []
+        forced = request.forced_first if step == 0 else []
         if step == request.max_tokens - 1:
             forced = vocabulary.forced_last or forced
         if forced:

@@ -17,7 +17,7 @@ class Opening(Control[Int32Value]):
     reads_text = False
 
     def adjust(self, rows: Sequence[Row], scores: Tensor) -> None:
-        if len(rows[0].tokens) == bool(self.request.vocabulary.forced_first):
+        if len(rows[0].tokens) == bool(self.request.forced_first):
             best, tokens = scores.topk(self.params.value + 1)
             last = (best.isfinite().sum(1, keepdim=True) - 1).clamp_min(0)
             scores.fill_(-torch.inf).scatter_(1, tokens.gather(1, last), best.gather(1, last))

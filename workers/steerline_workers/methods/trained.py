@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Hashable, Sequence
+from concurrent.futures import Future
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,15 +13,20 @@ from steerline.catalogue import traits_of
 from steerline.errors import invalid
 from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.generation_pb2 import Output
-from steerline_evaluators.controllers.labels import Condition, require_usable
+from steerline_evaluators.controllers.labels import Condition, label_index, require_usable
+from steerline_evaluators.scorers.classifier import Classifier
 from steerline_workers.engine.controllers import Controller
+from steerline_workers.engine.library import MOST_CLASSIFIERS
+from steerline_workers.engine.rows import Request
 from steerline_workers.engine.tracks import Guide
-from steerline_workers.methods.base import Control, Group, GroupControl, P
+from steerline_workers.methods.base import Control, Group, GroupControl, Method, P
 
 MOST_GUIDES = 8
+SLICE_TOKENS = 128
+"""What a costly method reads between two steps of the other requests."""
 
 
-class TrainedControl(Control[P]):
+class Trained(Method[P]):
     """Its parameters have a `controller`."""
 
     @cached_property
@@ -33,6 +39,53 @@ class TrainedControl(Control[P]):
     @property
     def card(self) -> ControllerCard:
         return self.controller.card
+
+
+class TrainedControl(Trained[P], Control[P]):
+    pass
+
+
+class Remembering(TrainedControl[P]):
+    """Gives its request's view a `memory`. A gradient control's passes would leave that out."""
+
+
+class Judging(TrainedControl[P]):
+    """Its controller is a classifier of any base, and its parameters have a `label`."""
+
+    def prepare(self) -> None:
+        params: Any = self.params
+        self.label = label_index(self.card, params.label)
+        self.name = f"{self.controller.name} {self.card.labels[self.label]}"
+
+    @cached_property
+    def classifier(self) -> Future[Classifier]:
+        """It starts to load when it is first asked for, so never for a refused request."""
+        return self.request.classifier(self.controller)
+
+    @property
+    def is_ready(self) -> bool:
+        return self.classifier.done()
+
+    def probabilities(
+        self, texts: Sequence[str], most_tokens: int
+    ) -> Generator[None, None, list[float]]:
+        """The label's, for texts of about that length. It yields so that others can run."""
+        size, found = max(SLICE_TOKENS // most_tokens, 1), []
+        for start in range(0, len(texts), size):
+            tables = self.classifier.result().probabilities(texts[start : start + size])
+            found += [float(by_window[:, self.label].mean()) for by_window in tables]
+            yield
+        return found
+
+
+J = TypeVar("J", bound=Judging[Any])
+
+
+def judges_of(request: Request, kind: type[J]) -> list[J]:
+    judges = [each for each in request.controls if isinstance(each, kind)]
+    if len({each.controller.weights.file for each in judges}) > MOST_CLASSIFIERS:
+        raise invalid(f"methods: a request may use {MOST_CLASSIFIERS} classifiers")
+    return judges
 
 
 class GuidedControl(TrainedControl[P], GroupControl[P], ABC):
@@ -75,11 +128,6 @@ class Reranker(TrainedControl[P], ABC):
     @abstractmethod
     def candidates(self) -> int:
         """How many texts it would like."""
-
-    @property
-    @abstractmethod
-    def is_ready(self) -> bool:
-        """Whether `rank` can begin without waiting."""
 
     @abstractmethod
     def rank(self, outputs: Sequence[Output]) -> Generator[None, None, list[Output]]:

@@ -25,6 +25,7 @@ class Lesson(NamedTuple):
     passage: Passage
     labels: tuple[int, ...]
     """Places among the card's labels: one for each aspect that is known."""
+    example: TrainingExample
 
 
 class Course:
@@ -46,7 +47,7 @@ class Course:
             if not text or (self._has_sources and not source):
                 raise invalid(f"line {each.line}: holds nothing that the model can read")
             labels = tuple(sorted(places[label] for label in each.labels.values() if places))
-            lessons = [Lesson(passage, labels) for passage in self._passages(text, source)]
+            lessons = [Lesson(passage, labels, each) for passage in self._passages(text, source)]
             (self.held_out if is_held_out else self.lessons).extend(lessons)
         random.Random(0).shuffle(self.held_out)
         del self.held_out[8 * _MOST_HELD_OUT :]

@@ -14,9 +14,19 @@ from torch import Tensor
 from steerline.errors import unable
 from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import TrainingExample
+from steerline_evaluators.controllers.files import INSERTS
 from steerline_workers.training.base import Base
 from steerline_workers.training.data import Course, Lesson, in_batches
-from steerline_workers.training.kinds import classifier, conditional, latent, tuning, turned
+from steerline_workers.training.kinds import (
+    classifier,
+    cocon,
+    conditional,
+    discriminators,
+    latent,
+    summarising,
+    tuning,
+    turned,
+)
 from steerline_workers.training.kinds.learner import Learner
 from steerline_workers.training.plan import kind_of
 from steerline_workers.training.weights import controller_file, require_finite, unfreeze
@@ -34,7 +44,11 @@ LEARNERS: dict[str, type[Learner]] = {
     "simctg": tuning.Simctg,
     "unlikelihood": tuning.Unlikelihood,
     "itf": tuning.Itf,
+    "ctrlsum": summarising.Ctrlsum,
+    "gsum": summarising.Gsum,
+    "cocon": cocon.Cocon,
     "backward": turned.Backward,
+    "l2w": discriminators.L2w,
     "rewriter": turned.Rewriter,
 }
 _CURVE_POINTS, _VALIDATIONS, _QUICK_LESSONS = 40, 4, 64
@@ -60,7 +74,11 @@ class Trainer:
         if precision == "bf16":
             base.use_bfloat16()
         self._trained = {n: p for n, p in self._learner.named_parameters() if p.requires_grad}
-        self._optimizer = torch.optim.AdamW(self._trained.values(), weight_decay=0, fused=True)
+        by_share = defaultdict(list)
+        for name, parameter in self._trained.items():
+            by_share[_rate_share(name, parameter)].append(parameter)
+        groups = [{"params": own, "share": share} for share, own in by_share.items()]
+        self._optimizer = torch.optim.AdamW(groups, weight_decay=0, fused=True)
         self.done = 0
 
     def steps(self) -> Iterator[None]:
@@ -124,7 +142,8 @@ class Trainer:
         torch.manual_seed(random.getrandbits(63))
         rising = (self.done + 1) / max(_WARM_UP_SHARE * training.steps, 1)
         falling = (1 - self.done / training.steps) / (1 - _WARM_UP_SHARE)
-        self._optimizer.param_groups[0]["lr"] = training.learning_rate * min(rising, falling, 1)
+        for group in self._optimizer.param_groups:
+            group["lr"] = group["share"] * training.learning_rate * min(rising, falling, 1)
         self._learner.train()
         # Dropout only slows what is mostly frozen, and so cannot overfit in a few passes.
         self._base.model.train(bool(training.config))
@@ -149,6 +168,13 @@ class Trainer:
         if "surprise" in means:
             means["perplexity"] = means.pop("surprise").exp()
         return {name: float(mean) for name, mean in means.items() if mean.isfinite()}
+
+
+def _rate_share(name: str, parameter: Tensor) -> float:
+    """An inserted layer's matrices are whole, so each moves in proportion to its size."""
+    if not name.startswith(INSERTS) or parameter.dim() < 2:
+        return 1
+    return 4 * max(float(parameter.detach().square().mean()), 1 / parameter[0].numel()) ** 0.5
 
 
 def _has_bfloat16(device: torch.device) -> bool:

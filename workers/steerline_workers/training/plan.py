@@ -12,8 +12,9 @@ from steerline.wording import shown
 
 PREFIX, LORA = Training.TUNE_PREFIX, Training.TUNE_LORA
 FULL, HEAD = Training.TUNE_FULL, Training.TUNE_HEAD
+BLOCK = Training.TUNE_BLOCK
 MOST_LABELS = 64
-_LEARNING_RATES = {PREFIX: 0.02, LORA: 1e-3, FULL: 5e-5, HEAD: 0.01}
+_LEARNING_RATES = {PREFIX: 0.02, LORA: 1e-3, FULL: 5e-5, HEAD: 0.01, BLOCK: 2e-3}
 _FROM_SCRATCH_RATE = 1e-3
 
 
@@ -33,6 +34,7 @@ class Kind(NamedTuple):
     steps: int = 300
     batch_size: int = 8
     takes_sources: bool = True
+    max_tokens: int = 64
     needs_sources: bool = False
 
 
@@ -49,6 +51,9 @@ KINDS = {
     "simctg": Kind(Labels.UNUSED, [LORA, FULL]),
     "unlikelihood": Kind(Labels.UNUSED, [LORA, FULL]),
     "itf": Kind(Labels.UNUSED, [LORA, FULL]),
+    "ctrlsum": Kind(Labels.UNUSED, [LORA, FULL], max_tokens=448),
+    "gsum": Kind(Labels.UNUSED, [LORA, FULL], max_tokens=448),
+    "cocon": Kind(Labels.UNUSED, [BLOCK], batch_size=16, takes_sources=False, max_tokens=30),
     "backward": Kind(Labels.UNUSED, [LORA, FULL], needs_sources=True),
     "l2w": Kind(Labels.UNUSED, [HEAD], batch_size=32),
     "rewriter": Kind(Labels.UNUSED, [LORA, FULL], batch_size=16, takes_sources=False),
@@ -80,7 +85,7 @@ def completed(given: Training) -> Training:
         steps=kind.steps,
         batch_size=kind.batch_size,
         learning_rate=_FROM_SCRATCH_RATE if given.config else _LEARNING_RATES[tune],
-        max_tokens=64,
+        max_tokens=kind.max_tokens,
         seed=0,
         slots=10 if tune == PREFIX else None,
         rank=8 if tune == LORA else None,

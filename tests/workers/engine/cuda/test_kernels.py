@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 import torch
 
-from steerline.v1.methods_pb2 import Beam, Contrastive, Greedy, Pplm, Sample
+from steerline.v1.methods_pb2 import Beam, Cocon, Contrastive, Greedy, Gsum, Pplm, Sample
 from steerline_workers.engine.draws import draw, keys_of
 from steerline_workers.engine.model import loading
 from steerline_workers.engine.model.model import Model
@@ -31,7 +31,11 @@ def test_prompts_forks_trials_and_gradients_equal_the_oracles(tiny_models, famil
     ):
         served = Served(start(tiny_models[family], prompt_chunk=20))
     pplm = Pplm(words=["cat"], step_size=1, gamma=1, iterations=2)
+    remembering = Cocon(controller="block", content=["cat", "a"], strength=[1, 2])
+    if served.info.encoder_decoder:
+        remembering = Gsum(controller="guided", guidance=["cat"])
     served.check([
+        ask("The cat", Greedy(), remembering, max_tokens=2),
         ask(LONG, Contrastive(k=3), max_tokens=3),
         ask("The cat", Beam(beams=2), max_tokens=4),
         ask("a", Sample(), n=2, max_tokens=3),

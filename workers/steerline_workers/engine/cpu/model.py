@@ -10,7 +10,7 @@ from torch import Tensor
 from steerline_workers.engine.cpu.lookup import InPlaceLookup
 from steerline_workers.engine.model.attention import attend_densely, joined
 from steerline_workers.engine.model.cache import Cache, Pool, Slots
-from steerline_workers.engine.model.feeds import Feed, Guesses, adapted_for
+from steerline_workers.engine.model.feeds import Feed, Guesses
 from steerline_workers.engine.model.lookup import Bias, slot_table
 from steerline_workers.engine.model.model import Model
 
@@ -28,7 +28,7 @@ class CpuModel(Model):
         order = sorted(range(len(feeds)), key=lambda index: _shape(feeds[index]))
         ordered = [feeds[index] for index in order]
         batch = DecoderBatch(ordered, self.cache, self.family.decoder_bias)
-        with adapted_for(ordered):
+        with self.changed_for(ordered):
             states = self.family.decode(*self.inputs(ordered), batch)
         if any(feed.keeps_states for feed in feeds):
             self.keep_states(states, batch.written)

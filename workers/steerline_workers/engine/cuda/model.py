@@ -15,7 +15,7 @@ from steerline_workers.engine.cuda.graphs import Recorder, compiled_layers, wait
 from steerline_workers.engine.cuda.lookup import KernelLookup
 from steerline_workers.engine.cuda.passes import GradientGraphs, ReplayedPasses
 from steerline_workers.engine.cuda.plan import Column, Plan
-from steerline_workers.engine.model.feeds import Feed, Guesses, adapted_for
+from steerline_workers.engine.model.feeds import Feed, Guesses
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.model.passes import ShiftedReader
 from steerline_workers.engine.transfers import staged, upload
@@ -57,8 +57,8 @@ class CudaModel(Model):
     ) -> tuple[Tensor, list[int]]:
         branches = guesses.branches if guesses else ()
         plan = Plan(feeds, branches)
-        # No graph holds an adapter's products.
-        graphs = {} if any(feed.adapters for feed in feeds) else self._graphs
+        # No graph holds an adapter's products, or inserted layers.
+        graphs = {} if any(feed.adapters or feed.recall for feed in feeds) else self._graphs
         size = min((size for size in graphs if size >= plan.count), default=plan.count)
         array = plan.array(size, tile_size(self.cache))
         # What the scheduler admits always fits. The trial at load may not, under low limits.
@@ -75,7 +75,7 @@ class CudaModel(Model):
             replay, states = self._graphs[size]
             replay()
         else:
-            with adapted_for(feeds, plan.guessed):
+            with self.changed_for(feeds, plan.guessed):
                 states = self._decode(on_device, size)
         if any(feed.keeps_states for feed in feeds) or any(each.are_trials for each in branches):
             self.keep_states(states[: plan.count], lines[:, Column.SLOT])

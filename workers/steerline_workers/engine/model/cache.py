@@ -4,6 +4,7 @@ A sequence is a list of slots in any order, so sequences share a past by naming 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -67,6 +68,14 @@ class Cache:
         """The last layer's output at unit length, for the sequences that ask for it."""
         self.capacity = self.available = capacity
         self._is_free = np.arange(size) != PADDING_SLOT
+
+    @cached_property
+    def inserted(self) -> tuple[Pool, Pool]:
+        """The keys and values of one more layer, made when a controller first inserts a block."""
+        geometry = self.geometry
+        shape = 2, geometry.heads, self.capacity + 1, geometry.state_size // geometry.heads
+        keys, values = self._whole.new_empty(shape)
+        return Pool(keys), Pool(values)
 
     def reserve(self, count: int) -> Slots:
         """The lowest free slots, which keeps neighbours together and untouched pages untouched."""

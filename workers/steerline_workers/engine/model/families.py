@@ -1,7 +1,7 @@
 """One small adapter for each family of models: how to run its stock layers on a flat batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import torch
@@ -20,13 +20,18 @@ class Family(ABC):
     body: nn.Module
     """All but the output layer."""
     decoder: Any
+    embed: Callable[[Tensor], Tensor]
+    """The decoder's token embeddings."""
     context: int
     heads: int
     decoder_bias: Bias | None = None
 
-    @abstractmethod
     def decode(self, tokens: Tensor, positions: Tensor, batch: Batch) -> Tensor:
         """The hidden states that the output layer reads."""
+        return self.decode_embeddings(self.embed(tokens), positions, batch)
+
+    @abstractmethod
+    def decode_embeddings(self, embeddings: Tensor, positions: Tensor, batch: Batch) -> Tensor: ...
 
     @staticmethod
     def output_layer(model: Any) -> tuple[Tensor, Tensor | None]:
@@ -40,9 +45,6 @@ class DecoderOnly(Family):
         self.embed, self._dtype = model.get_input_embeddings(), model.dtype
         self.context = model.config.max_position_embeddings
         self.heads = model.config.num_attention_heads
-
-    def decode(self, tokens: Tensor, positions: Tensor, batch: Batch) -> Tensor:
-        return self.decode_embeddings(self.embed(tokens), positions, batch)
 
     def decode_embeddings(self, embeddings: Tensor, positions: Tensor, batch: Batch) -> Tensor:
         embeddings = embeddings[None].to(self._dtype)
@@ -59,6 +61,7 @@ class EncoderDecoder(Family):
 
     def __init__(self, model: Any) -> None:
         self._encoder, self.decoder = model.get_encoder(), model.get_decoder()
+        self.embed = self.decoder.embed_tokens
         self.source_projections = nn.ModuleList()
         """For each decoder layer, the layers that make a source's keys and values."""
         self.body = nn.Sequential(self._encoder, self.decoder, self.source_projections)
@@ -89,14 +92,14 @@ class Bart(EncoderDecoder):
     def encode(
         self, tokens: Tensor, positions: Tensor, batch: EncoderBatch
     ) -> Generator[None, None, Tensor]:
-        states = self._embed(self._encoder, tokens, positions)
+        states = self._placed(self._encoder, self._encoder.embed_tokens(tokens), positions)
         for layer in self._encoder.layers:
             states = layer(states, None, batch=batch)
             yield
         return states[0]
 
-    def decode(self, tokens: Tensor, positions: Tensor, batch: Batch) -> Tensor:
-        states = self._embed(self.decoder, tokens, positions)
+    def decode_embeddings(self, embeddings: Tensor, positions: Tensor, batch: Batch) -> Tensor:
+        states = self._placed(self.decoder, embeddings, positions)
         for layer in self.decoder.layers:
             states = layer(states, encoder_hidden_states=self._stand_in, batch=batch)
         return states[0]
@@ -106,9 +109,9 @@ class Bart(EncoderDecoder):
         return model.lm_head.weight, model.final_logits_bias[0]
 
     @staticmethod
-    def _embed(stack: Any, tokens: Tensor, positions: Tensor) -> Tensor:
-        places = stack.embed_positions(tokens, position_ids=positions)
-        states: Tensor = stack.layernorm_embedding(stack.embed_tokens(tokens) + places)
+    def _placed(stack: Any, embeddings: Tensor, positions: Tensor) -> Tensor:
+        places = stack.embed_positions(positions, position_ids=positions)
+        states: Tensor = stack.layernorm_embedding(embeddings + places)
         return states
 
 
@@ -134,8 +137,8 @@ class T5(EncoderDecoder):
         output: Tensor = self._encoder.final_layer_norm(states)
         return output[0]
 
-    def decode(self, tokens: Tensor, positions: Tensor, batch: Batch) -> Tensor:
-        states = self.decoder.embed_tokens(tokens[None])
+    def decode_embeddings(self, embeddings: Tensor, positions: Tensor, batch: Batch) -> Tensor:
+        states = embeddings[None]
         for block in self.decoder.block:
             # Given any bias, a block does not build its own; the batch holds the real one.
             states = block(

@@ -8,6 +8,22 @@ from torch import Tensor
 
 from steerline_workers.engine.model.adapters import Adapter, adapted
 from steerline_workers.engine.model.cache import NO_SLOTS, Slots
+from steerline_workers.engine.model.inserts import Inserts
+
+
+class Recall(NamedTuple):
+    """How a sequence attends to its memory."""
+
+    layers: Inserts
+    slots: Slots
+    biases: Sequence[float] = ()
+    """Added to the score of each slot."""
+    start: int = 0
+    """The first position whose state the layers change."""
+    skipped: int = 0
+    """Positions that hold a prefix, for which the layers have no keys."""
+    is_content: bool = False
+    """Whether the sequence is itself to be remembered."""
 
 
 class Feed(NamedTuple):
@@ -20,6 +36,7 @@ class Feed(NamedTuple):
     """What an encoder-decoder model's cross-attention sees."""
     keeps_states: bool = False
     adapters: Sequence[Adapter] = ()
+    recall: Recall | None = None
 
 
 def adapted_for(feeds: Sequence[Feed], plain_before: int = 0) -> AbstractContextManager[None]:

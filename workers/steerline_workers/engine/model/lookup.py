@@ -40,6 +40,9 @@ class Lookup(ABC):
     def add_bias(self, bias: Tensor) -> None:
         self._offsets = self._offsets + bias
 
+    def attend(self, keys: Pool, values: Pool, queries: Tensor, scale: float) -> Tensor:
+        return self.mix(values, self.scores(keys, queries, scale).softmax(-1))
+
     @abstractmethod
     def scores(self, pool: Pool, queries: Tensor, scale: float = 1.0) -> Tensor:
         """Scaled dot products plus the bias; -inf at the padding."""

@@ -1,7 +1,8 @@
 """A loaded model: reads tokens into its cache, and turns hidden states into logits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
@@ -15,10 +16,12 @@ from steerline_workers.config import Limits
 from steerline_workers.engine.model.adapters import Adapter, adapted
 from steerline_workers.engine.model.attention import EncoderBatch
 from steerline_workers.engine.model.cache import Cache, Slots
-from steerline_workers.engine.model.families import DecoderOnly, EncoderDecoder, Family
+from steerline_workers.engine.model.families import EncoderDecoder, Family
 from steerline_workers.engine.model.feeds import Feed, Guesses, adapted_for
+from steerline_workers.engine.model.inserts import followed
 from steerline_workers.engine.model.linear import PackedLinear
 from steerline_workers.engine.model.lookup import Lookup, slot_table
+from steerline_workers.engine.model.memories import changes_for
 from steerline_workers.engine.model.passes import Passes, ShiftedReader
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.transfers import upload
@@ -73,10 +76,23 @@ class Model(ABC):
 
     @cached_property
     def _embedding_table(self) -> PackedLinear:
-        assert isinstance(self.family, DecoderOnly)
+        return PackedLinear(self._embeddings().T, None, half=self.precision == "float16")
+
+    def embedding_dots(self, vectors: Tensor) -> Tensor:
+        """[vectors, vocabulary]: each one's product with each token's embedding."""
+        return self._embedding_rows(vectors.to(self.cache.geometry.dtype)).float()
+
+    @cached_property
+    def mean_embedding(self) -> Tensor:
+        return self._embeddings().mean(0, dtype=torch.float32)
+
+    @cached_property
+    def _embedding_rows(self) -> PackedLinear:
+        return PackedLinear(self._embeddings(), None, half=self.precision == "float16")
+
+    def _embeddings(self) -> Tensor:
         table = self.family.embed(torch.arange(self.vocabulary.size, device=self.device))
-        table = table.to(self.cache.geometry.dtype)
-        return PackedLinear(table.T, None, half=self.precision == "float16")
+        return table.to(self.cache.geometry.dtype)
 
     def open(self, cache_tokens: int, limits: Limits, *, compiles: bool) -> None:
         """Gets ready to serve."""
@@ -90,6 +106,13 @@ class Model(ABC):
 
         The guessed rows' states come first. The next pass may overwrite them all.
         """
+
+    @contextmanager
+    def changed_for(self, feeds: Sequence[Feed], plain_before: int = 0) -> Iterator[None]:
+        """Puts the feeds' adapters and inserted layers in place, for one pass of the decoder."""
+        changes = list(changes_for(self, feeds, plain_before))
+        with adapted_for(feeds, plain_before), followed(changes):
+            yield
 
     def shifted_reader(self, feeds: Sequence[Feed]) -> ShiftedReader:
         """Reads the feeds' last tokens again, as often as a gradient control likes."""

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import cast
 
 from jinja2 import TemplateError
@@ -55,6 +56,11 @@ class Vocabulary:
         self.forced_first = _listed(config.forced_bos_token_id)
         self.forced_last = _listed(config.forced_eos_token_id)
 
+    @cached_property
+    def textless(self) -> list[int]:
+        """The tokens that end a text, or add nothing to it."""
+        return [token for token, piece in enumerate(self.pieces) if not piece] + self.ends
+
     def encode(self, text: str, *, closed: bool) -> list[int]:
         """A prompt's tokens. One that is to be continued is not `closed` by an end mark."""
         encoding = self._backend.encode(text)
@@ -62,6 +68,17 @@ class Vocabulary:
         if all(encoding.special_tokens_mask):
             return []
         return tokens[:-1] if encoding.special_tokens_mask[-1] and not closed else tokens
+
+    def framed(self, tokens: Sequence[int], *, closed: bool) -> list[int]:
+        """Plain tokens, of which there may be none, with the marks that `encode` would add."""
+        example = self._backend.encode("a")
+        start = example.special_tokens_mask.index(0)
+        closing = example.ids[start + example.special_tokens_mask.count(0) :] if closed else []
+        return [*example.ids[:start], *tokens, *closing]
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where each token of a closed prompt lies in it."""
+        return self._backend.encode(text).offsets
 
     def unreadable_word(self, text: str, tokens: Sequence[int]) -> str | None:
         """The first letters or digits that the model would see only as its unknown token."""

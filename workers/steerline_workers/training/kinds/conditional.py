@@ -69,7 +69,7 @@ class Conditional(Learner):
             logits = self._reader.log_odds(passages)
             figures["accuracy"] = torch.stack([
                 own[label] > own[siblings(card, label)].max()
-                for own, (_, (label,)) in zip(logits, batch, strict=True)
+                for own, (_, (label,), _) in zip(logits, batch, strict=True)
             ])  # fmt: skip
         return figures
 

@@ -1,0 +1,1 @@
+"""What steers a summary: keywords and other extracts of its source, for training and serving."""
