@@ -10,12 +10,21 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import BART, GPT2, SMOLLM2, speed
+from benchmarks import BART, GPT2, SMOLLM2, T5, speed
 from benchmarks.prompts import add_data_options, read_passages
 from benchmarks.reporting import gpu_name, machine, progress
 from benchmarks.speed.launch import measure, source_of
 from benchmarks.speed.report import Results, speed_table
-from benchmarks.speed.rows import CPU_ROWS, GPU_ROWS, GRPC, IN_PROCESS, TRAINED_ROWS, Load, Row
+from benchmarks.speed.rows import (
+    CONTENT_ROWS,
+    CPU_ROWS,
+    GPU_ROWS,
+    GRPC,
+    IN_PROCESS,
+    TRAINED_ROWS,
+    Load,
+    Row,
+)
 from benchmarks.speed.shapes import GPT2_LARGE
 from benchmarks.speed.workload import Workload
 from benchmarks.stock import has_encoder
@@ -24,7 +33,7 @@ from benchmarks.stock import has_encoder
 def parse_options() -> Namespace:
     parser = ArgumentParser(prog="python -m benchmarks.speed", description=speed.__doc__)
     add_data_options(parser)
-    every_row = chain(CPU_ROWS, TRAINED_ROWS, *GPU_ROWS.values())
+    every_row = chain(CPU_ROWS, TRAINED_ROWS, *CONTENT_ROWS.values(), *GPU_ROWS.values())
     names = sorted({name for row in every_row for name in names_of(row)})
     add = parser.add_argument
     add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=", ".join(names))
@@ -47,7 +56,7 @@ def loads_by_system(rows: Sequence[Row], options: Namespace) -> dict[str, list[L
     for row in rows:
         needs = [(target.system, load) for target in row.targets for load in target.loads]
         needs = [(system, load) for system, load in needs if system == GRPC or not options.no_peers]
-        needs_gateway = row.load.beside or row in TRAINED_ROWS or options.device != "cpu"
+        needs_gateway = row.load.beside or row not in CPU_ROWS or options.device != "cpu"
         own = [GRPC] if needs_gateway else [GRPC, IN_PROCESS]
         for system, load in [*((system, row.load) for system in own), *needs]:
             if load not in loads[system]:
@@ -78,12 +87,15 @@ def main() -> None:
         setting = machine() if options.no_peers else machine("ctranslate2")
     prompts = options.data.name if options.data else "the shipped passages"
     sections, records = [f"{setting}. Prompts from {prompts}."], []
-    for model in options.model or (GPU_ROWS if on_gpu else (GPT2, SMOLLM2, BART)):
+    for model in options.model or (GPU_ROWS if on_gpu else (GPT2, SMOLLM2, BART, T5)):
         on_cpu = CPU_ROWS + TRAINED_ROWS * (model == GPT2)
         offered = GPU_ROWS.get(model, GPU_ROWS[GPT2_LARGE]) if on_gpu else on_cpu
-        chosen = [row for row in offered if names_of(row) & set(options.only)]
         encoder = has_encoder(source_of(model))
-        if not (rows := [row for row in chosen if row.needs_encoder == encoder]):
+        # Among the default models, T5 is there only for its own rows.
+        is_general = on_gpu or options.model or model != T5
+        offered = [row for row in offered if is_general and row.needs_encoder == encoder]
+        offered += [] if on_gpu else CONTENT_ROWS.get(model, [])
+        if not (rows := [row for row in offered if names_of(row) & set(options.only)]):
             continue
         results = run(model, rows, Workload(source_of(model), passages, options.scale), options)
         sections += [f"### {model}", speed_table(rows, results)]
@@ -92,7 +104,7 @@ def main() -> None:
             for (system, load), one in results.items()
         ]
     if not records:
-        raise SystemExit("no chosen row runs on a chosen model: only beam takes an encoder-decoder")
+        raise SystemExit("no chosen row runs on a chosen model")
     print(*sections, sep="\n\n")
     if options.json:
         document = {"machine": setting, "prompts": prompts, "measurements": records}

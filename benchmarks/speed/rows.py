@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from benchmarks import GPT2, T5
 from benchmarks.speed.shapes import GPT2_LARGE, LLAMA_8B
 from benchmarks.speed.tasks import EIGHT, MIXED
 
@@ -105,6 +106,14 @@ TRAINED_ROWS = [
     _trained("dexperts", 0.4),
     Row(f"{EIGHT}-32", _load(EIGHT, 32), [Target(0.9, GRPC, _load("prefix", 32))]),
 ]
+
+
+def _content(method: str, over_oracle: float = 4) -> Row:
+    return Row(f"{method}-8", _load(method, 8), [Target(over_oracle, ORACLE, _load(method, 1))])
+
+
+CONTENT_ROWS = {GPT2: [_content("cocon")], T5: [_content("ctrlsum"), _content("gsum")]}
+"""By the model that they run on."""
 
 
 def _on_gpu(method: str, clients: int, *against: tuple[float, str]) -> Row:

@@ -24,6 +24,9 @@ for _name in TRAINED:
     SPECS[_name] = [*SPECS["top-p"], f"{_name}:controller=sentiment@0,label=positive"]
 for _label in range(8):
     SPECS[f"prefix-{_label}"] = [*SPECS["top-p"], f"prefix:controller={EIGHT},label={_label}"]
+SPECS["ctrlsum"] = [*SPECS["top-p"], "ctrlsum:controller=ctrlsum,keywords=harbour,ferry,late"]
+SPECS["gsum"] = [*SPECS["top-p"], "gsum:controller=gsum,guidance=The ferry left the harbour late."]
+SPECS["cocon"] = [*SPECS["top-p"], "cocon:controller=cocon,content=the ferry left the harbour"]
 MIXED = ("top-p", "contrastive", "beam", "word-rules")
 _IN_TURN = {"mix": MIXED, EIGHT: [f"prefix-{label}" for label in range(8)]}
 

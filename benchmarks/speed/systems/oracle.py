@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 
+from benchmarks.speed.controllers import files_for
 from benchmarks.speed.systems.base import System, in_batches
 from benchmarks.speed.tasks import Job, Reply, Run, Task, request_options
 from steerline.catalogue import Catalogue
@@ -21,8 +22,12 @@ class Oracle(System):
 
     def __init__(self, model: str, threads: int, device: str) -> None:
         torch.set_num_threads(threads)
-        self._stock = Stock(model)
+        self._model, self._stock = model, Stock(model)
         self._stock.controllers = {f"{name}@0": file for name, file in shipped().items()}
+
+    def warm_up(self, task: Task) -> None:
+        self._stock.controllers |= files_for(task, self._model)
+        super().warm_up(task)
 
     def run(self, task: Task) -> Run:
         return in_batches(partial(self._generate, task.method), task.jobs, 1)

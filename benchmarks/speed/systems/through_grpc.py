@@ -1,36 +1,33 @@
 """Steerline as its users meet it: closed-loop streaming clients of a real server."""
 
 import asyncio
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 from itertools import cycle
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.serving import closed_loop, start_server
+from benchmarks.speed.controllers import files_for, steerline
 from benchmarks.speed.systems.base import System
-from benchmarks.speed.tasks import EIGHT, Job, Reply, Run, Task, request_options
+from benchmarks.speed.tasks import Job, Reply, Run, Task, request_options
 from steerline import AsyncClient
 
 
 class ThroughGrpc(System):
     def __init__(self, model: str, threads: int, device: str) -> None:
-        self._stack = ExitStack()
-        self._home = Path(self._stack.enter_context(TemporaryDirectory()))
-        options = "--home", str(self._home), "--device", device, "--threads", str(threads)
+        self._model, self._stack = model, ExitStack()
+        self._home = self._stack.enter_context(TemporaryDirectory())
+        options = "--home", self._home, "--device", device, "--threads", str(threads)
         server = start_server(*options, "--only", "generation", "--model", model)
         self._address, self.process = self._stack.enter_context(server)
         # One loop for all runs, as gRPC reports on cancelled calls after they end.
         self._loop = self._stack.enter_context(asyncio.Runner())
 
     def warm_up(self, task: Task) -> None:
-        if task.method == EIGHT:
-            self._train_eight_prefixes()
+        for name, file in files_for(task, self._model).items():
+            steerline(self._home, "controllers", "import", file, "--name", name)
         super().warm_up(task)
 
     def run(self, task: Task) -> Run:
@@ -38,16 +35,6 @@ class ThroughGrpc(System):
 
     def close(self) -> None:
         self._stack.close()
-
-    def _train_eight_prefixes(self) -> None:
-        """One step will do, as a prefix's speed does not depend on its values."""
-        rows = self._home / "rows.csv"
-        rows.write_text("text,label\n" + "".join(f"Text {n},{n % 8}\n" for n in range(32)))
-        command = [Path(sys.executable).with_name("steerline"), "train", "prefix", "--steps", "1"]
-        command += ["--data", rows, "--name", EIGHT]
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("STEERLINE_")}
-        environment["STEERLINE_HOME"] = str(self._home)
-        subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
 
     async def _run(self, task: Task) -> Run:
         async with AsyncClient(self._address) as client, asyncio.TaskGroup() as group:
