@@ -28,7 +28,7 @@ RECIPES = {
     "whole-backward": "backward { lines: 2 } tune: TUNE_FULL learning_rate: 0.01",
     "rewriter": "rewriter {} rank: 2 learning_rate: 0.03",
     "critics": "l2w { samples: 4 } learning_rate: 0.1",
-    "classifier": "classifier {} rank: 2 learning_rate: 0.05",
+    "classifier": "classifier {} rank: 2 steps: 20 learning_rate: 0.03",
     "head": "pplm {} learning_rate: 0.05",
     "whole": "gedi {} tune: TUNE_FULL learning_rate: 0.01",
     "answers": "likelihood {} tune: TUNE_FULL learning_rate: 0.01",
@@ -76,6 +76,8 @@ class Controllers(dict):
         self._model, self._has_encoder, self._folder = model, has_encoder, folder
 
     def __missing__(self, name):
-        given = examples(sources=name == "answers" or (self._has_encoder and name != "head"))
+        alone = name in ("head", "classifier", "rewriter")
+        paired = name.endswith(("answers", "backward"))
+        given = examples(sources=paired or (self._has_encoder and not alone))
         self[name] = train(self._model, RECIPES[name], given, self._folder)
         return self[name]

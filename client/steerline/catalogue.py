@@ -28,6 +28,11 @@ def _traits(descriptor: Descriptor) -> MethodTraits:
     return descriptor.GetOptions().Extensions[methods_pb2.traits]
 
 
+def _default_rank(traits: MethodTraits) -> tuple[bool, bool, str]:
+    """Whose default search wins, in whatever order a request lists its controls."""
+    return not traits.needs_default_search, not traits.outputs_limited_by, traits.name
+
+
 def pack(params: Message) -> Method:
     """Wraps a method's parameters for a request."""
     method = Method()
@@ -101,7 +106,12 @@ class Catalogue:
             raise invalid(f"methods: {first} and {second} are both searches, and a request has one")
         searches += [
             self.unpack(traits.default_search)
-            for traits in map(traits_of, controls)
+            for traits in sorted(map(traits_of, controls), key=_default_rank)
             if traits.HasField("default_search")
         ]
-        return searches[0] if searches else Sample(), controls
+        search = searches[0] if searches else Sample()
+        for traits in map(traits_of, controls):
+            needed, given = traits.default_search.WhichOneof("method"), traits_of(search).name
+            if traits.needs_default_search and given != needed:
+                raise invalid(f"methods: {traits.name} works only with {needed}; got {given}")
+        return search, controls

@@ -14,7 +14,8 @@ from steerline.v1.training_pb2 import Training
 from steerline.wording import shown
 
 _NAME = re.compile(r"([\w.-]+)(?:@([0-9]{1,9}))?")
-_GUIDES = ("gedi", "dexperts")
+_GUIDES = ("gedi", "dexperts", "mmi_rerank")
+_JUDGES = ("rerank", "scorer", "constraint", "l2w")
 
 
 class Use(NamedTuple):
@@ -42,7 +43,7 @@ def controller_fields(params: Message) -> list[str]:
 def in_order_of_need(uses: Iterable[Use]) -> list[Use]:
     """First those that work only on their own base. A classifier of any model has no say."""
     others = (use for use in uses if not use.controller.card.training.HasField("classifier"))
-    return sorted(others, key=lambda use: (use.method == "rerank", use.method in _GUIDES))
+    return sorted(others, key=lambda use: (use.method in _JUDGES, use.method in _GUIDES))
 
 
 def bases_for(uses: Sequence[Use], model: str = "") -> list[str]:

@@ -1,20 +1,32 @@
 """What a request should return: by the oracles, and by `generate` where transformers has it."""
 
+import copy
+
 import torch
 
 from tests.oracles.beam import beam, diverse_beam
 from tests.oracles.contrastive import contrastive
 from tests.oracles.greedy import greedy
+from tests.oracles.l2w import l2w
+from tests.oracles.mmi import reranked
+from tests.oracles.mucoco import mucoco
 from tests.oracles.sample import sample
 from tests.oracles.task import Task
 
-SEARCHES = {each.__name__: each for each in (greedy, sample, beam, diverse_beam, contrastive)}
+SEARCHES = {
+    each.__name__: each for each in (greedy, sample, beam, diverse_beam, contrastive, l2w, mucoco)
+}
 
 
-def by_oracle(stock, request):
+def by_oracle(stock, request, *, notes_edges=True):
     """The outputs of a request that names its search."""
-    task = Task(stock, request)
+    task = Task(stock, request, notes_edges=notes_edges)
     (name,) = task.methods.keys() & SEARCHES.keys()
+    for _, params, file in task.trained("mmi_rerank"):
+        task.request = copy.copy(request)
+        task.request.n = params.candidates
+        candidates = SEARCHES[name](task, task.methods[name])
+        return reranked(stock, file, params, request.prompt, candidates)[: request.n]
     return SEARCHES[name](task, task.methods[name])
 
 

@@ -67,7 +67,7 @@ class Stock:
                 past = transformers.EncoderDecoderCache(past, transformers.DynamicCache())
             return Text(self, prompt, self.special.decoder_start_token_id, past, source=source)
         if ids.numel() == 1:
-            return Text(self, prompt, prompt[0], past)
+            return Text(self, prompt, int(ids), past)
         read = self.model.base_model(ids[:, :-1], cache=past, use_cache=True)
         return Text(self, prompt, int(ids[0, -1]), read.cache, tuple(read.last_hidden_state[0]))
 

@@ -32,6 +32,13 @@ class File:
     def place(self, label, holds):
         return int(not holds) if self.has_topics else self.labels.index(label) if label else 0
 
+    def merged_into(self, model):
+        for path, layer in model.named_modules():
+            if f"{path}.up" in self.tensors:
+                delta = self.tensors[f"{path}.up"] @ self.tensors[f"{path}.down"]
+                layer.weight += delta if isinstance(layer, torch.nn.Linear) else delta.T
+        return model
+
     def bias(self, label, holds):
         return self.card["biases"][self.place(label, holds)] if "biases" in self.card else 0
 
@@ -43,11 +50,7 @@ _stock_at = cache(Stock)
 @cache
 def _merged(stock, file):
     merged = copy.copy(stock)
-    merged.model = copy.deepcopy(stock.model)
-    for path, layer in merged.model.named_modules():
-        if f"{path}.up" in file.tensors:
-            delta = file.tensors[f"{path}.up"] @ file.tensors[f"{path}.down"]
-            layer.weight += delta if isinstance(layer, torch.nn.Linear) else delta.T
+    merged.model = file.merged_into(copy.deepcopy(stock.model))
     return merged
 
 

@@ -18,6 +18,7 @@ from steerline.client import AsyncClient
 from steerline.errors import SteerlineError, invalid
 from steerline.experiment_records import assignment_record
 from steerline.experiments import require_variant
+from steerline.findings import finding_record, findings_in_words
 from steerline.records import Record
 from steerline.requests import Options
 from steerline.rows import Row
@@ -94,6 +95,8 @@ async def generate_one(job: Job, text: str, *, as_json: bool) -> None:
             result = await job.generate(client, text)
             for number, output in enumerate(result.outputs, 1):
                 print_text(f"[{number}] {output.text}")
+        if result.outputs and (findings := findings_in_words(result.outputs[0])):
+            print_note(f"({'; '.join(findings)})")
         if sys.stderr.isatty():
             seconds = result.compute_time.ToNanoseconds() / 1e9
             print_note(f"({result.generated_tokens} tokens in {seconds:.2f} s, seed {result.seed})")
@@ -225,4 +228,5 @@ def _output(output: Output) -> Record:
         "log_prob": output.log_prob,
         "finish_reason": reason,
         "tokens": len(output.token_ids),
+        **({"findings": list(map(finding_record, output.findings))} if output.findings else {}),
     }

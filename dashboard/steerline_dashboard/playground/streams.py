@@ -9,6 +9,7 @@ from markupsafe import Markup
 from streamlit.delta_generator import DeltaGenerator
 
 from steerline import Client, SteerlineError
+from steerline.findings import findings_in_words
 from steerline.v1.generation_pb2 import FINISH_REASON_END, FINISH_REASON_STOP, GenerateResponse
 from steerline_dashboard.playground.setting import Setting
 from steerline_dashboard.ui import text
@@ -55,6 +56,7 @@ class Stream:
             f"{result.compute_time.ToMilliseconds() / 1000:.1f} s",
             f"seed {result.seed}",
             _ENDINGS.get(result.outputs[0].finish_reason),
+            *findings_in_words(result.outputs[0]),
         ]
         return " · ".join(filter(None, facts))
 

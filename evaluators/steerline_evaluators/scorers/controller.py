@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import cross_entropy, linear
 from transformers import AutoConfig
 from transformers.pytorch_utils import Conv1D
 
@@ -19,7 +19,7 @@ from steerline_evaluators.controllers.identity import weights_digest
 from steerline_evaluators.controllers.labels import is_classifier, siblings
 from steerline_evaluators.controllers.reading import Encoder, Passage, loader_for, mean_states
 from steerline_evaluators.scorers.classifier import Classifier
-from steerline_evaluators.scorers.framing import Row, windows
+from steerline_evaluators.scorers.framing import Row, Tokens, windows
 from steerline_evaluators.scorers.network import load_pretrained
 from steerline_evaluators.stats.jackknife import Floats
 
@@ -71,6 +71,22 @@ class ControllerClassifier(Classifier):
         ]
         table = (logits - torch.stack(totals, 1)).double().exp().cpu().numpy()
         return np.split(table, np.cumsum([len(group) for group in groups])[:-1])
+
+    def surprise(self, texts: Sequence[Tokens], labels: Tensor) -> tuple[Tensor, Tensor]:
+        """−log p of each text's label by a head, and its gradient to the tokens' embeddings."""
+        seen: list[Tensor] = []
+        with self.embed.register_forward_hook(lambda *call: seen.append(call[2].requires_grad_())):
+            logits = self._log_odds([Row(tokens) for tokens in texts])
+        losses = cross_entropy(logits, labels, reduction="none")
+        (gradient,) = torch.autograd.grad(losses.sum(), seen[0])
+        return losses.detach(), gradient[:, len(self._encoder.opening) :]
+
+    @property
+    def embed(self) -> Any:
+        model = self.model
+        return (
+            model.get_encoder() if model.config.is_encoder_decoder else model
+        ).get_input_embeddings()
 
     def _log_odds(self, rows: Sequence[Row]) -> Tensor:
         encoder = self._encoder

@@ -128,6 +128,10 @@ class Controller:
             raise invalid(f"{self.name} is a whole model, so it cannot join another controller")
         return self._joined(view._replace(model=self.weights.model), condition)
 
+    def alone(self) -> View:
+        """On its own base, for one that has no labels."""
+        return self._joined(View(self.weights.model), Condition())
+
     def as_guide(self, guided: View, condition: Condition | None) -> View:
         """With no condition, the model that the controller was trained on."""
         base, model = self.card.base, guided.model

@@ -9,7 +9,8 @@ waits for the forward pass that the hook is meant to overlap.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -21,14 +22,23 @@ import torch
 from google.protobuf.message import Message
 from torch import Tensor
 
+from steerline.v1.generation_pb2 import Finding
 from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.model.gradients import Past
 from steerline_workers.engine.rows import Candidate, Request, Row
-from steerline_workers.engine.tracks import View
+from steerline_workers.engine.tracks import Track, View
 from steerline_workers.engine.transfers import upload
 
+T = TypeVar("T")
 P = TypeVar("P", bound=Message)
 M = TypeVar("M", bound="Method[Any]")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterable[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups.values()
 
 
 def spans_of(sizes: Iterable[int]) -> list[slice]:
@@ -138,6 +148,40 @@ class Search(Method[P], ABC):
         ordered = sorted(finished, key=lambda row: row.index)
         return [(row, row.log_prob / len(row.tokens)) for row in ordered]
 
+    def findings(self, row: Row) -> Sequence[Finding]:
+        """What the caller should know of one of the results."""
+        return ()
+
+
+class PonderingSearch(Search[P]):
+    """A search whose next rows may take costly work, which is batched and done in slices.
+
+    If it `is_pondering` after `advance`, the engine runs rounds of `ponder` until it no longer
+    is, and takes its rows from `conclude`. Unlike other hooks, `ponder` may read tensors' values.
+    """
+
+    is_pondering = False
+    batch_key: Hashable = None
+    """`ponder` gets only searches for which this is equal."""
+    passes = 0
+    """The most that it costs, in model passes for each row and token."""
+    scratch_bytes = 0
+    """The most that it keeps between two rounds."""
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether `ponder` can begin without waiting."""
+        return all(control.is_ready for control in self.request.controls)
+
+    @classmethod
+    @abstractmethod
+    def ponder(cls, searches: Sequence[Self], tracks: Sequence[Track]) -> Iterator[None]:
+        """One round, with each search's own track. It yields so that cheap requests can run."""
+
+    @abstractmethod
+    def conclude(self) -> list[Row]:
+        """In place of what `advance` returned."""
+
 
 class LookAheadSearch(Search[P]):
     """A search for one text, whose first `width` candidates the model reads as trials.
@@ -184,6 +228,11 @@ class Control(Method[P]):
     def batch_key(self) -> Hashable:
         """Hooks that take a `Group` get only requests for which this is equal."""
         return None
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether what it loads in the background has come. Rerankers and pondering wait for it."""
+        return True
 
     def condition(self, view: View) -> View:
         """Changes the model that writes the text. It runs before every other hook."""

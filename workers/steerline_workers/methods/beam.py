@@ -15,11 +15,11 @@ from steerline_workers.engine.rows import Candidate, Row
 from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import Group, Guess, Search
 
-P = TypeVar("P", methods_pb2.Beam, methods_pb2.DiverseBeam)
+P = TypeVar("P", methods_pb2.Beam, methods_pb2.DiverseBeam, methods_pb2.L2w, methods_pb2.Mucoco)
 
 Options = Sequence[tuple[Row, Sequence[Candidate]]]
-Penalty = Callable[[int, int], float]
-"""By a candidate's token and its rank among its row's. It affects this step's choice only."""
+Penalty = Callable[[Row, int, int], float]
+"""By a row, a candidate's token and its rank. It affects this step's choice only."""
 
 
 class Beams:
@@ -38,7 +38,7 @@ class Beams:
     def step(self, options: Options, penalty: Penalty | None = None) -> list[Row]:
         """The next unfinished rows, or none once they are unlikely to beat the finished ones."""
         ranked = [
-            (row.score + each.score - (penalty(each.token, rank) if penalty else 0), row, each)
+            (row.score + each.score - (penalty(row, each.token, rank) if penalty else 0), row, each)
             for row, candidates in options
             for rank, each in enumerate(candidates)
         ]
@@ -77,6 +77,10 @@ class BeamSearch(Search[P]):
     def width(self) -> int:
         return self.params.beams
 
+    @property
+    def starting_rows(self) -> int:
+        return 1
+
     @classmethod
     def propose(cls, group: Group[Self], scores: Tensor) -> tuple[Tensor, Tensor]:
         return top_k(scores, max(method._depth for method in group.methods))
@@ -93,10 +97,6 @@ class BeamSearch(Search[P]):
 
 class Beam(BeamSearch[methods_pb2.Beam]):
     params_type = methods_pb2.Beam
-
-    @property
-    def starting_rows(self) -> int:
-        return 1
 
     def prepare(self) -> None:
         params = self.params

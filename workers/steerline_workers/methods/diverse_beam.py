@@ -37,7 +37,7 @@ class DiverseBeam(BeamSearch[methods_pb2.DiverseBeam]):
         options = self._options(rows, candidates)
         chosen: Counter[int] = Counter()
 
-        def penalty(token: int, rank: int) -> float:
+        def penalty(row: Row, token: int, rank: int) -> float:
             return self.params.diversity * chosen[token] + self.params.sibling_penalty * rank
 
         live: list[Row] = []

@@ -5,37 +5,21 @@ from collections.abc import Generator, Sequence
 from steerline.errors import unable
 from steerline.v1 import methods_pb2
 from steerline.v1.generation_pb2 import Output
-from steerline_evaluators.controllers.labels import label_index
-from steerline_workers.methods.trained import Reranker
-
-# What the classifier reads between two steps of the other requests.
-_SLICE_TOKENS = 128
+from steerline_workers.methods.trained import Judging, Reranker
 
 
-class Rerank(Reranker[methods_pb2.Rerank]):
+class Rerank(Judging[methods_pb2.Rerank], Reranker[methods_pb2.Rerank]):
     params_type = methods_pb2.Rerank
-
-    def prepare(self) -> None:
-        self._label = label_index(self.card, self.params.label)
-        self._classifier = self.request.classifier(self.controller)
 
     @property
     def candidates(self) -> int:
         return self.params.candidates
 
-    @property
-    def is_ready(self) -> bool:
-        return self._classifier.done()
-
     def rank(self, outputs: Sequence[Output]) -> Generator[None, None, list[Output]]:
-        classifier, params = self._classifier.result(), self.params
-        size = max(_SLICE_TOKENS // max(len(output.token_ids) for output in outputs), 1)
-        for start in range(0, len(outputs), size):
-            part = outputs[start : start + size]
-            tables = classifier.probabilities([output.text for output in part])
-            for output, by_window in zip(part, tables, strict=True):
-                output.score = by_window[:, self._label].mean()
-            yield
+        params, longest = self.params, max(len(output.token_ids) for output in outputs)
+        scores = yield from self.probabilities([output.text for output in outputs], longest)
+        for output, score in zip(outputs, scores, strict=True):
+            output.score = score
         kept = [output for output in outputs if output.score >= params.least_probability]
         if not kept:
             raise unable(

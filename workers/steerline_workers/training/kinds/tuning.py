@@ -1,6 +1,8 @@
 """Losses for tuning a model: likelihood, SimCTG, unlikelihood and inverse token frequency."""
 
 import random
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -83,18 +85,20 @@ class Unlikelihood(Likelihood):
         if not passages[0].context:
             kept = max(min(length // 3, *(len(each.text) for each in passages)), 1)
             passages, length = [Passage([], each.text[:kept]) for each in passages], length - kept
-        starts = [each.source or each.context[::-1] for each in passages]
-        tokens, present = padded(starts, self.model.device)
-        if not self.base.has_encoder:
-            tokens, present = tokens.flip(1), present.flip(1)
-        length = max(length, 2 * _REPEAT)
-        settings = {"do_sample": False, "num_beams": 1, "no_repeat_ngram_size": 0}
-        written = self.model.generate(
-            tokens, attention_mask=present.long(), max_new_tokens=length, min_new_tokens=length,
-            pad_token_id=0, use_cache=True, **settings,
-        )  # fmt: skip
-        texts = written[:, -length:].tolist()
-        return [each._replace(text=text) for each, text in zip(passages, texts, strict=True)]
+        return continued(self.model, passages, max(length, 2 * _REPEAT), do_sample=False)
+
+
+def continued(model: Any, passages: Sequence[Passage], length: int, **way: Any) -> list[Passage]:
+    """With texts that the model has written after their contexts, in a `way` of `generate`."""
+    tokens, present = padded([each.source or each.context[::-1] for each in passages], model.device)
+    if not model.config.is_encoder_decoder:
+        tokens, present = tokens.flip(1), present.flip(1)
+    written = model.generate(
+        tokens, attention_mask=present.long(), max_new_tokens=length, min_new_tokens=length,
+        pad_token_id=0, use_cache=True, num_beams=1, no_repeat_ngram_size=0, **way,
+    )  # fmt: skip
+    texts = written[:, -length:].tolist()
+    return [each._replace(text=text) for each, text in zip(passages, texts, strict=True)]
 
 
 def in_repeats(tokens: list[int]) -> list[bool]:
