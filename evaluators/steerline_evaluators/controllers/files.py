@@ -2,8 +2,9 @@
 
 Its tensors are `prefixes`, [labels, keys or values, layers, key heads, slots, head size]; or an
 adapter's `LAYER.down` and `LAYER.up`; or a whole model's. A classifier adds `head.weight` and
-`head.bias`, and PPLM's discriminator `head.votes`, [tokens, labels], whose mean over a text is
-added to its logits.
+`head.bias`, as does a summariser's tagger. PPLM's discriminator also has `head.votes`, [tokens,
+labels], whose mean over a text is added to its logits. Layers of a controller's own are under
+`inserts.`.
 """
 
 import hashlib
@@ -20,6 +21,7 @@ from steerline.v1.controllers_pb2 import ControllerCard
 FORMAT = 1
 PREFIXES, HEAD_WEIGHT, HEAD_BIAS = "prefixes", "head.weight", "head.bias"
 HEAD_VOTES = "head.votes"
+INSERTS, SUMMARIES = "inserts.", "summaries"
 DOWN, UP = ".down", ".up"
 MODEL_FILES = (
     "config.json",
