@@ -24,11 +24,13 @@ _sym_db = _symbol_database.Default()
 
 from steerline.v1 import controller_service_pb2 as steerline_dot_v1_dot_controller__service__pb2
 from steerline.v1 import engine_pb2 as steerline_dot_v1_dot_engine__pb2
+from steerline.v1 import generation_pb2 as steerline_dot_v1_dot_generation__pb2
 from steerline.v1 import metrics_pb2 as steerline_dot_v1_dot_metrics__pb2
 from steerline.v1 import prompts_pb2 as steerline_dot_v1_dot_prompts__pb2
+from steerline.v1 import queries_pb2 as steerline_dot_v1_dot_queries__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/scorer.proto\x12\x0csteerline.v1\x1a%steerline/v1/controller_service.proto\x1a\x19steerline/v1/engine.proto\x1a\x1asteerline/v1/metrics.proto\x1a\x1asteerline/v1/prompts.proto\"\xf4\x01\n\nScorerTask\x12,\n\x07measure\x18\x01 \x01(\x0b\x32\x19.steerline.v1.MeasureTaskH\x00\x12\x30\n\tsummarize\x18\x02 \x01(\x0b\x32\x1b.steerline.v1.SummarizeTaskH\x00\x12<\n\x0e\x63ompare_tokens\x18\x03 \x01(\x0b\x32\".steerline.v1.CompareTokensRequestH\x00\x12\x31\n\x08\x63lassify\x18\x04 \x01(\x0b\x32\x1d.steerline.v1.ClassifyRequestH\x00\x12\r\n\x05\x66iles\x18\x05 \x03(\tB\x06\n\x04task\"\xfa\x01\n\x0bScorerReply\x12&\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x15.steerline.v1.Failure\x12\x30\n\x0cmeasurements\x18\x02 \x03(\x0b\x32\x1a.steerline.v1.Measurements\x12%\n\x07results\x18\x03 \x03(\x0b\x32\x14.steerline.v1.Result\x12\x33\n\x06tokens\x18\x04 \x01(\x0b\x32#.steerline.v1.CompareTokensResponse\x12\x35\n\x0f\x63lassifications\x18\x05 \x03(\x0b\x32\x1c.steerline.v1.Classification\"\xa3\x01\n\x0cMetricChoice\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06params\x18\x02 \x01(\t\x12\x34\n\x05known\x18\x03 \x03(\x0b\x32%.steerline.v1.MetricChoice.KnownEntry\x12\x11\n\tsignature\x18\x04 \x01(\t\x1a,\n\nKnownEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"x\n\x0bMeasureTask\x12+\n\x07metrics\x18\x01 \x03(\x0b\x32\x1a.steerline.v1.MetricChoice\x12\'\n\x08\x65xamples\x18\x02 \x03(\x0b\x32\x15.steerline.v1.Example\x12\x13\n\x0bwith_scores\x18\x03 \x01(\x08\"^\n\x0cMeasurements\x12\x0c\n\x04\x64\x61ta\x18\x01 \x03(\x0c\x12\x0f\n\x07reasons\x18\x02 \x03(\t\x12\x0e\n\x06\x66\x61iled\x18\x03 \x03(\x08\x12\x0e\n\x06scores\x18\x04 \x03(\t\x12\x0f\n\x07prompts\x18\x05 \x03(\x05\"\xab\x01\n\rSummarizeTask\x12*\n\x06metric\x18\x01 \x01(\x0b\x32\x1a.steerline.v1.MetricChoice\x12+\n\x07variant\x18\x02 \x01(\x0b\x32\x1a.steerline.v1.Measurements\x12,\n\x08\x62\x61seline\x18\x03 \x01(\x0b\x32\x1a.steerline.v1.Measurements\x12\x13\n\x0b\x63omparisons\x18\x04 \x01(\x05\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19steerline/v1/scorer.proto\x12\x0csteerline.v1\x1a%steerline/v1/controller_service.proto\x1a\x19steerline/v1/engine.proto\x1a\x1dsteerline/v1/generation.proto\x1a\x1asteerline/v1/metrics.proto\x1a\x1asteerline/v1/prompts.proto\x1a\x1asteerline/v1/queries.proto\"\xce\x02\n\nScorerTask\x12,\n\x07measure\x18\x01 \x01(\x0b\x32\x19.steerline.v1.MeasureTaskH\x00\x12\x30\n\tsummarize\x18\x02 \x01(\x0b\x32\x1b.steerline.v1.SummarizeTaskH\x00\x12<\n\x0e\x63ompare_tokens\x18\x03 \x01(\x0b\x32\".steerline.v1.CompareTokensRequestH\x00\x12\x31\n\x08\x63lassify\x18\x04 \x01(\x0b\x32\x1d.steerline.v1.ClassifyRequestH\x00\x12*\n\x05\x64raft\x18\x06 \x01(\x0b\x32\x19.steerline.v1.SuggestTaskH\x00\x12,\n\x07suggest\x18\x07 \x01(\x0b\x32\x19.steerline.v1.SuggestTaskH\x00\x12\r\n\x05\x66iles\x18\x05 \x03(\tB\x06\n\x04task\"\xd4\x02\n\x0bScorerReply\x12&\n\x07\x66\x61ilure\x18\x01 \x01(\x0b\x32\x15.steerline.v1.Failure\x12\x30\n\x0cmeasurements\x18\x02 \x03(\x0b\x32\x1a.steerline.v1.Measurements\x12%\n\x07results\x18\x03 \x03(\x0b\x32\x14.steerline.v1.Result\x12\x33\n\x06tokens\x18\x04 \x01(\x0b\x32#.steerline.v1.CompareTokensResponse\x12\x35\n\x0f\x63lassifications\x18\x05 \x03(\x0b\x32\x1c.steerline.v1.Classification\x12(\n\x06\x64rafts\x18\x06 \x03(\x0b\x32\x18.steerline.v1.QueryDraft\x12.\n\x0bsuggestions\x18\x07 \x03(\x0b\x32\x19.steerline.v1.ItemQueries\"\xa3\x01\n\x0cMetricChoice\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06params\x18\x02 \x01(\t\x12\x34\n\x05known\x18\x03 \x03(\x0b\x32%.steerline.v1.MetricChoice.KnownEntry\x12\x11\n\tsignature\x18\x04 \x01(\t\x1a,\n\nKnownEntry\x12\x0b\n\x03key\x18\x01 \x01(\x05\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"x\n\x0bMeasureTask\x12+\n\x07metrics\x18\x01 \x03(\x0b\x32\x1a.steerline.v1.MetricChoice\x12\'\n\x08\x65xamples\x18\x02 \x03(\x0b\x32\x15.steerline.v1.Example\x12\x13\n\x0bwith_scores\x18\x03 \x01(\x08\"^\n\x0cMeasurements\x12\x0c\n\x04\x64\x61ta\x18\x01 \x03(\x0c\x12\x0f\n\x07reasons\x18\x02 \x03(\t\x12\x0e\n\x06\x66\x61iled\x18\x03 \x03(\x08\x12\x0e\n\x06scores\x18\x04 \x03(\t\x12\x0f\n\x07prompts\x18\x05 \x03(\x05\"\xab\x01\n\rSummarizeTask\x12*\n\x06metric\x18\x01 \x01(\x0b\x32\x1a.steerline.v1.MetricChoice\x12+\n\x07variant\x18\x02 \x01(\x0b\x32\x1a.steerline.v1.Measurements\x12,\n\x08\x62\x61seline\x18\x03 \x01(\x0b\x32\x1a.steerline.v1.Measurements\x12\x13\n\x0b\x63omparisons\x18\x04 \x01(\x05\"\x88\x02\n\x0bSuggestTask\x12/\n\tgenerator\x18\x01 \x01(\x0b\x32\x1c.steerline.v1.QueryGenerator\x12\x37\n\x07\x64igests\x18\x02 \x03(\x0b\x32&.steerline.v1.SuggestTask.DigestsEntry\x12*\n\x05items\x18\x03 \x03(\x0b\x32\x1b.steerline.v1.CatalogueItem\x12\t\n\x01n\x18\x04 \x01(\x05\x12(\n\x06\x64rafts\x18\x05 \x03(\x0b\x32\x18.steerline.v1.QueryDraft\x1a.\n\x0c\x44igestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"}\n\nQueryDraft\x12/\n\x08requests\x18\x01 \x03(\x0b\x32\x1d.steerline.v1.GenerateRequest\x12/\n\x07replies\x18\x02 \x03(\x0b\x32\x1e.steerline.v1.GenerateResponse\x12\r\n\x05notes\x18\x03 \x01(\x0c\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,18 +39,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_METRICCHOICE_KNOWNENTRY']._loaded_options = None
   _globals['_METRICCHOICE_KNOWNENTRY']._serialized_options = b'8\001'
-  _globals['_SCORERTASK']._serialized_start=166
-  _globals['_SCORERTASK']._serialized_end=410
-  _globals['_SCORERREPLY']._serialized_start=413
-  _globals['_SCORERREPLY']._serialized_end=663
-  _globals['_METRICCHOICE']._serialized_start=666
-  _globals['_METRICCHOICE']._serialized_end=829
-  _globals['_METRICCHOICE_KNOWNENTRY']._serialized_start=785
-  _globals['_METRICCHOICE_KNOWNENTRY']._serialized_end=829
-  _globals['_MEASURETASK']._serialized_start=831
-  _globals['_MEASURETASK']._serialized_end=951
-  _globals['_MEASUREMENTS']._serialized_start=953
-  _globals['_MEASUREMENTS']._serialized_end=1047
-  _globals['_SUMMARIZETASK']._serialized_start=1050
-  _globals['_SUMMARIZETASK']._serialized_end=1221
+  _globals['_SUGGESTTASK_DIGESTSENTRY']._loaded_options = None
+  _globals['_SUGGESTTASK_DIGESTSENTRY']._serialized_options = b'8\001'
+  _globals['_SCORERTASK']._serialized_start=225
+  _globals['_SCORERTASK']._serialized_end=559
+  _globals['_SCORERREPLY']._serialized_start=562
+  _globals['_SCORERREPLY']._serialized_end=902
+  _globals['_METRICCHOICE']._serialized_start=905
+  _globals['_METRICCHOICE']._serialized_end=1068
+  _globals['_METRICCHOICE_KNOWNENTRY']._serialized_start=1024
+  _globals['_METRICCHOICE_KNOWNENTRY']._serialized_end=1068
+  _globals['_MEASURETASK']._serialized_start=1070
+  _globals['_MEASURETASK']._serialized_end=1190
+  _globals['_MEASUREMENTS']._serialized_start=1192
+  _globals['_MEASUREMENTS']._serialized_end=1286
+  _globals['_SUMMARIZETASK']._serialized_start=1289
+  _globals['_SUMMARIZETASK']._serialized_end=1460
+  _globals['_SUGGESTTASK']._serialized_start=1463
+  _globals['_SUGGESTTASK']._serialized_end=1727
+  _globals['_SUGGESTTASK_DIGESTSENTRY']._serialized_start=1681
+  _globals['_SUGGESTTASK_DIGESTSENTRY']._serialized_end=1727
+  _globals['_QUERYDRAFT']._serialized_start=1729
+  _globals['_QUERYDRAFT']._serialized_end=1854
 # @@protoc_insertion_point(module_scope)

@@ -9,8 +9,10 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from steerline.v1 import controller_service_pb2 as _controller_service_pb2
 from steerline.v1 import engine_pb2 as _engine_pb2
+from steerline.v1 import generation_pb2 as _generation_pb2
 from steerline.v1 import metrics_pb2 as _metrics_pb2
 from steerline.v1 import prompts_pb2 as _prompts_pb2
+from steerline.v1 import queries_pb2 as _queries_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -32,6 +34,8 @@ class ScorerTask(_message.Message):
     SUMMARIZE_FIELD_NUMBER: _builtins.int
     COMPARE_TOKENS_FIELD_NUMBER: _builtins.int
     CLASSIFY_FIELD_NUMBER: _builtins.int
+    DRAFT_FIELD_NUMBER: _builtins.int
+    SUGGEST_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def measure(self) -> Global___MeasureTask: ...
@@ -44,6 +48,12 @@ class ScorerTask(_message.Message):
         """Under the one controller of `files`."""
 
     @_builtins.property
+    def draft(self) -> Global___SuggestTask:
+        """Asks for the generated arm's requests to the engine."""
+
+    @_builtins.property
+    def suggest(self) -> Global___SuggestTask: ...
+    @_builtins.property
     def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The digests of the controllers' files that must be on the shelf first."""
 
@@ -54,13 +64,15 @@ class ScorerTask(_message.Message):
         summarize: Global___SummarizeTask | None = ...,
         compare_tokens: _metrics_pb2.CompareTokensRequest | None = ...,
         classify: _controller_service_pb2.ClassifyRequest | None = ...,
+        draft: Global___SuggestTask | None = ...,
+        suggest: Global___SuggestTask | None = ...,
         files: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["classify", b"classify", "compare_tokens", b"compare_tokens", "files", b"files", "measure", b"measure", "summarize", b"summarize", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classify", b"classify", "compare_tokens", b"compare_tokens", "draft", b"draft", "files", b"files", "measure", b"measure", "suggest", b"suggest", "summarize", b"summarize", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classify", b"classify", "compare_tokens", b"compare_tokens", "files", b"files", "measure", b"measure", "summarize", b"summarize", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classify", b"classify", "compare_tokens", b"compare_tokens", "draft", b"draft", "files", b"files", "measure", b"measure", "suggest", b"suggest", "summarize", b"summarize", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_task: _TypeAlias = _typing.Literal["measure", "summarize", "compare_tokens", "classify"]  # noqa: Y015
+    _WhichOneofReturnType_task: _TypeAlias = _typing.Literal["measure", "summarize", "compare_tokens", "classify", "draft", "suggest"]  # noqa: Y015
     _WhichOneofArgType_task: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_task) -> _WhichOneofReturnType_task | None: ...
 
@@ -75,6 +87,8 @@ class ScorerReply(_message.Message):
     RESULTS_FIELD_NUMBER: _builtins.int
     TOKENS_FIELD_NUMBER: _builtins.int
     CLASSIFICATIONS_FIELD_NUMBER: _builtins.int
+    DRAFTS_FIELD_NUMBER: _builtins.int
+    SUGGESTIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def failure(self) -> _engine_pb2.Failure: ...
     @_builtins.property
@@ -87,6 +101,12 @@ class ScorerReply(_message.Message):
     def tokens(self) -> _metrics_pb2.CompareTokensResponse: ...
     @_builtins.property
     def classifications(self) -> _containers.RepeatedCompositeFieldContainer[_controller_service_pb2.Classification]: ...
+    @_builtins.property
+    def drafts(self) -> _containers.RepeatedCompositeFieldContainer[Global___QueryDraft]:
+        """For each item of a SuggestTask."""
+
+    @_builtins.property
+    def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[_queries_pb2.ItemQueries]: ...
     def __init__(
         self,
         *,
@@ -95,10 +115,12 @@ class ScorerReply(_message.Message):
         results: _abc.Iterable[_metrics_pb2.Result] | None = ...,
         tokens: _metrics_pb2.CompareTokensResponse | None = ...,
         classifications: _abc.Iterable[_controller_service_pb2.Classification] | None = ...,
+        drafts: _abc.Iterable[Global___QueryDraft] | None = ...,
+        suggestions: _abc.Iterable[_queries_pb2.ItemQueries] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["classifications", b"classifications", "failure", b"failure", "measurements", b"measurements", "results", b"results", "tokens", b"tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classifications", b"classifications", "drafts", b"drafts", "failure", b"failure", "measurements", b"measurements", "results", b"results", "suggestions", b"suggestions", "tokens", b"tokens"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifications", b"classifications", "failure", b"failure", "measurements", b"measurements", "results", b"results", "tokens", b"tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifications", b"classifications", "drafts", b"drafts", "failure", b"failure", "measurements", b"measurements", "results", b"results", "suggestions", b"suggestions", "tokens", b"tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -260,3 +282,97 @@ class SummarizeTask(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SummarizeTask: _TypeAlias = SummarizeTask  # noqa: Y015
+
+@_typing.final
+class SuggestTask(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class DigestsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str | None = ...,
+            value: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    GENERATOR_FIELD_NUMBER: _builtins.int
+    DIGESTS_FIELD_NUMBER: _builtins.int
+    ITEMS_FIELD_NUMBER: _builtins.int
+    N_FIELD_NUMBER: _builtins.int
+    DRAFTS_FIELD_NUMBER: _builtins.int
+    n: _builtins.int
+    """The most queries for an item."""
+    @_builtins.property
+    def generator(self) -> _queries_pb2.QueryGenerator:
+        """With the arm and every controller that it uses filled in."""
+
+    @_builtins.property
+    def digests(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The digest of each of those controllers, by the name that `generator` has for it."""
+
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[_queries_pb2.CatalogueItem]: ...
+    @_builtins.property
+    def drafts(self) -> _containers.RepeatedCompositeFieldContainer[Global___QueryDraft]:
+        """For the generated arm's second step: each item's draft, with the engine's replies."""
+
+    def __init__(
+        self,
+        *,
+        generator: _queries_pb2.QueryGenerator | None = ...,
+        digests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        items: _abc.Iterable[_queries_pb2.CatalogueItem] | None = ...,
+        n: _builtins.int | None = ...,
+        drafts: _abc.Iterable[Global___QueryDraft] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["digests", b"digests", "drafts", b"drafts", "generator", b"generator", "items", b"items", "n", b"n"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digests", b"digests", "drafts", b"drafts", "generator", b"generator", "items", b"items", "n", b"n"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SuggestTask: _TypeAlias = SuggestTask  # noqa: Y015
+
+@_typing.final
+class QueryDraft(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUESTS_FIELD_NUMBER: _builtins.int
+    REPLIES_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    notes: _builtins.bytes
+    """Whatever the first step leaves for the second, such as the title's entities."""
+    @_builtins.property
+    def requests(self) -> _containers.RepeatedCompositeFieldContainer[_generation_pb2.GenerateRequest]:
+        """The gateway adds the model and the priority."""
+
+    @_builtins.property
+    def replies(self) -> _containers.RepeatedCompositeFieldContainer[_generation_pb2.GenerateResponse]:
+        """One for each request. It has no outputs if the engine refused the request."""
+
+    def __init__(
+        self,
+        *,
+        requests: _abc.Iterable[_generation_pb2.GenerateRequest] | None = ...,
+        replies: _abc.Iterable[_generation_pb2.GenerateResponse] | None = ...,
+        notes: _builtins.bytes | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["notes", b"notes", "replies", b"replies", "requests", b"requests"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["notes", b"notes", "replies", b"replies", "requests", b"requests"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QueryDraft: _TypeAlias = QueryDraft  # noqa: Y015

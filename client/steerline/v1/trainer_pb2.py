@@ -26,15 +26,19 @@ from steerline.v1 import controllers_pb2 as steerline_dot_v1_dot_controllers__pb
 from steerline.v1 import engine_pb2 as steerline_dot_v1_dot_engine__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asteerline/v1/trainer.proto\x12\x0csteerline.v1\x1a\x1esteerline/v1/controllers.proto\x1a\x19steerline/v1/engine.proto\"\x8d\x01\n\x0bTrainerTask\x12*\n\x04\x63\x61rd\x18\x01 \x01(\x0b\x32\x1c.steerline.v1.ControllerCard\x12\r\n\x05input\x18\x02 \x01(\t\x12\x12\n\ncheckpoint\x18\x03 \x01(\t\x12\x1a\n\x12\x63heckpoint_seconds\x18\x04 \x01(\x01\x12\x13\n\x0bpeft_config\x18\x05 \x01(\t\"\xdb\x01\n\rTrainerReport\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x30\n\x08progress\x18\x02 \x01(\x0b\x32\x1c.steerline.v1.ControllerCardH\x00\x12,\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.steerline.v1.FilePartH\x00\x12(\n\x06result\x18\x04 \x01(\x0b\x32\x16.steerline.v1.FilePartH\x00\x12(\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x15.steerline.v1.FailureH\x00\x42\x08\n\x06reportb\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asteerline/v1/trainer.proto\x12\x0csteerline.v1\x1a\x1esteerline/v1/controllers.proto\x1a\x19steerline/v1/engine.proto\"\xf0\x01\n\x0bTrainerTask\x12*\n\x04\x63\x61rd\x18\x01 \x01(\x0b\x32\x1c.steerline.v1.ControllerCard\x12\r\n\x05input\x18\x02 \x01(\t\x12\x12\n\ncheckpoint\x18\x03 \x01(\t\x12\x1a\n\x12\x63heckpoint_seconds\x18\x04 \x01(\x01\x12\x13\n\x0bpeft_config\x18\x05 \x01(\t\x12\x33\n\x05\x66iles\x18\x06 \x03(\x0b\x32$.steerline.v1.TrainerTask.FilesEntry\x1a,\n\nFilesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xdb\x01\n\rTrainerReport\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x30\n\x08progress\x18\x02 \x01(\x0b\x32\x1c.steerline.v1.ControllerCardH\x00\x12,\n\ncheckpoint\x18\x03 \x01(\x0b\x32\x16.steerline.v1.FilePartH\x00\x12(\n\x06result\x18\x04 \x01(\x0b\x32\x16.steerline.v1.FilePartH\x00\x12(\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x15.steerline.v1.FailureH\x00\x42\x08\n\x06reportb\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'steerline.v1.trainer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_TRAINERTASK_FILESENTRY']._loaded_options = None
+  _globals['_TRAINERTASK_FILESENTRY']._serialized_options = b'8\001'
   _globals['_TRAINERTASK']._serialized_start=104
-  _globals['_TRAINERTASK']._serialized_end=245
-  _globals['_TRAINERREPORT']._serialized_start=248
-  _globals['_TRAINERREPORT']._serialized_end=467
+  _globals['_TRAINERTASK']._serialized_end=344
+  _globals['_TRAINERTASK_FILESENTRY']._serialized_start=300
+  _globals['_TRAINERTASK_FILESENTRY']._serialized_end=344
+  _globals['_TRAINERREPORT']._serialized_start=347
+  _globals['_TRAINERREPORT']._serialized_end=566
 # @@protoc_insertion_point(module_scope)

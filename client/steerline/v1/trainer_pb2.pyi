@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from steerline.v1 import controllers_pb2 as _controllers_pb2
 from steerline.v1 import engine_pb2 as _engine_pb2
 import builtins as _builtins
@@ -27,11 +29,32 @@ class TrainerTask(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class FilesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str | None = ...,
+            value: _builtins.str | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     CARD_FIELD_NUMBER: _builtins.int
     INPUT_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     CHECKPOINT_SECONDS_FIELD_NUMBER: _builtins.int
     PEFT_CONFIG_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     input: _builtins.str
     """The digest of the framed examples, or of an adapter's weights."""
     checkpoint: _builtins.str
@@ -44,6 +67,12 @@ class TrainerTask(_message.Message):
     def card(self) -> _controllers_pb2.ControllerCard:
         """With the settings, and no curve."""
 
+    @_builtins.property
+    def files(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """For a training on a catalogue, whose `input` is framed CatalogueItems: the digests of the
+        controllers that it builds on, under "tagger" and "index".
+        """
+
     def __init__(
         self,
         *,
@@ -52,10 +81,11 @@ class TrainerTask(_message.Message):
         checkpoint: _builtins.str | None = ...,
         checkpoint_seconds: _builtins.float | None = ...,
         peft_config: _builtins.str | None = ...,
+        files: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "input", b"input", "peft_config", b"peft_config"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "files", b"files", "input", b"input", "peft_config", b"peft_config"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "input", b"input", "peft_config", b"peft_config"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "files", b"files", "input", b"input", "peft_config", b"peft_config"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
