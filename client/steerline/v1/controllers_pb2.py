@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from steerline.v1 import training_pb2 as steerline_dot_v1_dot_training__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esteerline/v1/controllers.proto\x12\x0csteerline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bsteerline/v1/training.proto\"\xbd\x01\n\nController\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x12\n\nsize_bytes\x18\x04 \x01(\x03\x12*\n\x04\x63\x61rd\x18\x05 \x01(\x0b\x32\x1c.steerline.v1.ControllerCard\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07methods\x18\x07 \x03(\t\"\xa1\x03\n\x0e\x43ontrollerCard\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12(\n\x08training\x18\x02 \x01(\x0b\x32\x16.steerline.v1.Training\x12%\n\x04\x62\x61se\x18\x03 \x01(\x0b\x32\x17.steerline.v1.BaseModel\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x0f\n\x07\x61spects\x18\x05 \x03(\t\x12\x12\n\nsource_end\x18\x06 \x01(\x05\x12(\n\x04\x64\x61ta\x18\x07 \x01(\x0b\x32\x1a.steerline.v1.TrainingData\x12@\n\nvalidation\x18\x08 \x03(\x0b\x32,.steerline.v1.ControllerCard.ValidationEntry\x12\'\n\x05\x63urve\x18\t \x03(\x0b\x32\x18.steerline.v1.CurvePoint\x12\x0f\n\x07\x63ommand\x18\n \x01(\t\x12\x10\n\x05scale\x18\x0b \x01(\x01:\x01\x31\x12\x0e\n\x06\x62iases\x18\x0c \x03(\x01\x1a\x31\n\x0fValidationEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"v\n\tBaseModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x16\n\x0eweights_digest\x18\x03 \x01(\t\x12\x18\n\x10tokenizer_digest\x18\x04 \x01(\t\x12\x17\n\x0f\x65ncoder_decoder\x18\x05 \x01(\x08\"\x80\x01\n\x0cTrainingData\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05terms\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x16\n\x0etraining_count\x18\x04 \x01(\x05\x12\x18\n\x10validation_count\x18\x05 \x01(\x05\x12\x11\n\tcut_count\x18\x06 \x01(\x05\"\x99\x01\n\nCurvePoint\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04loss\x18\x02 \x01(\x01\x12<\n\nvalidation\x18\x03 \x03(\x0b\x32(.steerline.v1.CurvePoint.ValidationEntry\x1a\x31\n\x0fValidationEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1esteerline/v1/controllers.proto\x12\x0csteerline.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bsteerline/v1/training.proto\"\xbd\x01\n\nController\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x12\n\nsize_bytes\x18\x04 \x01(\x03\x12*\n\x04\x63\x61rd\x18\x05 \x01(\x0b\x32\x1c.steerline.v1.ControllerCard\x12/\n\x0b\x63reate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07methods\x18\x07 \x03(\t\"\xb2\x03\n\x0e\x43ontrollerCard\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\x05\x12(\n\x08training\x18\x02 \x01(\x0b\x32\x16.steerline.v1.Training\x12%\n\x04\x62\x61se\x18\x03 \x01(\x0b\x32\x17.steerline.v1.BaseModel\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12\x0f\n\x07\x61spects\x18\x05 \x03(\t\x12\x12\n\nsource_end\x18\x06 \x01(\x05\x12(\n\x04\x64\x61ta\x18\x07 \x01(\x0b\x32\x1a.steerline.v1.TrainingData\x12@\n\nvalidation\x18\x08 \x03(\x0b\x32,.steerline.v1.ControllerCard.ValidationEntry\x12\'\n\x05\x63urve\x18\t \x03(\x0b\x32\x18.steerline.v1.CurvePoint\x12\x0f\n\x07\x63ommand\x18\n \x01(\t\x12\x10\n\x05scale\x18\x0b \x01(\x01:\x01\x31\x12\x0e\n\x06\x62iases\x18\x0c \x03(\x01\x12\x0f\n\x07scripts\x18\x14 \x03(\t\x1a\x31\n\x0fValidationEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"v\n\tBaseModel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\t\x12\x16\n\x0eweights_digest\x18\x03 \x01(\t\x12\x18\n\x10tokenizer_digest\x18\x04 \x01(\t\x12\x17\n\x0f\x65ncoder_decoder\x18\x05 \x01(\x08\"\x80\x01\n\x0cTrainingData\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05terms\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x16\n\x0etraining_count\x18\x04 \x01(\x05\x12\x18\n\x10validation_count\x18\x05 \x01(\x05\x12\x11\n\tcut_count\x18\x06 \x01(\x05\"\x99\x01\n\nCurvePoint\x12\x0c\n\x04step\x18\x01 \x01(\x05\x12\x0c\n\x04loss\x18\x02 \x01(\x01\x12<\n\nvalidation\x18\x03 \x03(\x0b\x32(.steerline.v1.CurvePoint.ValidationEntry\x1a\x31\n\x0fValidationEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,15 +40,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONTROLLER']._serialized_start=111
   _globals['_CONTROLLER']._serialized_end=300
   _globals['_CONTROLLERCARD']._serialized_start=303
-  _globals['_CONTROLLERCARD']._serialized_end=720
-  _globals['_CONTROLLERCARD_VALIDATIONENTRY']._serialized_start=671
-  _globals['_CONTROLLERCARD_VALIDATIONENTRY']._serialized_end=720
-  _globals['_BASEMODEL']._serialized_start=722
-  _globals['_BASEMODEL']._serialized_end=840
-  _globals['_TRAININGDATA']._serialized_start=843
-  _globals['_TRAININGDATA']._serialized_end=971
-  _globals['_CURVEPOINT']._serialized_start=974
-  _globals['_CURVEPOINT']._serialized_end=1127
-  _globals['_CURVEPOINT_VALIDATIONENTRY']._serialized_start=671
-  _globals['_CURVEPOINT_VALIDATIONENTRY']._serialized_end=720
+  _globals['_CONTROLLERCARD']._serialized_end=737
+  _globals['_CONTROLLERCARD_VALIDATIONENTRY']._serialized_start=688
+  _globals['_CONTROLLERCARD_VALIDATIONENTRY']._serialized_end=737
+  _globals['_BASEMODEL']._serialized_start=739
+  _globals['_BASEMODEL']._serialized_end=857
+  _globals['_TRAININGDATA']._serialized_start=860
+  _globals['_TRAININGDATA']._serialized_end=988
+  _globals['_CURVEPOINT']._serialized_start=991
+  _globals['_CURVEPOINT']._serialized_end=1144
+  _globals['_CURVEPOINT_VALIDATIONENTRY']._serialized_start=688
+  _globals['_CURVEPOINT_VALIDATIONENTRY']._serialized_end=737
 # @@protoc_insertion_point(module_scope)

@@ -104,6 +104,7 @@ class ControllerCard(_message.Message):
     COMMAND_FIELD_NUMBER: _builtins.int
     SCALE_FIELD_NUMBER: _builtins.int
     BIASES_FIELD_NUMBER: _builtins.int
+    SCRIPTS_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """Of the file's layout."""
     source_end: _builtins.int
@@ -138,6 +139,10 @@ class ControllerCard(_message.Message):
     def biases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """By label, or for topics, of true and false. Empty if all are 0."""
 
+    @_builtins.property
+    def scripts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a tagger, a query writer or a value model, the Unicode scripts that it has learned to read."""
+
     def __init__(
         self,
         *,
@@ -153,10 +158,11 @@ class ControllerCard(_message.Message):
         command: _builtins.str | None = ...,
         scale: _builtins.float | None = ...,
         biases: _abc.Iterable[_builtins.float] | None = ...,
+        scripts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "curve", b"curve", "data", b"data", "format", b"format", "labels", b"labels", "scale", b"scale", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "curve", b"curve", "data", b"data", "format", b"format", "labels", b"labels", "scale", b"scale", "scripts", b"scripts", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "curve", b"curve", "data", b"data", "format", b"format", "labels", b"labels", "scale", b"scale", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "curve", b"curve", "data", b"data", "format", b"format", "labels", b"labels", "scale", b"scale", "scripts", b"scripts", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

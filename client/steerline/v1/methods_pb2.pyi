@@ -56,6 +56,7 @@ class Method(_message.Message):
     STOP_FIELD_NUMBER: _builtins.int
     REQUIRE_FIELD_NUMBER: _builtins.int
     BAN_FIELD_NUMBER: _builtins.int
+    ONLY_FIELD_NUMBER: _builtins.int
     PPLM_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
     GEDI_FIELD_NUMBER: _builtins.int
@@ -86,6 +87,8 @@ class Method(_message.Message):
     def require(self) -> Global___Require: ...
     @_builtins.property
     def ban(self) -> Global___Ban: ...
+    @_builtins.property
+    def only(self) -> Global___Only: ...
     @_builtins.property
     def pplm(self) -> Global___Pplm: ...
     @_builtins.property
@@ -118,6 +121,7 @@ class Method(_message.Message):
         stop: Global___Stop | None = ...,
         require: Global___Require | None = ...,
         ban: Global___Ban | None = ...,
+        only: Global___Only | None = ...,
         pplm: Global___Pplm | None = ...,
         prefix: Global___Prefix | None = ...,
         gedi: Global___Gedi | None = ...,
@@ -127,11 +131,11 @@ class Method(_message.Message):
         rerank: Global___Rerank | None = ...,
         custom: _any_pb2.Any | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "only", b"only", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban", b"ban", "beam", b"beam", "contrastive", b"contrastive", "ctrl", b"ctrl", "custom", b"custom", "dexperts", b"dexperts", "diverse_beam", b"diverse_beam", "gedi", b"gedi", "greedy", b"greedy", "method", b"method", "no_repeat_ngram", b"no_repeat_ngram", "only", b"only", "pplm", b"pplm", "prefix", b"prefix", "repetition_penalty", b"repetition_penalty", "require", b"require", "rerank", b"rerank", "sample", b"sample", "stop", b"stop", "template", b"template", "tuned", b"tuned"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["greedy", "sample", "beam", "diverse_beam", "contrastive", "template", "repetition_penalty", "no_repeat_ngram", "stop", "require", "ban", "pplm", "prefix", "gedi", "dexperts", "ctrl", "tuned", "rerank", "custom"]  # noqa: Y015
+    _WhichOneofReturnType_method: _TypeAlias = _typing.Literal["greedy", "sample", "beam", "diverse_beam", "contrastive", "template", "repetition_penalty", "no_repeat_ngram", "stop", "require", "ban", "only", "pplm", "prefix", "gedi", "dexperts", "ctrl", "tuned", "rerank", "custom"]  # noqa: Y015
     _WhichOneofArgType_method: _TypeAlias = _typing.Literal["method", b"method"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_method) -> _WhichOneofReturnType_method | None: ...
 
@@ -443,6 +447,26 @@ class Require(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Require: _TypeAlias = Require  # noqa: Y015
+
+@_typing.final
+class Only(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def words(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        words: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["words", b"words"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["words", b"words"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Only: _TypeAlias = Only  # noqa: Y015
 
 @_typing.final
 class Ban(_message.Message):

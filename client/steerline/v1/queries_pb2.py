@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from steerline.validate import validate_pb2 as buf_dot_validate_dot_validate__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asteerline/v1/queries.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\"\xbc\x01\n\rCatalogueItem\x12\x14\n\x02id\x18\x01 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\x12\x1c\n\x05title\x18\x02 \x01(\tB\r\xbaH\nr\x05\x10\x01\x18\xf4\x03\xc8\x01\x01\x12\x1a\n\x08\x63\x61tegory\x18\x03 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x02\x12\x18\n\x05image\x18\x04 \x01(\x0c\x42\t\xbaH\x06z\x04\x18\x80\x80\x30\x12\x33\n\x06\x63licks\x18\x05 \x03(\x0b\x32\x19.steerline.v1.QueryClicksB\x08\xbaH\x05\x92\x01\x02\x10\x00\x12\x0c\n\x04line\x18\x0f \x01(\x05\"\xae\x01\n\x0bQueryClicks\x12\x19\n\x07item_id\x18\x01 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\x12\x1c\n\x05query\x18\x02 \x01(\tB\r\xbaH\nr\x05\x10\x01\x18\xc8\x01\xc8\x01\x01\x12*\n\x06\x63licks\x18\x03 \x01(\x01:\x01\x31\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\xa2\x94\x1amB)\x00\x00\x00\x00\x00\x00\x00\x00\x12,\n\x0b\x63onversions\x18\x04 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\xa2\x94\x1amB)\x00\x00\x00\x00\x00\x00\x00\x00\x12\x0c\n\x04line\x18\x0f \x01(\x05\"\xde\x01\n\x0eQueryGenerator\x12-\n\x03\x61rm\x18\x01 \x01(\x0e\x32\x16.steerline.v1.QueryArmB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x18\n\x05index\x18\x02 \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18P\x12\x19\n\x06tagger\x18\x03 \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18P\x12\x19\n\x06writer\x18\x04 \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18P\x12\x18\n\x05value\x18\x05 \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18P\x12\x1f\n\x05types\x18\x06 \x03(\tB\x10\xbaH\r\x92\x01\n\x10\x08\"\x06r\x04\x10\x01\x18 \x12\x12\n\nunfiltered\x18\x07 \x01(\x08\"Q\n\x0eSuggestedQuery\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12\r\n\x05types\x18\x03 \x03(\t\x12\x13\n\x0b\x66ound_count\x18\x04 \x01(\x05\"K\n\x0bItemQueries\x12-\n\x07queries\x18\x01 \x03(\x0b\x32\x1c.steerline.v1.SuggestedQuery\x12\r\n\x05\x65rror\x18\x02 \x01(\t*\x91\x01\n\x08QueryArm\x12\x19\n\x15QUERY_ARM_UNSPECIFIED\x10\x00\x12\x18\n\x14QUERY_ARM_ITEM2QUERY\x10\x01\x12\x1d\n\x19QUERY_ARM_ITEM2ITEM2QUERY\x10\x02\x12\x18\n\x14QUERY_ARM_EXTRACTIVE\x10\x03\x12\x17\n\x13QUERY_ARM_GENERATED\x10\x04\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1asteerline/v1/queries.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\"\xc8\x01\n\rCatalogueItem\x12\x18\n\x02id\x18\x01 \x01(\tB\x0c\xbaH\tr\x07\x18\x80\x01\xba\x01\x01\x00\x12 \n\x05title\x18\x02 \x01(\tB\x11\xbaH\x0er\t\x10\x01\x18\xf4\x03\xba\x01\x01\x00\xc8\x01\x01\x12\x1e\n\x08\x63\x61tegory\x18\x03 \x01(\tB\x0c\xbaH\tr\x07\x18\x80\x02\xba\x01\x01\x00\x12\x18\n\x05image\x18\x04 \x01(\x0c\x42\t\xbaH\x06z\x04\x18\x80\x80\x30\x12\x33\n\x06\x63licks\x18\x05 \x03(\x0b\x32\x19.steerline.v1.QueryClicksB\x08\xbaH\x05\x92\x01\x02\x10\x00\x12\x0c\n\x04line\x18\x0f \x01(\x05\"\xb6\x01\n\x0bQueryClicks\x12\x1d\n\x07item_id\x18\x01 \x01(\tB\x0c\xbaH\tr\x07\x18\x80\x01\xba\x01\x01\x00\x12 \n\x05query\x18\x02 \x01(\tB\x11\xbaH\x0er\t\x10\x01\x18\xc8\x01\xba\x01\x01\x00\xc8\x01\x01\x12*\n\x06\x63licks\x18\x03 \x01(\x01:\x01\x31\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\xa2\x94\x1amB)\x00\x00\x00\x00\x00\x00\x00\x00\x12,\n\x0b\x63onversions\x18\x04 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\xa2\x94\x1amB)\x00\x00\x00\x00\x00\x00\x00\x00\x12\x0c\n\x04line\x18\x0f \x01(\x05\"\xfc\x01\n\x0eQueryGenerator\x12-\n\x03\x61rm\x18\x01 \x01(\x0e\x32\x16.steerline.v1.QueryArmB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x18\n\x05index\x18\x02 \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18P\x12\x19\n\x06tagger\x18\x03 \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18P\x12\x19\n\x06writer\x18\x04 \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18P\x12\x18\n\x05value\x18\x05 \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18P\x12\x1f\n\x05types\x18\x06 \x03(\tB\x10\xbaH\r\x92\x01\n\x10\x08\"\x06r\x04\x10\x01\x18 \x12\x12\n\nunfiltered\x18\x07 \x01(\x08\x12\x1c\n\tcatalogue\x18\x0f \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18(\"Q\n\x0eSuggestedQuery\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12\r\n\x05types\x18\x03 \x03(\t\x12\x13\n\x0b\x66ound_count\x18\x04 \x01(\x05\"]\n\x0bItemQueries\x12-\n\x07queries\x18\x01 \x03(\x0b\x32\x1c.steerline.v1.SuggestedQuery\x12\r\n\x05\x65rror\x18\x02 \x01(\t\x12\x10\n\x08\x66\x61llback\x18\x03 \x01(\t*\x91\x01\n\x08QueryArm\x12\x19\n\x15QUERY_ARM_UNSPECIFIED\x10\x00\x12\x18\n\x14QUERY_ARM_ITEM2QUERY\x10\x01\x12\x1d\n\x19QUERY_ARM_ITEM2ITEM2QUERY\x10\x02\x12\x18\n\x14QUERY_ARM_EXTRACTIVE\x10\x03\x12\x17\n\x13QUERY_ARM_GENERATED\x10\x04\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,19 +33,19 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'steerline.v1.queries_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CATALOGUEITEM'].fields_by_name['id']._loaded_options = None
-  _globals['_CATALOGUEITEM'].fields_by_name['id']._serialized_options = b'\272H\005r\003\030\200\001'
+  _globals['_CATALOGUEITEM'].fields_by_name['id']._serialized_options = b'\272H\tr\007\030\200\001\272\001\001\000'
   _globals['_CATALOGUEITEM'].fields_by_name['title']._loaded_options = None
-  _globals['_CATALOGUEITEM'].fields_by_name['title']._serialized_options = b'\272H\nr\005\020\001\030\364\003\310\001\001'
+  _globals['_CATALOGUEITEM'].fields_by_name['title']._serialized_options = b'\272H\016r\t\020\001\030\364\003\272\001\001\000\310\001\001'
   _globals['_CATALOGUEITEM'].fields_by_name['category']._loaded_options = None
-  _globals['_CATALOGUEITEM'].fields_by_name['category']._serialized_options = b'\272H\005r\003\030\200\002'
+  _globals['_CATALOGUEITEM'].fields_by_name['category']._serialized_options = b'\272H\tr\007\030\200\002\272\001\001\000'
   _globals['_CATALOGUEITEM'].fields_by_name['image']._loaded_options = None
   _globals['_CATALOGUEITEM'].fields_by_name['image']._serialized_options = b'\272H\006z\004\030\200\2000'
   _globals['_CATALOGUEITEM'].fields_by_name['clicks']._loaded_options = None
   _globals['_CATALOGUEITEM'].fields_by_name['clicks']._serialized_options = b'\272H\005\222\001\002\020\000'
   _globals['_QUERYCLICKS'].fields_by_name['item_id']._loaded_options = None
-  _globals['_QUERYCLICKS'].fields_by_name['item_id']._serialized_options = b'\272H\005r\003\030\200\001'
+  _globals['_QUERYCLICKS'].fields_by_name['item_id']._serialized_options = b'\272H\tr\007\030\200\001\272\001\001\000'
   _globals['_QUERYCLICKS'].fields_by_name['query']._loaded_options = None
-  _globals['_QUERYCLICKS'].fields_by_name['query']._serialized_options = b'\272H\nr\005\020\001\030\310\001\310\001\001'
+  _globals['_QUERYCLICKS'].fields_by_name['query']._serialized_options = b'\272H\016r\t\020\001\030\310\001\272\001\001\000\310\001\001'
   _globals['_QUERYCLICKS'].fields_by_name['clicks']._loaded_options = None
   _globals['_QUERYCLICKS'].fields_by_name['clicks']._serialized_options = b'\272H\024\022\022\031\000\000\000\242\224\032mB)\000\000\000\000\000\000\000\000'
   _globals['_QUERYCLICKS'].fields_by_name['conversions']._loaded_options = None
@@ -62,16 +62,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_QUERYGENERATOR'].fields_by_name['value']._serialized_options = b'\272H\006r\004\020\001\030P'
   _globals['_QUERYGENERATOR'].fields_by_name['types']._loaded_options = None
   _globals['_QUERYGENERATOR'].fields_by_name['types']._serialized_options = b'\272H\r\222\001\n\020\010\"\006r\004\020\001\030 '
-  _globals['_QUERYARM']._serialized_start=827
-  _globals['_QUERYARM']._serialized_end=972
+  _globals['_QUERYGENERATOR'].fields_by_name['catalogue']._loaded_options = None
+  _globals['_QUERYGENERATOR'].fields_by_name['catalogue']._serialized_options = b'\272H\006r\004\020\001\030('
+  _globals['_QUERYARM']._serialized_start=895
+  _globals['_QUERYARM']._serialized_end=1040
   _globals['_CATALOGUEITEM']._serialized_start=74
-  _globals['_CATALOGUEITEM']._serialized_end=262
-  _globals['_QUERYCLICKS']._serialized_start=265
-  _globals['_QUERYCLICKS']._serialized_end=439
-  _globals['_QUERYGENERATOR']._serialized_start=442
-  _globals['_QUERYGENERATOR']._serialized_end=664
-  _globals['_SUGGESTEDQUERY']._serialized_start=666
-  _globals['_SUGGESTEDQUERY']._serialized_end=747
-  _globals['_ITEMQUERIES']._serialized_start=749
-  _globals['_ITEMQUERIES']._serialized_end=824
+  _globals['_CATALOGUEITEM']._serialized_end=274
+  _globals['_QUERYCLICKS']._serialized_start=277
+  _globals['_QUERYCLICKS']._serialized_end=459
+  _globals['_QUERYGENERATOR']._serialized_start=462
+  _globals['_QUERYGENERATOR']._serialized_end=714
+  _globals['_SUGGESTEDQUERY']._serialized_start=716
+  _globals['_SUGGESTEDQUERY']._serialized_end=797
+  _globals['_ITEMQUERIES']._serialized_start=799
+  _globals['_ITEMQUERIES']._serialized_end=892
 # @@protoc_insertion_point(module_scope)

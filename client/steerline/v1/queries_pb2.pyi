@@ -140,6 +140,7 @@ class QueryGenerator(_message.Message):
     VALUE_FIELD_NUMBER: _builtins.int
     TYPES_FIELD_NUMBER: _builtins.int
     UNFILTERED_FIELD_NUMBER: _builtins.int
+    CATALOGUE_FIELD_NUMBER: _builtins.int
     arm: Global___QueryArm.ValueType
     index: _builtins.str
     """A snapshot of a catalogue and its clicks. Unset, no query is checked against a catalogue."""
@@ -151,6 +152,8 @@ class QueryGenerator(_message.Message):
     """For the generated arm: reranks the beam."""
     unfiltered: _builtins.bool
     """Keeps queries that find nothing, or name a brand, number or size that the item lacks."""
+    catalogue: _builtins.str
+    """The catalogue whose items a variant has stored queries for. Unset, it takes only titles."""
     @_builtins.property
     def types(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The entity types that a query is to have, in order. Unset, the category's usual ones."""
@@ -165,10 +168,11 @@ class QueryGenerator(_message.Message):
         value: _builtins.str | None = ...,
         types: _abc.Iterable[_builtins.str] | None = ...,
         unfiltered: _builtins.bool | None = ...,
+        catalogue: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "index", b"index", "tagger", b"tagger", "types", b"types", "unfiltered", b"unfiltered", "value", b"value", "writer", b"writer"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "catalogue", b"catalogue", "index", b"index", "tagger", b"tagger", "types", b"types", "unfiltered", b"unfiltered", "value", b"value", "writer", b"writer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "index", b"index", "tagger", b"tagger", "types", b"types", "unfiltered", b"unfiltered", "value", b"value", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "catalogue", b"catalogue", "index", b"index", "tagger", b"tagger", "types", b"types", "unfiltered", b"unfiltered", "value", b"value", "writer", b"writer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -215,8 +219,13 @@ class ItemQueries(_message.Message):
 
     QUERIES_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    FALLBACK_FIELD_NUMBER: _builtins.int
     error: _builtins.str
     """Why the item could not be read, such as a damaged image."""
+    fallback: _builtins.str
+    """Set if the arm's models do not read the title's script. It names what made the queries
+    instead: "extractive", or "keywords", which needs no model.
+    """
     @_builtins.property
     def queries(self) -> _containers.RepeatedCompositeFieldContainer[Global___SuggestedQuery]:
         """The best first, and all different. Empty if the generator has none for this item."""
@@ -226,10 +235,11 @@ class ItemQueries(_message.Message):
         *,
         queries: _abc.Iterable[Global___SuggestedQuery] | None = ...,
         error: _builtins.str | None = ...,
+        fallback: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "queries", b"queries"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "fallback", b"fallback", "queries", b"queries"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "queries", b"queries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "fallback", b"fallback", "queries", b"queries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,7 @@ from steerline.validate import validate_pb2 as buf_dot_validate_dot_validate__pb
 from steerline.v1 import methods_pb2 as steerline_dot_v1_dot_methods__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsteerline/v1/training.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1asteerline/v1/methods.proto\"\xa5\x08\n\x08Training\x12.\n\x06prefix\x18\x01 \x01(\x0b\x32\x1c.steerline.v1.PrefixTrainingH\x00\x12G\n\x13unsupervised_prefix\x18\x02 \x01(\x0b\x32(.steerline.v1.UnsupervisedPrefixTrainingH\x00\x12;\n\raspect_prefix\x18\x03 \x01(\x0b\x32\".steerline.v1.AspectPrefixTrainingH\x00\x12*\n\x04gedi\x18\x04 \x01(\x0b\x32\x1a.steerline.v1.GediTrainingH\x00\x12\x32\n\x08\x64\x65xperts\x18\x05 \x01(\x0b\x32\x1e.steerline.v1.DexpertsTrainingH\x00\x12*\n\x04\x63trl\x18\x06 \x01(\x0b\x32\x1a.steerline.v1.CtrlTrainingH\x00\x12\x36\n\nclassifier\x18\x07 \x01(\x0b\x32 .steerline.v1.ClassifierTrainingH\x00\x12*\n\x04pplm\x18\x08 \x01(\x0b\x32\x1a.steerline.v1.PplmTrainingH\x00\x12\x36\n\nlikelihood\x18\t \x01(\x0b\x32 .steerline.v1.LikelihoodTrainingH\x00\x12.\n\x06simctg\x18\n \x01(\x0b\x32\x1c.steerline.v1.SimctgTrainingH\x00\x12:\n\x0cunlikelihood\x18\x0b \x01(\x0b\x32\".steerline.v1.UnlikelihoodTrainingH\x00\x12(\n\x03itf\x18\x0c \x01(\x0b\x32\x19.steerline.v1.ItfTrainingH\x00\x12\x19\n\x05model\x18\x1e \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x08\x12\x1b\n\x06\x63onfig\x18\x1f \x01(\tB\x0b\xbaH\x08r\x06\x10\x01\x18\x80\x80\x01\x12\x33\n\x04tune\x18  \x01(\x0e\x32\x1b.steerline.v1.Training.TuneB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1a\n\x05steps\x18! \x01(\x05\x42\x0b\xbaH\x08\x1a\x06\x18\xc0\x84=(\x01\x12\x1e\n\nbatch_size\x18\" \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80\x08(\x01\x12.\n\rlearning_rate\x18# \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?!\x00\x00\x00\x00\x00\x00\x00\x00\x12\x1e\n\nmax_tokens\x18$ \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80 (\x04\x12\x0c\n\x04seed\x18% \x01(\r\x12\x19\n\x05slots\x18& \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80\x02(\x01\x12\x18\n\x04rank\x18\' \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80\x02(\x01\"Z\n\x04Tune\x12\x14\n\x10TUNE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bTUNE_PREFIX\x10\x01\x12\r\n\tTUNE_LORA\x10\x02\x12\r\n\tTUNE_FULL\x10\x03\x12\r\n\tTUNE_HEAD\x10\x04\x42\r\n\x04kind\x12\x05\xbaH\x02\x08\x01\"\xf0\x01\n\x0fTrainingExample\x12\x1c\n\x04text\x18\x01 \x01(\tB\x0e\xbaH\x0br\x06\x10\x01(\x80\x80\x10\xc8\x01\x01\x12\x19\n\x06source\x18\x02 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x10\x12S\n\x06labels\x18\x03 \x03(\x0b\x32).steerline.v1.TrainingExample.LabelsEntryB\x18\xbaH\x15\x9a\x01\x12\x10\x08\"\x06r\x04\x10\x01\x18@*\x06r\x04\x10\x01\x18@\x12\x12\n\nvalidation\x18\x04 \x01(\x08\x12\x0c\n\x04line\x18\x0f \x01(\x05\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x89\x03\n\x0ePrefixTraining\x12n\n\ngenerative\x18\x01 \x01(\x01:\x03\x30.5BU\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19:The weight of likelihood against telling the labels apart.\x12\xa6\x01\n\x06\x61nchor\x18\x02 \x01(\x01:\x04\x30.15B\x8f\x01\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00Y@)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19tThe weight of the divergence from the base model. It keeps a label\'s prefix fluent, and off the subject of its data.:^\xe2\xdd\x19Z\n\x06prefix\x1aPPrefix-tuning. With labels, supervised contrastive prefixes: one for each label.\"\xd1\x03\n\x1aUnsupervisedPrefixTraining\x12]\n\x07\x63lasses\x18\x01 \x01(\x05:\x01\x32\x42I\xbaH\x06\x1a\x04\x18\x10(\x02\xe2\xdd\x19<How many prefixes to learn. Their labels are 1, 2 and so on.\x12l\n\x06margin\x18\x02 \x01(\x01:\x03\x30.5BW\xbaH\x14\x12\x12\x19\x66\x66\x66\x66\x66\x66\xf6?!\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19<How far apart a text\'s own and opposing prefixes are pushed.\x12\x84\x01\n\x06hidden\x18\x03 \x01(\x01:\x03\x30.5Bo\xbaH\x14\x12\x12\x11\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19TThe share of a text\'s tokens that attention cannot see, so that it needs the prefix.:_\xe2\xdd\x19[\n\x13unsupervised_prefix\x1a\x44\x43ontrastive prefixes that find their own classes in unlabelled text.\"\xf1\x01\n\x14\x41spectPrefixTraining\x12n\n\ngenerative\x18\x01 \x01(\x01:\x03\x30.5BU\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19:The weight of likelihood against telling the labels apart.:i\xe2\xdd\x19\x65\n\raspect_prefix\x1aTSemi-supervised contrastive prefixes for several aspects, from partly labelled text.\"\xbf\x02\n\x0cGediTraining\x12n\n\ngenerative\x18\x01 \x01(\x01:\x03\x30.5BU\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19:The weight of likelihood against telling the labels apart.\x12j\n\x06topics\x18\x02 \x01(\x08\x42Z\xe2\xdd\x19VLearns true and false codes before a topic\'s name, so that any topic can be asked for.:S\xe2\xdd\x19O\n\x04gedi\x1aGA class-conditional guide, with a generative and a discriminative loss.\"R\n\x10\x44\x65xpertsTraining:>\xe2\xdd\x19:\n\x08\x64\x65xperts\x1a.An expert for each label, by likelihood alone.\"`\n\x0c\x43trlTraining:P\xe2\xdd\x19L\n\x04\x63trl\x1a\x44Teaches the model to follow a control code, which is a text\'s label.\"b\n\x12\x43lassifierTraining:L\xe2\xdd\x19H\n\nclassifier\x1a:A classifier on any base model, for metrics and reranking.\"]\n\x0cPplmTraining:M\xe2\xdd\x19I\n\x04pplm\x1a\x41PPLM\'s discriminator: one layer on the frozen model\'s mean state.\":\n\x12LikelihoodTraining:$\xe2\xdd\x19 \n\nlikelihood\x1a\x12Plain fine-tuning.\"\xe4\x01\n\x0eSimctgTraining\x12q\n\x06margin\x18\x01 \x01(\x01:\x03\x30.5B\\\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\x00@!\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19\x41Two tokens of a text may have a cosine of 1 less this at no cost.:_\xe2\xdd\x19[\n\x06simctg\x1aQFine-tuning that also pushes a text\'s token states apart, for contrastive search.\"\xd9\x02\n\x14UnlikelihoodTraining\x12_\n\x05\x61lpha\x18\x01 \x01(\x01:\x01\x31\x42M\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00Y@)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19\x32The weight of the loss on a text\'s earlier tokens.\x12\x91\x01\n\x0esequence_share\x18\x02 \x01(\x01:\x03\x30.5Bt\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19YThe share of steps that instead penalise repeated 4-grams in the model\'s own greedy text.:L\xe2\xdd\x19H\n\x0cunlikelihood\x1a\x38\x46ine-tuning that also lowers the probability of repeats.\"\xc0\x01\n\x0bItfTraining\x12\x61\n\x05power\x18\x01 \x01(\x01:\x03\x30.4BM\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\x00@!\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19\x32\x41 token\'s weight is its count to minus this power.:N\xe2\xdd\x19J\n\x03itf\x1a\x43\x46ine-tuning that weighs rare tokens more, for less generic replies.b\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsteerline/v1/training.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1asteerline/v1/methods.proto\"\x82\n\n\x08Training\x12.\n\x06prefix\x18\x01 \x01(\x0b\x32\x1c.steerline.v1.PrefixTrainingH\x00\x12G\n\x13unsupervised_prefix\x18\x02 \x01(\x0b\x32(.steerline.v1.UnsupervisedPrefixTrainingH\x00\x12;\n\raspect_prefix\x18\x03 \x01(\x0b\x32\".steerline.v1.AspectPrefixTrainingH\x00\x12*\n\x04gedi\x18\x04 \x01(\x0b\x32\x1a.steerline.v1.GediTrainingH\x00\x12\x32\n\x08\x64\x65xperts\x18\x05 \x01(\x0b\x32\x1e.steerline.v1.DexpertsTrainingH\x00\x12*\n\x04\x63trl\x18\x06 \x01(\x0b\x32\x1a.steerline.v1.CtrlTrainingH\x00\x12\x36\n\nclassifier\x18\x07 \x01(\x0b\x32 .steerline.v1.ClassifierTrainingH\x00\x12*\n\x04pplm\x18\x08 \x01(\x0b\x32\x1a.steerline.v1.PplmTrainingH\x00\x12\x36\n\nlikelihood\x18\t \x01(\x0b\x32 .steerline.v1.LikelihoodTrainingH\x00\x12.\n\x06simctg\x18\n \x01(\x0b\x32\x1c.steerline.v1.SimctgTrainingH\x00\x12:\n\x0cunlikelihood\x18\x0b \x01(\x0b\x32\".steerline.v1.UnlikelihoodTrainingH\x00\x12(\n\x03itf\x18\x0c \x01(\x0b\x32\x19.steerline.v1.ItfTrainingH\x00\x12.\n\x06tagger\x18\x14 \x01(\x0b\x32\x1c.steerline.v1.TaggerTrainingH\x00\x12\x37\n\x0bquery_index\x18\x15 \x01(\x0b\x32 .steerline.v1.QueryIndexTrainingH\x00\x12\x39\n\x0cquery_writer\x18\x16 \x01(\x0b\x32!.steerline.v1.QueryWriterTrainingH\x00\x12\x37\n\x0bquery_value\x18\x17 \x01(\x0b\x32 .steerline.v1.QueryValueTrainingH\x00\x12\x19\n\x05model\x18\x1e \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x08\x12\x1b\n\x06\x63onfig\x18\x1f \x01(\tB\x0b\xbaH\x08r\x06\x10\x01\x18\x80\x80\x01\x12\x33\n\x04tune\x18  \x01(\x0e\x32\x1b.steerline.v1.Training.TuneB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1a\n\x05steps\x18! \x01(\x05\x42\x0b\xbaH\x08\x1a\x06\x18\xc0\x84=(\x01\x12\x1e\n\nbatch_size\x18\" \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80\x08(\x01\x12.\n\rlearning_rate\x18# \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?!\x00\x00\x00\x00\x00\x00\x00\x00\x12\x1e\n\nmax_tokens\x18$ \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80 (\x04\x12\x0c\n\x04seed\x18% \x01(\r\x12\x19\n\x05slots\x18& \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80\x02(\x01\x12\x18\n\x04rank\x18\' \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80\x02(\x01\"Z\n\x04Tune\x12\x14\n\x10TUNE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bTUNE_PREFIX\x10\x01\x12\r\n\tTUNE_LORA\x10\x02\x12\r\n\tTUNE_FULL\x10\x03\x12\r\n\tTUNE_HEAD\x10\x04\x42\r\n\x04kind\x12\x05\xbaH\x02\x08\x01\"\xcf\x02\n\x0fTrainingExample\x12\x1c\n\x04text\x18\x01 \x01(\tB\x0e\xbaH\x0br\x06\x10\x01(\x80\x80\x10\xc8\x01\x01\x12\x19\n\x06source\x18\x02 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x10\x12S\n\x06labels\x18\x03 \x03(\x0b\x32).steerline.v1.TrainingExample.LabelsEntryB\x18\xbaH\x15\x9a\x01\x12\x10\x08\"\x06r\x04\x10\x01\x18@*\x06r\x04\x10\x01\x18@\x12\x12\n\nvalidation\x18\x04 \x01(\x08\x12\x0c\n\x04line\x18\x0f \x01(\x05\x12\x35\n\x08\x65ntities\x18\x14 \x03(\x0b\x32\x18.steerline.v1.EntitySpanB\t\xbaH\x06\x92\x01\x03\x10\x80\x02\x12&\n\x05value\x18\x15 \x01(\x01\x42\x17\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Q\n\nEntitySpan\x12\x15\n\x04type\x18\x01 \x01(\tB\x07\xbaH\x04r\x02\x18 \x12\x16\n\x05start\x18\x02 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x14\n\x03\x65nd\x18\x03 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\"f\n\x0eTaggerTraining:T\xe2\xdd\x19P\n\x06tagger\x1a\x46\x46inds the entities in product titles and queries, from labelled spans.\"w\n\x12QueryIndexTraining:a\xe2\xdd\x19]\n\x0bquery_index\x1aNA searchable snapshot of a catalogue and its clicks. `queries train` makes it.\"\xdc\x01\n\x13QueryWriterTraining\x12]\n\x05\x66resh\x18\x01 \x01(\x08\x42N\xe2\xdd\x19JStarts from the bare model, even where the writer that ships would fit it.:f\xe2\xdd\x19\x62\n\x0cquery_writer\x1aRWrites a query from a title and the entity types wanted. `queries train` makes it.\"z\n\x12QueryValueTraining:d\xe2\xdd\x19`\n\x0bquery_value\x1aQRates a query for a title, from clicks and conversions. `queries train` makes it.\"\x89\x03\n\x0ePrefixTraining\x12n\n\ngenerative\x18\x01 \x01(\x01:\x03\x30.5BU\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19:The weight of likelihood against telling the labels apart.\x12\xa6\x01\n\x06\x61nchor\x18\x02 \x01(\x01:\x04\x30.15B\x8f\x01\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00Y@)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19tThe weight of the divergence from the base model. It keeps a label\'s prefix fluent, and off the subject of its data.:^\xe2\xdd\x19Z\n\x06prefix\x1aPPrefix-tuning. With labels, supervised contrastive prefixes: one for each label.\"\xd1\x03\n\x1aUnsupervisedPrefixTraining\x12]\n\x07\x63lasses\x18\x01 \x01(\x05:\x01\x32\x42I\xbaH\x06\x1a\x04\x18\x10(\x02\xe2\xdd\x19<How many prefixes to learn. Their labels are 1, 2 and so on.\x12l\n\x06margin\x18\x02 \x01(\x01:\x03\x30.5BW\xbaH\x14\x12\x12\x19\x66\x66\x66\x66\x66\x66\xf6?!\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19<How far apart a text\'s own and opposing prefixes are pushed.\x12\x84\x01\n\x06hidden\x18\x03 \x01(\x01:\x03\x30.5Bo\xbaH\x14\x12\x12\x11\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19TThe share of a text\'s tokens that attention cannot see, so that it needs the prefix.:_\xe2\xdd\x19[\n\x13unsupervised_prefix\x1a\x44\x43ontrastive prefixes that find their own classes in unlabelled text.\"\xf1\x01\n\x14\x41spectPrefixTraining\x12n\n\ngenerative\x18\x01 \x01(\x01:\x03\x30.5BU\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19:The weight of likelihood against telling the labels apart.:i\xe2\xdd\x19\x65\n\raspect_prefix\x1aTSemi-supervised contrastive prefixes for several aspects, from partly labelled text.\"\xbf\x02\n\x0cGediTraining\x12n\n\ngenerative\x18\x01 \x01(\x01:\x03\x30.5BU\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19:The weight of likelihood against telling the labels apart.\x12j\n\x06topics\x18\x02 \x01(\x08\x42Z\xe2\xdd\x19VLearns true and false codes before a topic\'s name, so that any topic can be asked for.:S\xe2\xdd\x19O\n\x04gedi\x1aGA class-conditional guide, with a generative and a discriminative loss.\"R\n\x10\x44\x65xpertsTraining:>\xe2\xdd\x19:\n\x08\x64\x65xperts\x1a.An expert for each label, by likelihood alone.\"`\n\x0c\x43trlTraining:P\xe2\xdd\x19L\n\x04\x63trl\x1a\x44Teaches the model to follow a control code, which is a text\'s label.\"b\n\x12\x43lassifierTraining:L\xe2\xdd\x19H\n\nclassifier\x1a:A classifier on any base model, for metrics and reranking.\"]\n\x0cPplmTraining:M\xe2\xdd\x19I\n\x04pplm\x1a\x41PPLM\'s discriminator: one layer on the frozen model\'s mean state.\":\n\x12LikelihoodTraining:$\xe2\xdd\x19 \n\nlikelihood\x1a\x12Plain fine-tuning.\"\xe4\x01\n\x0eSimctgTraining\x12q\n\x06margin\x18\x01 \x01(\x01:\x03\x30.5B\\\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\x00@!\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19\x41Two tokens of a text may have a cosine of 1 less this at no cost.:_\xe2\xdd\x19[\n\x06simctg\x1aQFine-tuning that also pushes a text\'s token states apart, for contrastive search.\"\xd9\x02\n\x14UnlikelihoodTraining\x12_\n\x05\x61lpha\x18\x01 \x01(\x01:\x01\x31\x42M\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00Y@)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19\x32The weight of the loss on a text\'s earlier tokens.\x12\x91\x01\n\x0esequence_share\x18\x02 \x01(\x01:\x03\x30.5Bt\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\xf0?)\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19YThe share of steps that instead penalise repeated 4-grams in the model\'s own greedy text.:L\xe2\xdd\x19H\n\x0cunlikelihood\x1a\x38\x46ine-tuning that also lowers the probability of repeats.\"\xc0\x01\n\x0bItfTraining\x12\x61\n\x05power\x18\x01 \x01(\x01:\x03\x30.4BM\xbaH\x14\x12\x12\x19\x00\x00\x00\x00\x00\x00\x00@!\x00\x00\x00\x00\x00\x00\x00\x00\xe2\xdd\x19\x32\x41 token\'s weight is its count to minus this power.:N\xe2\xdd\x19J\n\x03itf\x1a\x43\x46ine-tuning that weighs rare tokens more, for less generic replies.b\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -61,6 +61,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TRAININGEXAMPLE'].fields_by_name['source']._serialized_options = b'\272H\006r\004(\200\200\020'
   _globals['_TRAININGEXAMPLE'].fields_by_name['labels']._loaded_options = None
   _globals['_TRAININGEXAMPLE'].fields_by_name['labels']._serialized_options = b'\272H\025\232\001\022\020\010\"\006r\004\020\001\030@*\006r\004\020\001\030@'
+  _globals['_TRAININGEXAMPLE'].fields_by_name['entities']._loaded_options = None
+  _globals['_TRAININGEXAMPLE'].fields_by_name['entities']._serialized_options = b'\272H\006\222\001\003\020\200\002'
+  _globals['_TRAININGEXAMPLE'].fields_by_name['value']._loaded_options = None
+  _globals['_TRAININGEXAMPLE'].fields_by_name['value']._serialized_options = b'\272H\024\022\022\031\000\000\000\000\000\000\360?)\000\000\000\000\000\000\000\000'
+  _globals['_ENTITYSPAN'].fields_by_name['type']._loaded_options = None
+  _globals['_ENTITYSPAN'].fields_by_name['type']._serialized_options = b'\272H\004r\002\030 '
+  _globals['_ENTITYSPAN'].fields_by_name['start']._loaded_options = None
+  _globals['_ENTITYSPAN'].fields_by_name['start']._serialized_options = b'\272H\004\032\002(\000'
+  _globals['_ENTITYSPAN'].fields_by_name['end']._loaded_options = None
+  _globals['_ENTITYSPAN'].fields_by_name['end']._serialized_options = b'\272H\004\032\002(\000'
+  _globals['_TAGGERTRAINING']._loaded_options = None
+  _globals['_TAGGERTRAINING']._serialized_options = b'\342\335\031P\n\006tagger\032FFinds the entities in product titles and queries, from labelled spans.'
+  _globals['_QUERYINDEXTRAINING']._loaded_options = None
+  _globals['_QUERYINDEXTRAINING']._serialized_options = b'\342\335\031]\n\013query_index\032NA searchable snapshot of a catalogue and its clicks. `queries train` makes it.'
+  _globals['_QUERYWRITERTRAINING'].fields_by_name['fresh']._loaded_options = None
+  _globals['_QUERYWRITERTRAINING'].fields_by_name['fresh']._serialized_options = b'\342\335\031JStarts from the bare model, even where the writer that ships would fit it.'
+  _globals['_QUERYWRITERTRAINING']._loaded_options = None
+  _globals['_QUERYWRITERTRAINING']._serialized_options = b'\342\335\031b\n\014query_writer\032RWrites a query from a title and the entity types wanted. `queries train` makes it.'
+  _globals['_QUERYVALUETRAINING']._loaded_options = None
+  _globals['_QUERYVALUETRAINING']._serialized_options = b'\342\335\031`\n\013query_value\032QRates a query for a title, from clicks and conversions. `queries train` makes it.'
   _globals['_PREFIXTRAINING'].fields_by_name['generative']._loaded_options = None
   _globals['_PREFIXTRAINING'].fields_by_name['generative']._serialized_options = b'\272H\024\022\022\031\000\000\000\000\000\000\360?)\000\000\000\000\000\000\000\000\342\335\031:The weight of likelihood against telling the labels apart.'
   _globals['_PREFIXTRAINING'].fields_by_name['anchor']._loaded_options = None
@@ -110,35 +130,45 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ITFTRAINING']._loaded_options = None
   _globals['_ITFTRAINING']._serialized_options = b'\342\335\031J\n\003itf\032CFine-tuning that weighs rare tokens more, for less generic replies.'
   _globals['_TRAINING']._serialized_start=103
-  _globals['_TRAINING']._serialized_end=1164
-  _globals['_TRAINING_TUNE']._serialized_start=1059
-  _globals['_TRAINING_TUNE']._serialized_end=1149
-  _globals['_TRAININGEXAMPLE']._serialized_start=1167
-  _globals['_TRAININGEXAMPLE']._serialized_end=1407
-  _globals['_TRAININGEXAMPLE_LABELSENTRY']._serialized_start=1362
-  _globals['_TRAININGEXAMPLE_LABELSENTRY']._serialized_end=1407
-  _globals['_PREFIXTRAINING']._serialized_start=1410
-  _globals['_PREFIXTRAINING']._serialized_end=1803
-  _globals['_UNSUPERVISEDPREFIXTRAINING']._serialized_start=1806
-  _globals['_UNSUPERVISEDPREFIXTRAINING']._serialized_end=2271
-  _globals['_ASPECTPREFIXTRAINING']._serialized_start=2274
-  _globals['_ASPECTPREFIXTRAINING']._serialized_end=2515
-  _globals['_GEDITRAINING']._serialized_start=2518
-  _globals['_GEDITRAINING']._serialized_end=2837
-  _globals['_DEXPERTSTRAINING']._serialized_start=2839
-  _globals['_DEXPERTSTRAINING']._serialized_end=2921
-  _globals['_CTRLTRAINING']._serialized_start=2923
-  _globals['_CTRLTRAINING']._serialized_end=3019
-  _globals['_CLASSIFIERTRAINING']._serialized_start=3021
-  _globals['_CLASSIFIERTRAINING']._serialized_end=3119
-  _globals['_PPLMTRAINING']._serialized_start=3121
-  _globals['_PPLMTRAINING']._serialized_end=3214
-  _globals['_LIKELIHOODTRAINING']._serialized_start=3216
-  _globals['_LIKELIHOODTRAINING']._serialized_end=3274
-  _globals['_SIMCTGTRAINING']._serialized_start=3277
-  _globals['_SIMCTGTRAINING']._serialized_end=3505
-  _globals['_UNLIKELIHOODTRAINING']._serialized_start=3508
-  _globals['_UNLIKELIHOODTRAINING']._serialized_end=3853
-  _globals['_ITFTRAINING']._serialized_start=3856
-  _globals['_ITFTRAINING']._serialized_end=4048
+  _globals['_TRAINING']._serialized_end=1385
+  _globals['_TRAINING_TUNE']._serialized_start=1280
+  _globals['_TRAINING_TUNE']._serialized_end=1370
+  _globals['_TRAININGEXAMPLE']._serialized_start=1388
+  _globals['_TRAININGEXAMPLE']._serialized_end=1723
+  _globals['_TRAININGEXAMPLE_LABELSENTRY']._serialized_start=1678
+  _globals['_TRAININGEXAMPLE_LABELSENTRY']._serialized_end=1723
+  _globals['_ENTITYSPAN']._serialized_start=1725
+  _globals['_ENTITYSPAN']._serialized_end=1806
+  _globals['_TAGGERTRAINING']._serialized_start=1808
+  _globals['_TAGGERTRAINING']._serialized_end=1910
+  _globals['_QUERYINDEXTRAINING']._serialized_start=1912
+  _globals['_QUERYINDEXTRAINING']._serialized_end=2031
+  _globals['_QUERYWRITERTRAINING']._serialized_start=2034
+  _globals['_QUERYWRITERTRAINING']._serialized_end=2254
+  _globals['_QUERYVALUETRAINING']._serialized_start=2256
+  _globals['_QUERYVALUETRAINING']._serialized_end=2378
+  _globals['_PREFIXTRAINING']._serialized_start=2381
+  _globals['_PREFIXTRAINING']._serialized_end=2774
+  _globals['_UNSUPERVISEDPREFIXTRAINING']._serialized_start=2777
+  _globals['_UNSUPERVISEDPREFIXTRAINING']._serialized_end=3242
+  _globals['_ASPECTPREFIXTRAINING']._serialized_start=3245
+  _globals['_ASPECTPREFIXTRAINING']._serialized_end=3486
+  _globals['_GEDITRAINING']._serialized_start=3489
+  _globals['_GEDITRAINING']._serialized_end=3808
+  _globals['_DEXPERTSTRAINING']._serialized_start=3810
+  _globals['_DEXPERTSTRAINING']._serialized_end=3892
+  _globals['_CTRLTRAINING']._serialized_start=3894
+  _globals['_CTRLTRAINING']._serialized_end=3990
+  _globals['_CLASSIFIERTRAINING']._serialized_start=3992
+  _globals['_CLASSIFIERTRAINING']._serialized_end=4090
+  _globals['_PPLMTRAINING']._serialized_start=4092
+  _globals['_PPLMTRAINING']._serialized_end=4185
+  _globals['_LIKELIHOODTRAINING']._serialized_start=4187
+  _globals['_LIKELIHOODTRAINING']._serialized_end=4245
+  _globals['_SIMCTGTRAINING']._serialized_start=4248
+  _globals['_SIMCTGTRAINING']._serialized_end=4476
+  _globals['_UNLIKELIHOODTRAINING']._serialized_start=4479
+  _globals['_UNLIKELIHOODTRAINING']._serialized_end=4824
+  _globals['_ITFTRAINING']._serialized_start=4827
+  _globals['_ITFTRAINING']._serialized_end=5019
 # @@protoc_insertion_point(module_scope)

@@ -66,6 +66,10 @@ class Training(_message.Message):
     SIMCTG_FIELD_NUMBER: _builtins.int
     UNLIKELIHOOD_FIELD_NUMBER: _builtins.int
     ITF_FIELD_NUMBER: _builtins.int
+    TAGGER_FIELD_NUMBER: _builtins.int
+    QUERY_INDEX_FIELD_NUMBER: _builtins.int
+    QUERY_WRITER_FIELD_NUMBER: _builtins.int
+    QUERY_VALUE_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     CONFIG_FIELD_NUMBER: _builtins.int
     TUNE_FIELD_NUMBER: _builtins.int
@@ -115,6 +119,14 @@ class Training(_message.Message):
     def unlikelihood(self) -> Global___UnlikelihoodTraining: ...
     @_builtins.property
     def itf(self) -> Global___ItfTraining: ...
+    @_builtins.property
+    def tagger(self) -> Global___TaggerTraining: ...
+    @_builtins.property
+    def query_index(self) -> Global___QueryIndexTraining: ...
+    @_builtins.property
+    def query_writer(self) -> Global___QueryWriterTraining: ...
+    @_builtins.property
+    def query_value(self) -> Global___QueryValueTraining: ...
     def __init__(
         self,
         *,
@@ -130,6 +142,10 @@ class Training(_message.Message):
         simctg: Global___SimctgTraining | None = ...,
         unlikelihood: Global___UnlikelihoodTraining | None = ...,
         itf: Global___ItfTraining | None = ...,
+        tagger: Global___TaggerTraining | None = ...,
+        query_index: Global___QueryIndexTraining | None = ...,
+        query_writer: Global___QueryWriterTraining | None = ...,
+        query_value: Global___QueryValueTraining | None = ...,
         model: _builtins.str | None = ...,
         config: _builtins.str | None = ...,
         tune: Global___Training.Tune.ValueType | None = ...,
@@ -141,11 +157,11 @@ class Training(_message.Message):
         slots: _builtins.int | None = ...,
         rank: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "query_index", b"query_index", "query_value", b"query_value", "query_writer", b"query_writer", "rank", b"rank", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tagger", b"tagger", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "rank", b"rank", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspect_prefix", b"aspect_prefix", "batch_size", b"batch_size", "classifier", b"classifier", "config", b"config", "ctrl", b"ctrl", "dexperts", b"dexperts", "gedi", b"gedi", "itf", b"itf", "kind", b"kind", "learning_rate", b"learning_rate", "likelihood", b"likelihood", "max_tokens", b"max_tokens", "model", b"model", "pplm", b"pplm", "prefix", b"prefix", "query_index", b"query_index", "query_value", b"query_value", "query_writer", b"query_writer", "rank", b"rank", "seed", b"seed", "simctg", b"simctg", "slots", b"slots", "steps", b"steps", "tagger", b"tagger", "tune", b"tune", "unlikelihood", b"unlikelihood", "unsupervised_prefix", b"unsupervised_prefix"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["prefix", "unsupervised_prefix", "aspect_prefix", "gedi", "dexperts", "ctrl", "classifier", "pplm", "likelihood", "simctg", "unlikelihood", "itf"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["prefix", "unsupervised_prefix", "aspect_prefix", "gedi", "dexperts", "ctrl", "classifier", "pplm", "likelihood", "simctg", "unlikelihood", "itf", "tagger", "query_index", "query_writer", "query_value"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -182,6 +198,8 @@ class TrainingExample(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     VALIDATION_FIELD_NUMBER: _builtins.int
     LINE_FIELD_NUMBER: _builtins.int
+    ENTITIES_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     source: _builtins.str
     """What the text answers or describes. Every example has one, or none has."""
@@ -189,9 +207,15 @@ class TrainingExample(_message.Message):
     """Held out. If no example is, a tenth of them are, up to 256."""
     line: _builtins.int
     """Where it stands in the caller's file, for error messages."""
+    value: _builtins.float
+    """For a query-value model: what the text is worth as a query for the source."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """By aspect. A single label is under "label"."""
+
+    @_builtins.property
+    def entities(self) -> _containers.RepeatedCompositeFieldContainer[Global___EntitySpan]:
+        """For a tagger. They may not overlap."""
 
     def __init__(
         self,
@@ -201,14 +225,109 @@ class TrainingExample(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         validation: _builtins.bool | None = ...,
         line: _builtins.int | None = ...,
+        entities: _abc.Iterable[Global___EntitySpan] | None = ...,
+        value: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "line", b"line", "source", b"source", "text", b"text", "validation", b"validation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["entities", b"entities", "labels", b"labels", "line", b"line", "source", b"source", "text", b"text", "validation", b"validation", "value", b"value"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "line", b"line", "source", b"source", "text", b"text", "validation", b"validation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entities", b"entities", "labels", b"labels", "line", b"line", "source", b"source", "text", b"text", "validation", b"validation", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TrainingExample: _TypeAlias = TrainingExample  # noqa: Y015
+
+@_typing.final
+class EntitySpan(_message.Message):
+    """A stretch of a text, in characters."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TYPE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    type: _builtins.str
+    """Unset, nobody has labelled the stretch, and nothing is learned from it."""
+    start: _builtins.int
+    end: _builtins.int
+    """One past its last character."""
+    def __init__(
+        self,
+        *,
+        type: _builtins.str | None = ...,
+        start: _builtins.int | None = ...,
+        end: _builtins.int | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "start", b"start", "type", b"type"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "start", b"start", "type", b"type"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EntitySpan: _TypeAlias = EntitySpan  # noqa: Y015
+
+@_typing.final
+class TaggerTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TaggerTraining: _TypeAlias = TaggerTraining  # noqa: Y015
+
+@_typing.final
+class QueryIndexTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QueryIndexTraining: _TypeAlias = QueryIndexTraining  # noqa: Y015
+
+@_typing.final
+class QueryWriterTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FRESH_FIELD_NUMBER: _builtins.int
+    fresh: _builtins.bool
+    def __init__(
+        self,
+        *,
+        fresh: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fresh", b"fresh"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fresh", b"fresh"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QueryWriterTraining: _TypeAlias = QueryWriterTraining  # noqa: Y015
+
+@_typing.final
+class QueryValueTraining(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QueryValueTraining: _TypeAlias = QueryValueTraining  # noqa: Y015
 
 @_typing.final
 class PrefixTraining(_message.Message):

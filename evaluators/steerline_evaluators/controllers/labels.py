@@ -21,7 +21,14 @@ class Condition(NamedTuple):
 
 def is_classifier(card: ControllerCard) -> bool:
     """Whether it has a head that names labels. Any other controller with labels writes for them."""
-    return card.training.WhichOneof("kind") in ("classifier", "pplm")
+    return card.training.WhichOneof("kind") in ("classifier", "pplm", "tagger", "query_value")
+
+
+def head_rows(card: ControllerCard) -> int:
+    """A tagger has a tag outside entities, and for each type one that opens and one that goes on."""
+    if card.training.HasField("tagger"):
+        return 1 + 2 * len(card.labels)
+    return 1 if card.training.HasField("query_value") else len(card.labels)
 
 
 def has_topics(card: ControllerCard) -> bool:
@@ -30,6 +37,8 @@ def has_topics(card: ControllerCard) -> bool:
 
 def methods_for(card: ControllerCard) -> list[str]:
     tune = card.training.tune
+    if card.training.WhichOneof("kind") in ("tagger", "query_index", "query_value"):
+        return []
     if is_classifier(card):
         return ["pplm", "rerank"] if tune == Training.TUNE_HEAD else ["rerank"]
     own = "prefix" if tune == Training.TUNE_PREFIX else "ctrl" if card.labels else "tuned"
@@ -45,7 +54,9 @@ def methods_for(card: ControllerCard) -> list[str]:
 
 
 def require_usable(name: str, card: ControllerCard, method: str) -> None:
-    if method not in (methods := methods_for(card)):
+    if not (methods := methods_for(card)):
+        raise invalid(f"{name} does not work with {method}: it is for suggesting queries")
+    if method not in methods:
         raise invalid(f"{name} does not work with {method}, but with {' or '.join(methods)}")
 
 

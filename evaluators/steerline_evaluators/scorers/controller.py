@@ -12,7 +12,9 @@ from torch.nn.functional import linear
 from transformers import AutoConfig
 from transformers.pytorch_utils import Conv1D
 
+from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import Training
+from steerline_evaluators.config import ScorerModel
 from steerline_evaluators.controllers import files
 from steerline_evaluators.controllers.conditioned import Conditioned
 from steerline_evaluators.controllers.identity import weights_digest
@@ -31,20 +33,7 @@ class ControllerClassifier(Classifier):
     """Its spec's path is the controller's file."""
 
     def load(self) -> tuple[Any, Any]:
-        file = Path(self.spec.path)
-        card = self._card = files.read_card(file)
-        is_whole = card.training.tune == Training.TUNE_FULL
-        path = str(files.as_model_folder(file)) if is_whole else card.base.name
-        config = AutoConfig.from_pretrained(path, trust_remote_code=False)
-        loader = loader_for(config, classifies=is_classifier(card))
-        source = self.spec.model_copy(update={"path": path, "revision": None})
-        model, tokenizer = load_pretrained(loader, source)
-        self._tensors = {}
-        if not is_whole:
-            if weights_digest(model) != card.base.weights_digest:
-                raise ValueError(f"{path} no longer has the weights that it was trained on")
-            self._tensors = {name: each.float() for name, each in load_file(file).items()}
-            _merge_adapter(model, self._tensors)
+        self._card, model, tokenizer, self._tensors = load_controller(self.spec)
         return model, tokenizer
 
     def prepare(self) -> None:
@@ -79,6 +68,25 @@ class ControllerClassifier(Classifier):
         texts = [encoder.classified(row.tokens, self.model.config) for row in rows]
         head = self._tensors[files.HEAD_WEIGHT], self._tensors[files.HEAD_BIAS]
         return linear(mean_states(self.model, texts), *head)
+
+
+def load_controller(spec: ScorerModel) -> tuple[ControllerCard, Any, Any, dict[str, Tensor]]:
+    """The card, the model under any adapter, its tokenizer, and the file's other tensors."""
+    file = Path(spec.path)
+    card = files.read_card(file)
+    is_whole = card.training.tune == Training.TUNE_FULL
+    path = str(files.as_model_folder(file)) if is_whole else card.base.name
+    config = AutoConfig.from_pretrained(path, trust_remote_code=False)
+    loader = loader_for(config, classifies=is_classifier(card))
+    source = spec.model_copy(update={"path": path, "revision": None})
+    model, tokenizer = load_pretrained(loader, source)
+    tensors = {}
+    if not is_whole:
+        if weights_digest(model) != card.base.weights_digest:
+            raise ValueError(f"{path} no longer has the weights that it was trained on")
+        tensors = {name: each.float() for name, each in load_file(file).items()}
+        _merge_adapter(model, tensors)
+    return card, model, tokenizer, tensors
 
 
 def _merge_adapter(model: Any, tensors: dict[str, Tensor]) -> None:

@@ -1,5 +1,6 @@
 """Which writing systems a text uses."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import regex
@@ -14,6 +15,10 @@ _WORD = regex.compile(rf"(?V1)[\p{{L}}&&{UNSPACED}]|[\p{{L}}--{UNSPACED}]+")
 # A foreign name or a Greek symbol does not make a text foreign.
 _MOST_FOREIGN_WORDS = 0.1
 _MOST_SURPLUS_WORDS = 20
+_COMMON_SCRIPTS = (
+    "Latin Han Hiragana Katakana Hangul Cyrillic Greek Arabic Hebrew Thai Devanagari Bengali Tamil"
+)
+_LEAST_SCRIPT_SHARE = 0.02
 
 
 def needs_spaces(text: str) -> bool:
@@ -34,6 +39,13 @@ def is_written_in(text: str, scripts: tuple[str, ...]) -> bool:
         return True
     words = _WORD.findall(text)
     return sum(foreign(word) is not None for word in words) <= _MOST_FOREIGN_WORDS * len(words)
+
+
+def scripts_of(texts: Sequence[str]) -> list[str]:
+    """Those that more than a few of the texts use."""
+    least = _LEAST_SCRIPT_SHARE * len(texts)
+    searches = {name: regex.compile(rf"\p{{{name}}}").search for name in _COMMON_SCRIPTS.split()}
+    return [name for name, has in searches.items() if sum(bool(has(t)) for t in texts) > least]
 
 
 @cache

@@ -5,6 +5,7 @@ from steerline.v1.controllers_pb2 import BaseModel
 from steerline.wording import unknown
 from steerline_evaluators.config import BUILT_IN_SCORERS
 from steerline_server.gateway.backends import Backend
+from steerline_workers.queries.defaults import BASES
 
 
 class Bases:
@@ -16,7 +17,7 @@ class Bases:
         name, known = name or self._backend.default_model, self._known()
         if name in known:
             return known[name]
-        if name in known.values():
+        if name in known.values() or name in BASES.values():
             return name
         complaint = unknown("base model", name, known)
         raise invalid(f"model: must be served (--model) or be a configured scorer; {complaint}")

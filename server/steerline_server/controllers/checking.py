@@ -13,12 +13,12 @@ from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import Training
 from steerline.wording import shown
 from steerline_evaluators.controllers import files
-from steerline_evaluators.controllers.labels import has_topics, is_classifier
+from steerline_evaluators.controllers.labels import has_topics, head_rows, is_classifier
 from steerline_server.gateway.validation import check_message
 from steerline_workers.training.plan import KINDS, LORA, MOST_LABELS, PREFIX, kind_of
 
 _MOST_CARD_BYTES = 128 << 10
-_DTYPES = ("F16", "F32", "I64", "BOOL")
+_DTYPES = ("F16", "F32", "I64", "BOOL", "U8")
 # With these, transformers would load code, kernels or weights from elsewhere.
 _FOREIGN_SETTINGS = ("auto_map", "implementation", "quantization_config", "transformers_weights")
 
@@ -76,7 +76,7 @@ def _conditions(card: ControllerCard) -> int:
 def _has_its_tensors(card: ControllerCard, shapes: Mapping[str, Sequence[int]]) -> bool:
     if is_classifier(card):
         weight, bias = shapes.get(files.HEAD_WEIGHT, ()), shapes.get(files.HEAD_BIAS, ())
-        if not (len(weight) == 2 and [weight[0]] == list(bias) == [len(card.labels)]):
+        if not (len(weight) == 2 and [weight[0]] == list(bias) == [head_rows(card)]):
             return False
     if card.training.tune == PREFIX:
         shape = shapes.get(files.PREFIXES, ())

@@ -12,6 +12,7 @@ from steerline_workers.methods.diverse_beam import DiverseBeam
 from steerline_workers.methods.gedi import Gedi
 from steerline_workers.methods.greedy import Greedy
 from steerline_workers.methods.no_repeat_ngram import NoRepeatNgram
+from steerline_workers.methods.only import Only
 from steerline_workers.methods.pplm import Pplm
 from steerline_workers.methods.prefix import Prefix
 from steerline_workers.methods.repetition_penalty import RepetitionPenalty
@@ -38,6 +39,7 @@ BUILT_IN: tuple[type[Method[Any]], ...] = (
     Dexperts,
     Gedi,
     NoRepeatNgram,
+    Only,
     Ban,
     Require,
     Stop,

@@ -25,6 +25,8 @@ class Lesson(NamedTuple):
     passage: Passage
     labels: tuple[int, ...]
     """Places among the card's labels: one for each aspect that is known."""
+    targets: tuple[float, ...] = ()
+    """A tag for each token, or the passage's value."""
 
 
 class Course:
@@ -46,7 +48,7 @@ class Course:
             if not text or (self._has_sources and not source):
                 raise invalid(f"line {each.line}: holds nothing that the model can read")
             labels = tuple(sorted(places[label] for label in each.labels.values() if places))
-            lessons = [Lesson(passage, labels) for passage in self._passages(text, source)]
+            lessons = self._lessons(each, text, source, labels)
             (self.held_out if is_held_out else self.lessons).extend(lessons)
         random.Random(0).shuffle(self.held_out)
         del self.held_out[8 * _MOST_HELD_OUT :]
@@ -69,12 +71,17 @@ class Course:
         dice.shuffle(batches)
         return batches
 
+    def _lessons(
+        self, example: TrainingExample, text: Tokens, source: Tokens, labels: tuple[int, ...]
+    ) -> list[Lesson]:
+        return [Lesson(passage, labels) for passage in self._passages(text, source)]
+
     def _check_fit(self) -> None:
         base, training = self._base, self._training
         writes = not is_classifier(self._card)
         if writes and base.has_encoder and not self._has_sources:
             raise invalid(f"{training.model} has an encoder, so every example needs a source")
-        joins = self._has_sources and not base.has_encoder
+        joins = writes and self._has_sources and not base.has_encoder
         if joins and base.encoder.end is None:
             raise invalid(f"{training.model} has no end mark with which to close a source")
         if joins:
@@ -132,4 +139,6 @@ def _digest(examples: Sequence[TrainingExample]) -> str:
     for each in examples:
         fields = each.text, each.source, sorted(each.labels.items()), each.validation
         digest.update(ascii(fields).encode())
+        if each.entities or each.value:
+            digest.update(ascii([each.value, *map(str, each.entities)]).encode())
     return digest.hexdigest()

@@ -15,8 +15,8 @@ from steerline.errors import unable
 from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import TrainingExample
 from steerline_workers.training.base import Base
-from steerline_workers.training.data import Course, Lesson, in_batches
-from steerline_workers.training.kinds import classifier, conditional, latent, tuning
+from steerline_workers.training.data import Lesson, in_batches
+from steerline_workers.training.kinds import classifier, conditional, latent, queries, tuning
 from steerline_workers.training.kinds.learner import Learner
 from steerline_workers.training.plan import kind_of
 from steerline_workers.training.weights import controller_file, require_finite, unfreeze
@@ -34,6 +34,9 @@ LEARNERS: dict[str, type[Learner]] = {
     "simctg": tuning.Simctg,
     "unlikelihood": tuning.Unlikelihood,
     "itf": tuning.Itf,
+    "tagger": queries.Tagging,
+    "query_writer": queries.Writing,
+    "query_value": queries.Valuing,
 }
 _CURVE_POINTS, _VALIDATIONS, _QUICK_LESSONS = 40, 4, 64
 _WARM_UP_SHARE, _MOST_BAD_STEPS = 0.05, 10
@@ -48,7 +51,7 @@ class Trainer:
         self.card, self._training = card, card.training
         torch.manual_seed(self._training.seed)
         self._base = base = Base(card)
-        self._course = Course(examples, base, card)
+        self._course = LEARNERS[kind_of(self._training)].course_type(examples, base, card)
         unfreeze(base, self._training)
         self._learner = LEARNERS[kind_of(self._training)](base, card, self._course).to(device)
         precision = "bf16" if _has_bfloat16(device) else "no"

@@ -9,6 +9,7 @@ from steerline.errors import invalid
 from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import Training, TrainingExample
 from steerline.wording import shown
+from steerline_workers.queries import defaults as query_defaults
 
 PREFIX, LORA = Training.TUNE_PREFIX, Training.TUNE_LORA
 FULL, HEAD = Training.TUNE_FULL, Training.TUNE_HEAD
@@ -48,6 +49,10 @@ KINDS = {
     "simctg": Kind(Labels.UNUSED, [LORA, FULL]),
     "unlikelihood": Kind(Labels.UNUSED, [LORA, FULL]),
     "itf": Kind(Labels.UNUSED, [LORA, FULL]),
+    "tagger": Kind(Labels.UNUSED, [LORA], steps=1500, batch_size=32, takes_sources=False),
+    "query_index": Kind(Labels.UNUSED, [HEAD], steps=100),
+    "query_writer": Kind(Labels.UNUSED, [LORA], steps=400, batch_size=16),
+    "query_value": Kind(Labels.UNUSED, [LORA], steps=600, batch_size=32),
 }
 
 
@@ -81,6 +86,7 @@ def completed(given: Training) -> Training:
         slots=10 if tune == PREFIX else None,
         rank=8 if tune == LORA else None,
     )
+    training.MergeFrom(query_defaults.settings(name))
     training.MergeFrom(given)
     training.tune = tune
     return training
@@ -98,6 +104,7 @@ def first_card(training: Training, examples: Sequence[TrainingExample]) -> Contr
         card.labels.extend(label for labels in by_aspect.values() for label in labels)
         if kind.labels is Labels.PARTIAL:
             card.aspects.extend(aspect for aspect, own in by_aspect.items() for _ in own)
+    query_defaults.describe(card, examples)
     _check_labels(card.labels)
     for field, _ in training.prefix.ListFields() if len(card.labels) < 2 else ():
         raise invalid(f"prefix.{field.name}: has no effect without two labels")

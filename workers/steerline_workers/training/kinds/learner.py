@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -16,6 +16,8 @@ Batch = Sequence[Lesson]
 
 class Learner(nn.Module, ABC):
     """Its parameters that require gradients are trained. Its buffers are checkpointed too."""
+
+    course_type: ClassVar[type[Course]] = Course
 
     def __init__(self, base: Base, card: ControllerCard, course: Course) -> None:
         super().__init__()

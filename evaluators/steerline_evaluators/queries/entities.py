@@ -1,0 +1,105 @@
+"""Entities in a text, and the tags that stand for them: outside, opening a type, or going on."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steerline.v1.training_pb2 import EntitySpan
+from steerline_evaluators.queries.words import PIECE
+
+OUTSIDE, UNKNOWN = 0, -100
+
+Pattern = tuple[str, ...]
+"""Entity types in order."""
+
+
+class Entity(NamedTuple):
+    type: str
+    start: int
+    end: int
+    confidence: float = 1.0
+
+
+class Unit(NamedTuple):
+    """A stretch of text that gets one tag, which is read at its first token."""
+
+    token: int
+    start: int
+    end: int
+
+
+def pattern_of(types: Iterable[str]) -> Pattern:
+    """Neighbours of one type count once."""
+    return tuple(name for name, _ in groupby(filter(None, types)))
+
+
+def parse_pattern(code: str) -> Pattern:
+    return pattern_of(name.strip().casefold() for name in code.split(","))
+
+
+def units_of(text: str, encoding: Any, most_tokens: int) -> list[Unit]:
+    """`encoding` has no special tokens. Chinese characters that share a token share a unit."""
+    pieces = {piece.start(): piece.end() for piece in PIECE.finditer(text)}
+    units: dict[int, Unit] = {}
+    last = None
+    for token, (start, end) in enumerate(encoding.offsets[:most_tokens]):
+        start = end - len(text[start:end].lstrip())
+        if start in pieces and start < end:
+            last = units[start] = Unit(token, start, max(pieces[start], end))
+        elif last and end > last.end and start < end:
+            last = units[last.start] = last._replace(end=end)
+    return list(units.values())
+
+
+def tags_of(units: Sequence[Unit], spans: Sequence[EntitySpan], types: Sequence[str]) -> list[int]:
+    tags, before = [], None
+    for unit in units:
+        span = next((s for s in spans if s.start < unit.end and unit.start < s.end), None)
+        if span is None or not span.type:
+            tags.append(OUTSIDE if span is None else UNKNOWN)
+        else:
+            tags.append(1 + 2 * list(types).index(span.type.casefold()) + (span == before))
+        before = span
+    return tags
+
+
+def entities_of(
+    units: Sequence[Unit], log_probs: NDArray[np.float32], types: Sequence[str]
+) -> list[Entity]:
+    """From each unit's log-probability of each tag."""
+    runs: list[tuple[int, list[int]]] = []
+    for place, tag in enumerate(_best_tags(log_probs)):
+        if tag % 2:
+            runs.append((tag, [place]))
+        elif tag:
+            runs[-1][1].append(place)
+    return [
+        Entity(
+            types[tag // 2],
+            units[places[0]].start,
+            units[places[-1]].end,
+            float(np.exp(log_probs[places, tag : tag + 2]).sum(1).mean()),
+        )
+        for tag, places in runs
+    ]
+
+
+def _best_tags(log_probs: NDArray[np.float32]) -> list[int]:
+    """The likeliest sequence in which only an opened entity goes on, by Viterbi's algorithm."""
+    if not len(log_probs):
+        return []
+    going_on = np.arange(2, log_probs.shape[1], 2)
+    scores, sources = log_probs[0].copy(), []
+    scores[going_on] = -np.inf
+    for row in log_probs[1:]:
+        source = np.full(len(row), scores.argmax())
+        source[going_on] = going_on - (scores[going_on - 1] > scores[going_on])
+        scores = scores[source] + row
+        sources.append(source)
+    tags = [int(scores.argmax())]
+    for source in reversed(sources):
+        tags.append(int(source[tags[-1]]))
+    return tags[::-1]
