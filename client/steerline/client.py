@@ -20,6 +20,7 @@ from steerline.credentials import Credentials
 from steerline.errors import REQUEST_ID, RETRY_AFTER, SteerlineError, invalid
 from steerline.evaluator import AsyncEvaluator, Evaluator
 from steerline.experiments import AsyncExperiments, Experiments
+from steerline.queries import AsyncQueries, Queries
 from steerline.rating import AsyncRating, Rating
 from steerline.requests import M, Options, build_request, knows_methods
 from steerline.studies import AsyncStudies, Studies
@@ -153,6 +154,11 @@ class Client(_BaseClient):
         return Experiments(self)
 
     @cached_property
+    def queries(self) -> Queries:
+        """Search queries for a shop's products."""
+        return Queries(self)
+
+    @cached_property
     def studies(self) -> Studies:
         """Rating studies, as an analyst runs them."""
         return Studies(self)
@@ -248,6 +254,10 @@ class AsyncClient(_BaseClient):
     @cached_property
     def experiments(self) -> AsyncExperiments:
         return AsyncExperiments(self)
+
+    @cached_property
+    def queries(self) -> AsyncQueries:
+        return AsyncQueries(self)
 
     @cached_property
     def studies(self) -> AsyncStudies:

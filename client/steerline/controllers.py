@@ -15,7 +15,7 @@ from grpc import StatusCode
 
 from steerline.blocking import NeverSuspending, blocking, iterating
 from steerline.errors import SteerlineError, invalid
-from steerline.evaluator import AsyncEvaluator, require_success
+from steerline.evaluator import AsyncEvaluator
 from steerline.naming import full_name
 from steerline.requests import build
 from steerline.service import ServiceClient
@@ -94,9 +94,7 @@ class AsyncControllers(ServiceClient):
 
     async def wait_for_training(self, job: str) -> Controller:
         """Raises if the job fails or is cancelled."""
-        async with aclosing(AsyncEvaluator(self._client).watch_job(job)) as states:
-            async for state in states:
-                require_success(state)
+        await AsyncEvaluator(self._client).wait_for_job(job)
         return await self.get((await self.get_training(job)).controller)
 
     async def delete_training(self, job: str) -> None:

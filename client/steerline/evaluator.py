@@ -140,12 +140,15 @@ class AsyncEvaluator(ServiceClient):
 
     async def wait_for_run(self, name: str) -> Run:
         """The run with its results. Raises if its job fails or is cancelled."""
-        job = (await self.get_run(name)).job
-        async with aclosing(self.watch_job(job.name)) as states:
-            async for state in states:
-                job = state
-        require_success(job)
+        await self.wait_for_job((await self.get_run(name)).job.name)
         return await self.get_run(name)
+
+    async def wait_for_job(self, name: str) -> Job:
+        """Raises if it fails or is cancelled."""
+        async with aclosing(self.watch_job(name)) as states:
+            async for job in states:
+                require_success(job)
+        return job
 
     def list_runs(self) -> AsyncGenerator[Run, None]:
         return self._list("ListRuns", runs.ListRunsResponse)
@@ -240,6 +243,7 @@ class Evaluator:
     delete_run = blocking(AsyncEvaluator.delete_run)
     get_job = blocking(AsyncEvaluator.get_job)
     list_jobs = iterating(AsyncEvaluator.list_jobs)
+    wait_for_job = blocking(AsyncEvaluator.wait_for_job)
     watch_job = iterating(AsyncEvaluator.watch_job)
     cancel_job = blocking(AsyncEvaluator.cancel_job)
     resume_job = blocking(AsyncEvaluator.resume_job)

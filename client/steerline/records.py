@@ -5,6 +5,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from steerline.query_arms import generator_record
 from steerline.v1.generation_pb2 import FinishReason
 from steerline.v1.jobs_pb2 import Job, JobState
 from steerline.v1.metrics_pb2 import Direction, Result
@@ -150,6 +151,7 @@ def direction_in_words(direction: Direction.ValueType) -> str:
 def _recipe(variant: Variant) -> Record:
     recipe = variant.generation
     return {
+        **(generator_record(variant.queries) if variant.HasField("queries") else {}),
         **optional(recipe, "model"),
         "methods": list(variant.method_specs) if variant.HasField("generation") else None,
         **optional(recipe, "max_tokens", "min_tokens", "chat", "system"),

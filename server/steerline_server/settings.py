@@ -162,7 +162,7 @@ def load_worker_settings(**overrides: Any) -> WorkerSettings:
         unused = [name for name in ScoringConfig.model_fields if name != "controller_cache"]
         _refuse(overrides, unused, "with --only generation")
     if settings.only == "training":
-        unused = [*_SCORER_ONLY, "metric_plugins", "controller_cache"]
+        unused = [*_SCORER_ONLY, "metric_plugins"]
         _refuse(overrides, unused, "with --only training")
     return settings
 

@@ -12,6 +12,7 @@ from steerline.client import AsyncClient
 from steerline.errors import prefixed
 from steerline.naming import Use, bases_for, controller_fields
 from steerline.specs import method_name, parse_spec
+from steerline.v1.queries_pb2 import QueryGenerator
 from steerline.v1.variants_pb2 import Variant
 
 
@@ -33,14 +34,22 @@ async def models_for_specs(gateway: Gateway, specs: Iterable[str | Message]) -> 
         return _each_once(await _bases(client, methods, next(iter(gateway.models), "")))
 
 
-async def models_for_variants(client: AsyncClient, variants: Iterable[Variant]) -> list[str]:
+async def models_for_variants(client: AsyncClient, variants: Sequence[Variant]) -> list[str]:
     recipes = [variant.generation for variant in variants if variant.HasField("generation")]
     known, writers = Catalogue(), list(dict.fromkeys(recipe.model for recipe in recipes))
+    writers += await models_for_generators(client, (each.queries for each in variants))
     models = list(writers)
     for recipe in recipes:
         methods = [known.unpack(each) for each in recipe.methods if not each.HasField("custom")]
         models += await _bases(client, methods, recipe.model)
     return list(dict.fromkeys([*writers, *_each_once(models)]))
+
+
+async def models_for_generators(
+    client: AsyncClient, generators: Iterable[QueryGenerator]
+) -> list[str]:
+    writers = dict.fromkeys(each.writer for each in generators if each.writer)
+    return _each_once([(await client.controllers.get(name)).card.base.name for name in writers])
 
 
 async def _bases(client: AsyncClient, methods: Sequence[Message], model: str) -> list[str]:

@@ -7,7 +7,16 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from steerline.cli.options import Address, Columns, Encoding, Json, find_gateway, open_table, run
+from steerline.cli.options import (
+    Address,
+    Columns,
+    Encoding,
+    Json,
+    find_gateway,
+    open_table,
+    require_server_unless,
+    run,
+)
 from steerline.cli.stored_commands import Replace
 
 app = typer.Typer()
@@ -74,8 +83,7 @@ def train(
     """Train a controller on a table of texts."""
     from steerline.cli import training
 
-    if not (wait or address):
-        raise typer.BadParameter("--no-wait needs --address, since a server must do the work")
+    require_server_unless(wait, address)
     settings: dict[str, Any] = {"name": name, "model": model, "config": config, "tune": tune}
     settings |= {"steps": steps, "batch_size": batch_size, "learning_rate": learning_rate}
     settings |= {"max_tokens": max_tokens, "slots": slots, "rank": rank, "seed": seed}

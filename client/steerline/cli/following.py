@@ -19,7 +19,7 @@ async def follow(
     try:
         with progress_bar() as progress:
             steps = [step for step in job.steps if step.total_count]
-            bars = {s.name: progress.add_task(s.name.title(), total=s.total_count) for s in steps}
+            bars = {s.name: progress.add_task(_label(s.name), total=s.total_count) for s in steps}
             async with aclosing(evaluator.watch_job(job.name)) as states:
                 async for job in states:
                     if watching and not gateway.address and job.state == JOB_STATE_WAITING:
@@ -34,3 +34,8 @@ async def follow(
             print_note(f"Job {job.name} keeps what it has done; {resume}.")
         raise
     require_success(job)
+
+
+def _label(step: str) -> str:
+    """One that is named after a variant stays as it is."""
+    return step.title() if step.isalpha() else step

@@ -4,7 +4,7 @@ import asyncio
 import os
 import tempfile
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib.metadata import entry_points
 from typing import Any, cast
 
@@ -53,6 +53,10 @@ class Gateway:
             known = [spec for spec in specs if knows_methods(built_in, {"methods": [spec]})]
             options = options | {"methods": known, "n": None}
         _from_server("check_request")(build_request(built_in, prompt, options), built_in)
+
+    def connect_to_all(self) -> AbstractAsyncContextManager[AsyncClient]:
+        """A private gateway starts an engine only if it has been told to load a model."""
+        return self.connect(None if self.models else "evaluator")
 
     @asynccontextmanager
     async def evaluator(self, *, engine: bool = False) -> AsyncIterator[AsyncEvaluator]:

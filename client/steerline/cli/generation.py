@@ -1,18 +1,15 @@
 """`steerline generate`."""
 
-import asyncio
 import sys
-from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 from grpc import StatusCode
 
 from steerline.cli.bases import models_for_specs, models_for_variants
+from steerline.cli.batches import error_record, print_answers, within_limits
 from steerline.cli.gateways import Gateway
-from steerline.cli.progress import progress_bar
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.client import AsyncClient
 from steerline.errors import SteerlineError, invalid
@@ -24,8 +21,6 @@ from steerline.rows import Row
 from steerline.tables import Table
 from steerline.v1.generation_pb2 import FinishReason, GenerateResponse, Output
 from steerline.wording import unknown
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -67,6 +62,8 @@ class Job:
                 name = require_variant(experiment, assignment)
             variant = await client.evaluator.get_variant(str(name))
             models = await models_for_variants(client, [variant])
+        if variant.HasField("queries"):
+            raise invalid(f"variant: {name} suggests queries; see `steerline queries suggest`")
         if not models:
             raise invalid(f"variant: the outputs of {name} are not generated here")
         return replace(self, gateway=self.gateway.serving(models))
@@ -125,25 +122,11 @@ async def generate_table(job: Job, table: Table, concurrency: int) -> None:
     job.gateway.check_early(*sample)
     async with job.gateway.connect() as client:
         # A wrong address or spec is one error, and not one for each row.
-        await _within_limits(partial(client.list_models, timeout=job.timeout))
-        await _within_limits(partial(client.build_request, *sample))
+        await within_limits(partial(client.list_models, timeout=job.timeout))
+        await within_limits(partial(client.build_request, *sample))
         if variant := job.options.get("variant"):
-            await _within_limits(partial(_look_up_variant, client, variant))
-        failures = await _print_rows(job, client, rows, concurrency)
-    if failures:
-        first = f"line {failures[0]['line']}: {failures[0]['error']['message']}"
-        raise invalid(f"{table.path}: {len(failures)} of {len(rows)} rows failed; {first}")
-
-
-async def _within_limits(call: Callable[[], Awaitable[T]]) -> T:
-    """A table goes at the pace that its key allows."""
-    while True:
-        try:
-            return await call()
-        except SteerlineError as error:
-            if error.retry_seconds is None:
-                raise
-            await asyncio.sleep(error.retry_seconds)
+            await within_limits(partial(_look_up_variant, client, variant))
+        await print_answers(table, rows, partial(_answer, job, client), concurrency)
 
 
 async def _look_up_variant(client: AsyncClient, name: str) -> None:
@@ -155,46 +138,14 @@ async def _look_up_variant(client: AsyncClient, name: str) -> None:
             raise
 
 
-async def _print_rows(
-    job: Job, client: AsyncClient, rows: list[Row], concurrency: int
-) -> list[Record]:
-    """Prints a record for each row, in order, and returns those that failed."""
-    waiting = enumerate(rows)
-    finished: dict[int, Record] = {}
-    failures: list[Record] = []
-    printed = 0
-
-    async def work() -> None:
-        nonlocal printed
-        # A slow row holds back the printing of later ones, but not their requests.
-        for index, row in waiting:
-            finished[index] = {"line": row.line} | await _answer(job, client, row)
-            progress.advance(bar)
-            while record := finished.pop(printed, None):
-                print_json(record)
-                printed += 1
-                if "error" in record:
-                    failures.append(record)
-
-    with progress_bar() as progress:
-        bar = progress.add_task("Generating", total=len(rows))
-        workers = [asyncio.create_task(work()) for _ in rows[:concurrency]]
-        try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-    return failures
-
-
 async def _answer(job: Job, client: AsyncClient, row: Row) -> Record:
     known: Record = {}
     try:
         # With its prompt, a failure can be imported and counted.
         text = known["prompt"] = row.text("prompt")
-        return _record(text, await _within_limits(partial(job.for_row(row).generate, client, text)))
+        return _record(text, await within_limits(partial(job.for_row(row).generate, client, text)))
     except SteerlineError as error:
-        return known | {"error": {"code": error.code.name, "message": error.message}}
+        return known | error_record(error)
 
 
 def _record(prompt: str, result: GenerateResponse) -> Record:

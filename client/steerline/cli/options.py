@@ -97,3 +97,8 @@ def run(work: Coroutine[Any, Any, None], status_if_stopped: int = 130) -> None:
         raise typer.Exit(status_if_stopped) from None
     except SteerlineError as error:
         raise typer.TyperException(error.message) from None
+
+
+def require_server_unless(wait: bool, address: str | None) -> None:
+    if not (wait or address):
+        raise typer.BadParameter("--no-wait needs --address, since a server must do the work")

@@ -14,6 +14,7 @@ from steerline.cli.options import (
     Plugins,
     Precision,
     find_gateway,
+    require_server_unless,
     run,
 )
 from steerline.cli.stored_commands import run_delete, run_list
@@ -53,8 +54,7 @@ def create_run(
 
     if (prompt_set is None) == (base_run is None):
         raise typer.BadParameter("give either --prompts or --from")
-    if not (wait or address):
-        raise typer.BadParameter("--no-wait needs --address, since a server must do the work")
+    require_server_unless(wait, address)
     lists = {"variants": compared or [], "metrics": metrics or []}
     request: dict[str, object] = {"name": name, "prompt_set": prompt_set, "base_run": base_run}
     request |= {"baseline": baseline, "samples": samples, "seed": seed, **lists}

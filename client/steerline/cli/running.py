@@ -4,7 +4,7 @@ from contextlib import aclosing
 from typing import Any
 
 from steerline import records
-from steerline.cli import training
+from steerline.cli import queries, training
 from steerline.cli.bases import models_for_variants
 from steerline.cli.following import follow
 from steerline.cli.gateways import Gateway
@@ -38,10 +38,14 @@ async def resume_job(gateway: Gateway, name: str, as_json: bool) -> None:
     async with gateway.connect("evaluator") as client:
         job = await client.evaluator.get_job(name)
         if job.kind == training.JOB_KIND:
-            models = [(await client.controllers.get_training(name)).card.training.model]
-        elif job.steps[0].done_count < job.steps[0].total_count:
+            models = list((await client.controllers.get_training(name)).models)
+        elif (
+            job.kind not in queries.JOB_KINDS and job.steps[0].done_count < job.steps[0].total_count
+        ):
             run = await client.evaluator.get_run(job.subject)
             models = await models_for_variants(client, run.variants)
+    if job.kind in queries.JOB_KINDS:
+        return await queries.resume(gateway, job, as_json)
     if job.kind == training.JOB_KIND:
         return await training.resume(gateway.serving(models), name, as_json)
     async with gateway.serving(models).evaluator(engine=bool(models)) as evaluator:
@@ -55,6 +59,8 @@ async def wait_for_job(gateway: Gateway, name: str, as_json: bool) -> None:
         await follow(gateway, client.evaluator, job, watching=True)
         if job.kind == training.JOB_KIND:
             await training.print_result(client, job, as_json)
+        elif job.kind in queries.JOB_KINDS:
+            await queries.print_result(client, job, as_json)
         else:
             await _print_run(client.evaluator, job.subject, as_json)
 

@@ -117,8 +117,9 @@ def print_records(found: Sequence[Record], as_json: bool) -> None:
         print_json(found)
     elif found:
         cells = [{key: _in_words(key, value) for key, value in each.items()} for each in found]
-        header = [key for key in cells[0] if any(row[key] for row in cells)]
-        print_table([header, *([row[key] for key in header] for row in cells)])
+        keys = dict.fromkeys(key for row in cells for key in row)
+        header = [key for key in keys if any(row.get(key) for row in cells)]
+        print_table([header, *([row.get(key, "") for key in header] for row in cells)])
 
 
 def steps_in_words(steps: Iterable[Record]) -> str:

@@ -30,7 +30,7 @@ from steerline.v1 import roles_pb2 as steerline_dot_v1_dot_roles__pb2
 from steerline.v1 import training_pb2 as steerline_dot_v1_dot_training__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%steerline/v1/controller_service.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1esteerline/v1/controllers.proto\x1a\x17steerline/v1/jobs.proto\x1a\x18steerline/v1/roles.proto\x1a\x1bsteerline/v1/training.proto\"\x91\x02\n\x0cTrainRequest\x12\x15\n\x04name\x18\x01 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x1c\n\nrequest_id\x18\x02 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\x12(\n\x08training\x18\x03 \x01(\x0b\x32\x16.steerline.v1.Training\x12\x1b\n\tdata_name\x18\x04 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x02\x12\x1c\n\ndata_terms\x18\x05 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x10\x12\x19\n\x07\x63ommand\x18\x06 \x01(\tB\x08\xbaH\x05r\x03\x18\x80 \x12:\n\x08\x65xamples\x18\x07 \x03(\x0b\x32\x1d.steerline.v1.TrainingExampleB\t\xbaH\x06\x92\x01\x03\x10\xe8\x07\x12\x10\n\x08\x66inished\x18\x08 \x01(\x08\"\x88\x01\n\rTrainingState\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.steerline.v1.Job\x12*\n\x04\x63\x61rd\x18\x02 \x01(\x0b\x32\x1c.steerline.v1.ControllerCard\x12\x12\n\ncontroller\x18\x03 \x01(\t\x12\x17\n\x0f\x63heckpoint_step\x18\x04 \x01(\x05\"-\n\x12GetTrainingRequest\x12\x17\n\x03job\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"0\n\x15\x44\x65leteTrainingRequest\x12\x17\n\x03job\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"0\n\x14GetControllerRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18P\xc8\x01\x01\"Q\n\x16ListControllersRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"a\n\x17ListControllersResponse\x12-\n\x0b\x63ontrollers\x18\x01 \x03(\x0b\x32\x18.steerline.v1.Controller\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"3\n\x17\x45xportControllerRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18P\xc8\x01\x01\"V\n\x18\x45xportControllerResponse\x12,\n\ncontroller\x18\x01 \x01(\x0b\x32\x18.steerline.v1.Controller\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xbc\x01\n\x17ImportControllerRequest\x12\x15\n\x04name\x18\x01 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x1c\n\nrequest_id\x18\x02 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\x12!\n\nsize_bytes\x18\x03 \x01(\x03\x42\r\xbaH\n\"\x08\x18\x80\x80\x80\x80\x10(\x01\x12\x19\n\x05model\x18\x04 \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x08\x12 \n\x0bpeft_config\x18\x05 \x01(\tB\x0b\xbaH\x08r\x06\x10\x01(\x80\x80\x10\x12\x0c\n\x04\x64\x61ta\x18\x06 \x01(\x0c\"3\n\x17\x44\x65leteControllerRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18P\xc8\x01\x01\"S\n\x0f\x43lassifyRequest\x12\x1e\n\ncontroller\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18P\xc8\x01\x01\x12 \n\x05texts\x18\x02 \x03(\tB\x11\xbaH\x0e\x92\x01\x0b\x08\x01\x10\x80\x01\"\x04r\x02\x10\x01\"]\n\x10\x43lassifyResponse\x12\x12\n\ncontroller\x18\x01 \x01(\t\x12\x35\n\x0f\x63lassifications\x18\x02 \x03(\x0b\x32\x1c.steerline.v1.Classification\"\x8e\x01\n\x0e\x43lassification\x12\x46\n\rprobabilities\x18\x01 \x03(\x0b\x32/.steerline.v1.Classification.ProbabilitiesEntry\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x32\xb8\x06\n\x11\x43ontrollerService\x12>\n\x05Train\x12\x1a.steerline.v1.TrainRequest\x1a\x11.steerline.v1.Job\"\x04\xb0\xde\x19\x02(\x01\x12U\n\x0bGetTraining\x12 .steerline.v1.GetTrainingRequest\x1a\x1b.steerline.v1.TrainingState\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12S\n\x0e\x44\x65leteTraining\x12#.steerline.v1.DeleteTrainingRequest\x1a\x16.google.protobuf.Empty\"\x04\xb0\xde\x19\x02\x12V\n\rGetController\x12\".steerline.v1.GetControllerRequest\x1a\x18.steerline.v1.Controller\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12g\n\x0fListControllers\x12$.steerline.v1.ListControllersRequest\x1a%.steerline.v1.ListControllersResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12l\n\x10\x45xportController\x12%.steerline.v1.ExportControllerRequest\x1a&.steerline.v1.ExportControllerResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x30\x01\x12[\n\x10ImportController\x12%.steerline.v1.ImportControllerRequest\x1a\x18.steerline.v1.Controller\"\x04\xb0\xde\x19\x02(\x01\x12W\n\x10\x44\x65leteController\x12%.steerline.v1.DeleteControllerRequest\x1a\x16.google.protobuf.Empty\"\x04\xb0\xde\x19\x02\x12R\n\x08\x43lassify\x12\x1d.steerline.v1.ClassifyRequest\x1a\x1e.steerline.v1.ClassifyResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%steerline/v1/controller_service.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1esteerline/v1/controllers.proto\x1a\x17steerline/v1/jobs.proto\x1a\x18steerline/v1/roles.proto\x1a\x1bsteerline/v1/training.proto\"\x91\x02\n\x0cTrainRequest\x12\x15\n\x04name\x18\x01 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x1c\n\nrequest_id\x18\x02 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\x12(\n\x08training\x18\x03 \x01(\x0b\x32\x16.steerline.v1.Training\x12\x1b\n\tdata_name\x18\x04 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x02\x12\x1c\n\ndata_terms\x18\x05 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x10\x12\x19\n\x07\x63ommand\x18\x06 \x01(\tB\x08\xbaH\x05r\x03\x18\x80 \x12:\n\x08\x65xamples\x18\x07 \x03(\x0b\x32\x1d.steerline.v1.TrainingExampleB\t\xbaH\x06\x92\x01\x03\x10\xe8\x07\x12\x10\n\x08\x66inished\x18\x08 \x01(\x08\"\x98\x01\n\rTrainingState\x12\x1e\n\x03job\x18\x01 \x01(\x0b\x32\x11.steerline.v1.Job\x12*\n\x04\x63\x61rd\x18\x02 \x01(\x0b\x32\x1c.steerline.v1.ControllerCard\x12\x12\n\ncontroller\x18\x03 \x01(\t\x12\x17\n\x0f\x63heckpoint_step\x18\x04 \x01(\x05\x12\x0e\n\x06models\x18\x05 \x03(\t\"-\n\x12GetTrainingRequest\x12\x17\n\x03job\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"0\n\x15\x44\x65leteTrainingRequest\x12\x17\n\x03job\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"0\n\x14GetControllerRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18P\xc8\x01\x01\"Q\n\x16ListControllersRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"a\n\x17ListControllersResponse\x12-\n\x0b\x63ontrollers\x18\x01 \x03(\x0b\x32\x18.steerline.v1.Controller\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"3\n\x17\x45xportControllerRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18P\xc8\x01\x01\"V\n\x18\x45xportControllerResponse\x12,\n\ncontroller\x18\x01 \x01(\x0b\x32\x18.steerline.v1.Controller\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"\xbc\x01\n\x17ImportControllerRequest\x12\x15\n\x04name\x18\x01 \x01(\tB\x07\xbaH\x04r\x02\x18@\x12\x1c\n\nrequest_id\x18\x02 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\x12!\n\nsize_bytes\x18\x03 \x01(\x03\x42\r\xbaH\n\"\x08\x18\x80\x80\x80\x80\x10(\x01\x12\x19\n\x05model\x18\x04 \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x08\x12 \n\x0bpeft_config\x18\x05 \x01(\tB\x0b\xbaH\x08r\x06\x10\x01(\x80\x80\x10\x12\x0c\n\x04\x64\x61ta\x18\x06 \x01(\x0c\"3\n\x17\x44\x65leteControllerRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18P\xc8\x01\x01\"S\n\x0f\x43lassifyRequest\x12\x1e\n\ncontroller\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18P\xc8\x01\x01\x12 \n\x05texts\x18\x02 \x03(\tB\x11\xbaH\x0e\x92\x01\x0b\x08\x01\x10\x80\x01\"\x04r\x02\x10\x01\"]\n\x10\x43lassifyResponse\x12\x12\n\ncontroller\x18\x01 \x01(\t\x12\x35\n\x0f\x63lassifications\x18\x02 \x03(\x0b\x32\x1c.steerline.v1.Classification\"\x8e\x01\n\x0e\x43lassification\x12\x46\n\rprobabilities\x18\x01 \x03(\x0b\x32/.steerline.v1.Classification.ProbabilitiesEntry\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x32\xb8\x06\n\x11\x43ontrollerService\x12>\n\x05Train\x12\x1a.steerline.v1.TrainRequest\x1a\x11.steerline.v1.Job\"\x04\xb0\xde\x19\x02(\x01\x12U\n\x0bGetTraining\x12 .steerline.v1.GetTrainingRequest\x1a\x1b.steerline.v1.TrainingState\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12S\n\x0e\x44\x65leteTraining\x12#.steerline.v1.DeleteTrainingRequest\x1a\x16.google.protobuf.Empty\"\x04\xb0\xde\x19\x02\x12V\n\rGetController\x12\".steerline.v1.GetControllerRequest\x1a\x18.steerline.v1.Controller\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12g\n\x0fListControllers\x12$.steerline.v1.ListControllersRequest\x1a%.steerline.v1.ListControllersResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x12l\n\x10\x45xportController\x12%.steerline.v1.ExportControllerRequest\x1a&.steerline.v1.ExportControllerResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x30\x01\x12[\n\x10ImportController\x12%.steerline.v1.ImportControllerRequest\x1a\x18.steerline.v1.Controller\"\x04\xb0\xde\x19\x02(\x01\x12W\n\x10\x44\x65leteController\x12%.steerline.v1.DeleteControllerRequest\x1a\x16.google.protobuf.Empty\"\x04\xb0\xde\x19\x02\x12R\n\x08\x43lassify\x12\x1d.steerline.v1.ClassifyRequest\x1a\x1e.steerline.v1.ClassifyResponse\"\x07\x90\x02\x01\xb0\xde\x19\x02\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -100,33 +100,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TRAINREQUEST']._serialized_start=226
   _globals['_TRAINREQUEST']._serialized_end=499
   _globals['_TRAININGSTATE']._serialized_start=502
-  _globals['_TRAININGSTATE']._serialized_end=638
-  _globals['_GETTRAININGREQUEST']._serialized_start=640
-  _globals['_GETTRAININGREQUEST']._serialized_end=685
-  _globals['_DELETETRAININGREQUEST']._serialized_start=687
-  _globals['_DELETETRAININGREQUEST']._serialized_end=735
-  _globals['_GETCONTROLLERREQUEST']._serialized_start=737
-  _globals['_GETCONTROLLERREQUEST']._serialized_end=785
-  _globals['_LISTCONTROLLERSREQUEST']._serialized_start=787
-  _globals['_LISTCONTROLLERSREQUEST']._serialized_end=868
-  _globals['_LISTCONTROLLERSRESPONSE']._serialized_start=870
-  _globals['_LISTCONTROLLERSRESPONSE']._serialized_end=967
-  _globals['_EXPORTCONTROLLERREQUEST']._serialized_start=969
-  _globals['_EXPORTCONTROLLERREQUEST']._serialized_end=1020
-  _globals['_EXPORTCONTROLLERRESPONSE']._serialized_start=1022
-  _globals['_EXPORTCONTROLLERRESPONSE']._serialized_end=1108
-  _globals['_IMPORTCONTROLLERREQUEST']._serialized_start=1111
-  _globals['_IMPORTCONTROLLERREQUEST']._serialized_end=1299
-  _globals['_DELETECONTROLLERREQUEST']._serialized_start=1301
-  _globals['_DELETECONTROLLERREQUEST']._serialized_end=1352
-  _globals['_CLASSIFYREQUEST']._serialized_start=1354
-  _globals['_CLASSIFYREQUEST']._serialized_end=1437
-  _globals['_CLASSIFYRESPONSE']._serialized_start=1439
-  _globals['_CLASSIFYRESPONSE']._serialized_end=1532
-  _globals['_CLASSIFICATION']._serialized_start=1535
-  _globals['_CLASSIFICATION']._serialized_end=1677
-  _globals['_CLASSIFICATION_PROBABILITIESENTRY']._serialized_start=1625
-  _globals['_CLASSIFICATION_PROBABILITIESENTRY']._serialized_end=1677
-  _globals['_CONTROLLERSERVICE']._serialized_start=1680
-  _globals['_CONTROLLERSERVICE']._serialized_end=2504
+  _globals['_TRAININGSTATE']._serialized_end=654
+  _globals['_GETTRAININGREQUEST']._serialized_start=656
+  _globals['_GETTRAININGREQUEST']._serialized_end=701
+  _globals['_DELETETRAININGREQUEST']._serialized_start=703
+  _globals['_DELETETRAININGREQUEST']._serialized_end=751
+  _globals['_GETCONTROLLERREQUEST']._serialized_start=753
+  _globals['_GETCONTROLLERREQUEST']._serialized_end=801
+  _globals['_LISTCONTROLLERSREQUEST']._serialized_start=803
+  _globals['_LISTCONTROLLERSREQUEST']._serialized_end=884
+  _globals['_LISTCONTROLLERSRESPONSE']._serialized_start=886
+  _globals['_LISTCONTROLLERSRESPONSE']._serialized_end=983
+  _globals['_EXPORTCONTROLLERREQUEST']._serialized_start=985
+  _globals['_EXPORTCONTROLLERREQUEST']._serialized_end=1036
+  _globals['_EXPORTCONTROLLERRESPONSE']._serialized_start=1038
+  _globals['_EXPORTCONTROLLERRESPONSE']._serialized_end=1124
+  _globals['_IMPORTCONTROLLERREQUEST']._serialized_start=1127
+  _globals['_IMPORTCONTROLLERREQUEST']._serialized_end=1315
+  _globals['_DELETECONTROLLERREQUEST']._serialized_start=1317
+  _globals['_DELETECONTROLLERREQUEST']._serialized_end=1368
+  _globals['_CLASSIFYREQUEST']._serialized_start=1370
+  _globals['_CLASSIFYREQUEST']._serialized_end=1453
+  _globals['_CLASSIFYRESPONSE']._serialized_start=1455
+  _globals['_CLASSIFYRESPONSE']._serialized_end=1548
+  _globals['_CLASSIFICATION']._serialized_start=1551
+  _globals['_CLASSIFICATION']._serialized_end=1693
+  _globals['_CLASSIFICATION_PROBABILITIESENTRY']._serialized_start=1641
+  _globals['_CLASSIFICATION_PROBABILITIESENTRY']._serialized_end=1693
+  _globals['_CONTROLLERSERVICE']._serialized_start=1696
+  _globals['_CONTROLLERSERVICE']._serialized_end=2520
 # @@protoc_insertion_point(module_scope)

@@ -75,6 +75,7 @@ class TrainingState(_message.Message):
     CARD_FIELD_NUMBER: _builtins.int
     CONTROLLER_FIELD_NUMBER: _builtins.int
     CHECKPOINT_STEP_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
     controller: _builtins.str
     """As name@version, once it is trained."""
     checkpoint_step: _builtins.int
@@ -87,6 +88,10 @@ class TrainingState(_message.Message):
     def card(self) -> _controllers_pb2.ControllerCard:
         """The settings, the labels and the curve so far."""
 
+    @_builtins.property
+    def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The bases that it has yet to train on. A training on a catalogue has several."""
+
     def __init__(
         self,
         *,
@@ -94,10 +99,11 @@ class TrainingState(_message.Message):
         card: _controllers_pb2.ControllerCard | None = ...,
         controller: _builtins.str | None = ...,
         checkpoint_step: _builtins.int | None = ...,
+        models: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "checkpoint_step", b"checkpoint_step", "controller", b"controller", "job", b"job"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "checkpoint_step", b"checkpoint_step", "controller", b"controller", "job", b"job", "models", b"models"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "checkpoint_step", b"checkpoint_step", "controller", b"controller", "job", b"job"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["card", b"card", "checkpoint_step", b"checkpoint_step", "controller", b"controller", "job", b"job", "models", b"models"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

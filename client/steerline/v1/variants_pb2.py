@@ -25,9 +25,10 @@ _sym_db = _symbol_database.Default()
 from steerline.validate import validate_pb2 as buf_dot_validate_dot_validate__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from steerline.v1 import methods_pb2 as steerline_dot_v1_dot_methods__pb2
+from steerline.v1 import queries_pb2 as steerline_dot_v1_dot_queries__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsteerline/v1/variants.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1asteerline/v1/methods.proto\"\xc9\x02\n\x07Variant\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x1d\n\x0b\x64\x65scription\x18\x02 \x01(\tB\x08\xbaH\x05r\x03\x18\xd0\x0f\x12\x35\n\ngeneration\x18\x03 \x01(\x0b\x32\x1f.steerline.v1.GenerationVariantH\x00\x12\x31\n\x08\x65xternal\x18\x04 \x01(\x0b\x32\x1d.steerline.v1.ExternalVariantH\x00\x12\x35\n\nreferences\x18\x05 \x01(\x0b\x32\x1f.steerline.v1.ReferencesVariantH\x00\x12\x0e\n\x06number\x18\r \x01(\x03\x12\x14\n\x0cmethod_specs\x18\x0e \x03(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.TimestampB\r\n\x04kind\x12\x05\xbaH\x02\x08\x01\"\xa6\x01\n\x11GenerationVariant\x12\r\n\x05model\x18\x01 \x01(\t\x12/\n\x07methods\x18\x02 \x03(\x0b\x32\x14.steerline.v1.MethodB\x08\xbaH\x05\x92\x01\x02\x10\x10\x12\x12\n\nmax_tokens\x18\x03 \x01(\x05\x12\x12\n\nmin_tokens\x18\x04 \x01(\x05\x12\x0c\n\x04\x63hat\x18\x05 \x01(\x08\x12\x1b\n\x06system\x18\x06 \x01(\tB\x0b\xbaH\x08r\x06\x10\x01(\x80\x80\x10\"\x11\n\x0f\x45xternalVariant\"\x13\n\x11ReferencesVariant\"d\n\x14\x43reateVariantRequest\x12.\n\x07variant\x18\x01 \x01(\x0b\x32\x15.steerline.v1.VariantB\x06\xbaH\x03\xc8\x01\x01\x12\x1c\n\nrequest_id\x18\x02 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\"-\n\x11GetVariantRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"N\n\x13ListVariantsRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"X\n\x14ListVariantsResponse\x12\'\n\x08variants\x18\x01 \x03(\x0b\x32\x15.steerline.v1.Variant\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"?\n\x14\x44\x65leteVariantRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bsteerline/v1/variants.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1asteerline/v1/methods.proto\x1a\x1asteerline/v1/queries.proto\"\xfa\x02\n\x07Variant\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\x1d\n\x0b\x64\x65scription\x18\x02 \x01(\tB\x08\xbaH\x05r\x03\x18\xd0\x0f\x12\x35\n\ngeneration\x18\x03 \x01(\x0b\x32\x1f.steerline.v1.GenerationVariantH\x00\x12\x31\n\x08\x65xternal\x18\x04 \x01(\x0b\x32\x1d.steerline.v1.ExternalVariantH\x00\x12\x35\n\nreferences\x18\x05 \x01(\x0b\x32\x1f.steerline.v1.ReferencesVariantH\x00\x12/\n\x07queries\x18\x06 \x01(\x0b\x32\x1c.steerline.v1.QueryGeneratorH\x00\x12\x0e\n\x06number\x18\r \x01(\x03\x12\x14\n\x0cmethod_specs\x18\x0e \x03(\t\x12/\n\x0b\x63reate_time\x18\x0f \x01(\x0b\x32\x1a.google.protobuf.TimestampB\r\n\x04kind\x12\x05\xbaH\x02\x08\x01\"\xa6\x01\n\x11GenerationVariant\x12\r\n\x05model\x18\x01 \x01(\t\x12/\n\x07methods\x18\x02 \x03(\x0b\x32\x14.steerline.v1.MethodB\x08\xbaH\x05\x92\x01\x02\x10\x10\x12\x12\n\nmax_tokens\x18\x03 \x01(\x05\x12\x12\n\nmin_tokens\x18\x04 \x01(\x05\x12\x0c\n\x04\x63hat\x18\x05 \x01(\x08\x12\x1b\n\x06system\x18\x06 \x01(\tB\x0b\xbaH\x08r\x06\x10\x01(\x80\x80\x10\"\x11\n\x0f\x45xternalVariant\"\x13\n\x11ReferencesVariant\"d\n\x14\x43reateVariantRequest\x12.\n\x07variant\x18\x01 \x01(\x0b\x32\x15.steerline.v1.VariantB\x06\xbaH\x03\xc8\x01\x01\x12\x1c\n\nrequest_id\x18\x02 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x01\"-\n\x11GetVariantRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\"N\n\x13ListVariantsRequest\x12\x1a\n\tpage_size\x18\x01 \x01(\x05\x42\x07\xbaH\x04\x1a\x02(\x00\x12\x1b\n\npage_token\x18\x02 \x01(\tB\x07\xbaH\x04r\x02\x18@\"X\n\x14ListVariantsResponse\x12\'\n\x08variants\x18\x01 \x03(\x0b\x32\x15.steerline.v1.Variant\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"?\n\x14\x44\x65leteVariantRequest\x12\x18\n\x04name\x18\x01 \x01(\tB\n\xbaH\x07r\x02\x18@\xc8\x01\x01\x12\r\n\x05\x66orce\x18\x02 \x01(\x08\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -56,22 +57,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTVARIANTSREQUEST'].fields_by_name['page_token']._serialized_options = b'\272H\004r\002\030@'
   _globals['_DELETEVARIANTREQUEST'].fields_by_name['name']._loaded_options = None
   _globals['_DELETEVARIANTREQUEST'].fields_by_name['name']._serialized_options = b'\272H\007r\002\030@\310\001\001'
-  _globals['_VARIANT']._serialized_start=136
-  _globals['_VARIANT']._serialized_end=465
-  _globals['_GENERATIONVARIANT']._serialized_start=468
-  _globals['_GENERATIONVARIANT']._serialized_end=634
-  _globals['_EXTERNALVARIANT']._serialized_start=636
-  _globals['_EXTERNALVARIANT']._serialized_end=653
-  _globals['_REFERENCESVARIANT']._serialized_start=655
-  _globals['_REFERENCESVARIANT']._serialized_end=674
-  _globals['_CREATEVARIANTREQUEST']._serialized_start=676
-  _globals['_CREATEVARIANTREQUEST']._serialized_end=776
-  _globals['_GETVARIANTREQUEST']._serialized_start=778
-  _globals['_GETVARIANTREQUEST']._serialized_end=823
-  _globals['_LISTVARIANTSREQUEST']._serialized_start=825
-  _globals['_LISTVARIANTSREQUEST']._serialized_end=903
-  _globals['_LISTVARIANTSRESPONSE']._serialized_start=905
-  _globals['_LISTVARIANTSRESPONSE']._serialized_end=993
-  _globals['_DELETEVARIANTREQUEST']._serialized_start=995
-  _globals['_DELETEVARIANTREQUEST']._serialized_end=1058
+  _globals['_VARIANT']._serialized_start=164
+  _globals['_VARIANT']._serialized_end=542
+  _globals['_GENERATIONVARIANT']._serialized_start=545
+  _globals['_GENERATIONVARIANT']._serialized_end=711
+  _globals['_EXTERNALVARIANT']._serialized_start=713
+  _globals['_EXTERNALVARIANT']._serialized_end=730
+  _globals['_REFERENCESVARIANT']._serialized_start=732
+  _globals['_REFERENCESVARIANT']._serialized_end=751
+  _globals['_CREATEVARIANTREQUEST']._serialized_start=753
+  _globals['_CREATEVARIANTREQUEST']._serialized_end=853
+  _globals['_GETVARIANTREQUEST']._serialized_start=855
+  _globals['_GETVARIANTREQUEST']._serialized_end=900
+  _globals['_LISTVARIANTSREQUEST']._serialized_start=902
+  _globals['_LISTVARIANTSREQUEST']._serialized_end=980
+  _globals['_LISTVARIANTSRESPONSE']._serialized_start=982
+  _globals['_LISTVARIANTSRESPONSE']._serialized_end=1070
+  _globals['_DELETEVARIANTREQUEST']._serialized_start=1072
+  _globals['_DELETEVARIANTREQUEST']._serialized_end=1135
 # @@protoc_insertion_point(module_scope)

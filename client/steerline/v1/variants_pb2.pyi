@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from steerline.v1 import methods_pb2 as _methods_pb2
+from steerline.v1 import queries_pb2 as _queries_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -31,6 +32,7 @@ class Variant(_message.Message):
     GENERATION_FIELD_NUMBER: _builtins.int
     EXTERNAL_FIELD_NUMBER: _builtins.int
     REFERENCES_FIELD_NUMBER: _builtins.int
+    QUERIES_FIELD_NUMBER: _builtins.int
     NUMBER_FIELD_NUMBER: _builtins.int
     METHOD_SPECS_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
@@ -49,6 +51,10 @@ class Variant(_message.Message):
         """Only the built-in variant `references`, whose output is a prompt's first reference."""
 
     @_builtins.property
+    def queries(self) -> _queries_pb2.QueryGenerator:
+        """Suggests search queries. In a run, a prompt is an item's title."""
+
+    @_builtins.property
     def method_specs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Output only. The methods, as they would be typed on the command line."""
 
@@ -64,15 +70,16 @@ class Variant(_message.Message):
         generation: Global___GenerationVariant | None = ...,
         external: Global___ExternalVariant | None = ...,
         references: Global___ReferencesVariant | None = ...,
+        queries: _queries_pb2.QueryGenerator | None = ...,
         number: _builtins.int | None = ...,
         method_specs: _abc.Iterable[_builtins.str] | None = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "external", b"external", "generation", b"generation", "kind", b"kind", "method_specs", b"method_specs", "name", b"name", "number", b"number", "references", b"references"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "external", b"external", "generation", b"generation", "kind", b"kind", "method_specs", b"method_specs", "name", b"name", "number", b"number", "queries", b"queries", "references", b"references"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "external", b"external", "generation", b"generation", "kind", b"kind", "method_specs", b"method_specs", "name", b"name", "number", b"number", "references", b"references"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "description", b"description", "external", b"external", "generation", b"generation", "kind", b"kind", "method_specs", b"method_specs", "name", b"name", "number", b"number", "queries", b"queries", "references", b"references"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["generation", "external", "references"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["generation", "external", "references", "queries"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 

@@ -20,6 +20,7 @@ from steerline_workers.hosts.children import (
 )
 from steerline_workers.hosts.supply import Source, parts_of
 from steerline_workers.hosts.wire import frame
+from steerline_workers.training.tasks import files_sent
 
 TRAIN, CONVERT = "train", "convert"
 
@@ -63,7 +64,7 @@ class TrainerHost:
             opened.callback(writer.close)
             try:
                 writer.write(frame(task))
-                for digest in filter(None, (task.input, task.checkpoint)):
+                for digest in filter(None, (task.input, task.checkpoint, *files_sent(task))):
                     async for part in parts_of(self._source, digest):
                         writer.write(frame(part))
                         await writer.drain()

@@ -84,6 +84,8 @@ class GenerationService:
         assignment = await self._assign(request)
         if request.variant:
             variant = await self._store.read(variants.get, request.variant)
+            if variant.HasField("queries"):
+                raise invalid(f"variant: {variant.name} suggests queries; call SuggestQueries")
             if not variant.HasField("generation"):
                 raise invalid(f"variant: the outputs of {variant.name} are not generated here")
             follow(variant.generation, request)

@@ -73,13 +73,13 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
     async with AsyncExitStack() as shutdown:
         monitor = shutdown.enter_context(monitored(settings.metrics_listen))
         url = settings.database.get_secret_value() if settings.database else None
-        # The guard has connections of its own, so that no call waits behind another's long read.
-        store, key_store = (Store(url, settings.home.expanduser()) for _ in range(2))
-        for each in (store, key_store):
+        # Keys and stored queries have their own connections, so neither waits behind a long read.
+        store, lookups = (Store(url, settings.home.expanduser()) for _ in range(2))
+        for each in (store, lookups):
             shutdown.push_async_callback(each.close)
             if not private:
                 await each.open()
-        guard = Guard(key_store, _reach(settings, private))
+        guard = Guard(lookups, _reach(settings, private))
         await guard.require_ready()
         # Checked before the models load and bound after, so that an open port means a ready server.
         listening.require_free(settings.listen)
@@ -103,7 +103,9 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
                 generator = RemoteGenerator(await shutdown.enter_async_context(client))
             services[GENERATION] = [MethodListing(generator)]
         if settings.only != "generation":
-            evaluator = open_evaluator(settings, store, guard, backend, generator, private=private)
+            evaluator = open_evaluator(
+                settings, store, lookups, guard, backend, generator, private=private
+            )
             services |= await shutdown.enter_async_context(evaluator)
         for service in services.keys() - {GENERATION}:
             await checks.set(service.full_name, HealthCheckResponse.SERVING)

@@ -34,5 +34,24 @@ class Step(Protocol[Chunk, Outcome]):
         """Runs once for a chunk, in the transaction that counts its progress."""
 
 
+class OneWrite:
+    """A step that is one transaction. A job that resumes runs it again."""
+
+    in_flight = 1
+
+    def __init__(self, name: str, write: Callable[[Connection], Progress]) -> None:
+        self.name = name
+        self._write = write
+
+    async def chunks(self) -> AsyncGenerator[None, None]:
+        yield None
+
+    async def work(self, chunk: None) -> None:
+        """It only saves."""
+
+    def save(self, db: Connection, chunk: None, outcome: None) -> Progress:
+        return self._write(db)
+
+
 Kind = Callable[[Job], Awaitable[Sequence[Step[Any, Any]]]]
 """Gives a job's steps, or raises a `SteerlineError` that says why this process cannot run them."""

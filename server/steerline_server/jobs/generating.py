@@ -15,7 +15,7 @@ from steerline_server.generators import Generator, GeneratorRefuses, follow
 from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.base import Progress
 from steerline_server.jobs.patience import is_passing, patiently
-from steerline_server.store import outputs, prompt_sets, runs
+from steerline_server.store import outputs, runs
 from steerline_server.store.database import Store
 from steerline_server.store.outputs import Placed
 from steerline_server.store.runs import Entry, Plan
@@ -77,17 +77,11 @@ class Generating:
         return Progress(len(outcome), sum(placed.output.HasField("error") for placed in outcome))
 
     def _missing(self, db: Connection, entry: Entry, positions: range) -> list[Task]:
-        made = outputs.made(db, entry.output_set_id, positions)
-        prompts = prompt_sets.prompts_at(db, self._plan.prompt_set_id, positions)
         tasks = []
-        for position, prompt in prompts.items():
-            for sample in range(self._plan.samples):
-                if (position, sample) not in made:
-                    seed = _seed(self._plan.seed, position, sample)
-                    request = GenerateRequest(
-                        prompt=prompt.text, seed=seed, priority=PRIORITY_BATCH
-                    )
-                    tasks.append(Task(position, sample, follow(entry.variant.generation, request)))
+        for position, sample, prompt in runs.unwritten(db, self._plan, entry, positions):
+            seed = _seed(self._plan.seed, position, sample)
+            request = GenerateRequest(prompt=prompt.text, seed=seed, priority=PRIORITY_BATCH)
+            tasks.append(Task(position, sample, follow(entry.variant.generation, request)))
         return tasks
 
     async def _answer(self, task: Task) -> Placed:

@@ -9,6 +9,9 @@ from steerline_server.jobs.base import Step
 from steerline_server.jobs.comparing import Comparing
 from steerline_server.jobs.generating import Generating
 from steerline_server.jobs.measuring import Measuring
+from steerline_server.jobs.suggesting import Suggesting
+from steerline_server.queries.making import QueryMaker
+from steerline_server.queries.recipes import recipe_of
 from steerline_server.scoring.scoring import Scoring
 from steerline_server.store import runs
 from steerline_server.store.database import Store
@@ -16,8 +19,14 @@ from steerline_server.store.database import Store
 
 class RunJobs:
     def __init__(
-        self, store: Store, generator: Generator | None, scoring: Scoring, allowance: Allowance
+        self,
+        store: Store,
+        generator: Generator | None,
+        maker: QueryMaker,
+        scoring: Scoring,
+        allowance: Allowance,
     ) -> None:
+        self._maker = maker
         self._store = store
         self._generator = generator
         self._scoring = scoring
@@ -31,7 +40,12 @@ class RunJobs:
             Measuring(self._store, plan, self._scoring),
             Comparing(self._store, plan, self._scoring),
         ]
-        if writers := await self._store.read(runs.unfinished_entries, plan):
+        unfinished = await self._store.read(runs.unfinished_entries, plan)
+        for entry in (each for each in unfinished if each.variant.HasField("queries")):
+            recipe = await recipe_of(self._store, entry.variant.queries)
+            await self._maker.model_for(recipe)
+            steps.insert(0, Suggesting(self._store, plan, entry, self._maker, recipe))
+        if writers := [each for each in unfinished if each.variant.HasField("generation")]:
             generator = require_generator(self._generator)
             models = await require_able(generator, [entry.variant for entry in writers])
             steps.insert(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 
 from steerline.errors import SteerlineError
-from steerline.v1.controllers_pb2 import ControllerCard
+from steerline.v1.controllers_pb2 import Controller, ControllerCard
 from steerline.v1.jobs_pb2 import Job
 from steerline.v1.trainer_pb2 import TrainerTask
 from steerline_server.controllers.bases import Bases
@@ -45,7 +45,7 @@ class Chunk(NamedTuple):
 
 
 class Training:
-    name = trainings.STEP
+    name: str = trainings.STEP
     # So each chunk is saved before the next is read.
     in_flight = 1
 
@@ -57,7 +57,7 @@ class Training:
 
     async def chunks(self) -> AsyncGenerator[Chunk, None]:
         pauses, stopped_after = iter(RETRY_SECONDS), list[str]()
-        while task := await self._store.read(trainings.next_task, self._job):
+        while task := await self._store.read(self._next_task):
             if stopped_after.count(task.checkpoint) == _MOST_INTERRUPTIONS:
                 raise Interrupted
             task.checkpoint_seconds = self._checkpoint_seconds
@@ -80,7 +80,13 @@ class Training:
     def save(self, db: Connection, chunk: Chunk, outcome: None) -> Progress:
         chunk.write(db)
         # After a stop, this goes back to the checkpoint's step.
-        return Progress(chunk.step - jobs.get(db, self._job.name).steps[0].done_count)
+        return Progress(chunk.step - jobs.done_count(db, self._job, self.name))
+
+    def _next_task(self, db: Connection) -> TrainerTask | None:
+        return trainings.next_task(db, self._job)
+
+    def _finish(self, db: Connection, controller: Controller, blob_id: int) -> None:
+        trainings.finish(db, self._job, controller, blob_id)
 
     async def _attempt(self, task: TrainerTask) -> AsyncGenerator[Chunk, None]:
         job, card = self._job, ControllerCard()
@@ -98,8 +104,8 @@ class Training:
                     await file.add(part.data)
                     await file.complete()
                     if kind == "checkpoint":
-                        write = partial(trainings.add_checkpoint, step=step)
+                        write = partial(trainings.add_checkpoint, job=job, step=step)
                     else:
                         made = described(job.subject, card, file.digest, file.size)
-                        write = partial(trainings.finish, controller=made)
-                    yield Chunk(step, partial(write, job=job, blob_id=file.id))
+                        write = partial(self._finish, controller=made)
+                    yield Chunk(step, partial(write, blob_id=file.id))

@@ -14,7 +14,6 @@ from steerline_evaluators.catalogue import Catalogue
 from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.items import Item
 from steerline_evaluators.measuring import cache_keys
-from steerline_evaluators.metrics.attribute import Attribute
 from steerline_evaluators.metrics.base import Metric, ModelMetric
 from steerline_server.scoring.messages import describe, item_of
 from steerline_server.store.runs import ChosenMetric
@@ -32,22 +31,20 @@ class Metrics:
         """The metrics that need no model, no parameter, and no field of an item beyond these."""
         offered = [info for info in self._catalogue.describe() if not info.uses_model]
         names = [info.name for info in offered if set(info.needs) <= {"text", *known}]
-        return list(filter(self._needs_no_parameter, names))
+        return list(filter(self._is_default, names))
 
     def suited_to(self, examples: Sequence[Example]) -> list[str]:
         items, names = list(map(item_of, examples)), [field.name for field in fields(Item)]
         return self.suited([name for name in names if any(item.has(name) for item in items)])
 
-    def controllers_in(self, specs: Sequence[str]) -> list[str]:
-        metrics = map(self._catalogue.parse, specs)
-        return [
-            each.controller for each in metrics if isinstance(each, Attribute) and each.controller
-        ]
+    def controllers_in(self, specs: Sequence[str]) -> list[Metric]:
+        """Those that name a controller."""
+        return [each for each in map(self._catalogue.parse, specs) if each.named_controller]
 
     def files_of(self, chosen: Sequence[ChosenMetric]) -> list[str]:
         """The digests of their controllers."""
-        metrics = (each for each in map(self.restore, chosen) if isinstance(each, ModelMetric))
-        return [each.scorer.path for each in metrics if each.trained_scorer()]
+        names = (self.restore(each).named_controller for each in chosen)
+        return [name.partition("#")[2] for name in names if name]
 
     def choose(
         self, specs: Sequence[str], controllers: Mapping[str, Controller]
@@ -56,8 +53,8 @@ class Metrics:
         by_signature: dict[str, tuple[str, Metric]] = {}
         for spec in specs:
             metric = self._catalogue.parse(spec)
-            if isinstance(metric, Attribute) and metric.controller:
-                spec, metric = self._pinned(spec, metric, controllers[metric.controller])
+            if metric.named_controller:
+                spec, metric = self._pinned(spec, metric, controllers[metric.named_controller])
             by_signature.setdefault(metric.signature, (spec, metric))
         uses = Counter(metric.name for _, metric in by_signature.values())
         chosen = []
@@ -85,15 +82,15 @@ class Metrics:
         keys = cache_keys(self.restore(chosen), list(items.values()))
         return dict(zip(items, keys, strict=True))
 
-    def _pinned(self, spec: str, metric: Attribute, controller: Controller) -> tuple[str, Metric]:
+    def _pinned(self, spec: str, metric: Metric, controller: Controller) -> tuple[str, Metric]:
         if re.search(r"[:,]\s*model\s*=", spec, re.IGNORECASE):
             raise invalid("attribute: give either model or controller")
-        name = full_name(controller)
-        spec = re.sub(r"(?i)(?<=[:,])\s*controller\s*=[^,]*", f"controller={name}", spec)
+        name, field = full_name(controller), metric.controller_field
+        spec = re.sub(rf"(?i)(?<=[:,])\s*{field}\s*=[^,]*", f"{field}={name}", spec)
         return spec, self._catalogue.create(metric.name, metric.pinned(name, controller.digest))
 
-    def _needs_no_parameter(self, name: str) -> bool:
+    def _is_default(self, name: str) -> bool:
         try:
-            return bool(self._catalogue.parse(name))
+            return self._catalogue.parse(name).by_default
         except SteerlineError:
             return False

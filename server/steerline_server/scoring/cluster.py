@@ -45,6 +45,9 @@ class ClusterScorer:
             find_scorer(self.config, Kind.LANGUAGE_MODEL, task.compare_tokens.model)
             yield _scorer(task.compare_tokens.model)
             return
+        if task.WhichOneof("task") in ("draft", "suggest"):
+            # Every scoring worker can, from the controllers' files.
+            return
         if task.HasField("classify"):
             yield _metric("attribute")
             return

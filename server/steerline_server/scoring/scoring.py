@@ -9,7 +9,7 @@ from steerline.errors import prefixed
 from steerline.v1.metrics_pb2 import CompareTokensRequest, CompareTokensResponse, Result
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.scorer_pb2 import Measurements, MeasureTask, MetricChoice, ScorerTask
-from steerline_server.controllers.registry import find_classifier
+from steerline_server.controllers.registry import find, find_classifier
 from steerline_server.scoring.host import Scorer
 from steerline_server.store import scores
 from steerline_server.store.database import Store
@@ -36,9 +36,12 @@ class Scoring:
 
     async def choose(self, specs: Sequence[str]) -> list[ChosenMetric]:
         """A controller is pinned to the version that its name means now."""
-        names = self.metrics.controllers_in(specs)
-        with prefixed("attribute"):
-            controllers = {name: await find_classifier(self._store, name) for name in names}
+        controllers = {}
+        for metric in self.metrics.controllers_in(specs):
+            name, classifies = metric.named_controller, metric.name == "attribute"
+            with prefixed(metric.name):
+                found = find_classifier(self._store, name) if classifies else find(self._store, name)
+                controllers[name] = await found
         return self.metrics.choose(specs, controllers)
 
     def chunk_size(self, metrics: Sequence[ChosenMetric]) -> int:

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from steerline.errors import SteerlineError, unable
 from steerline.v1.controller_service_pb2 import Classification, ClassifyRequest
@@ -25,6 +26,9 @@ from steerline_evaluators.scorers.pool import Scorers
 from steerline_evaluators.similarity import token_similarity
 from steerline_server.scoring.messages import direction_of, item_of
 
+if TYPE_CHECKING:
+    from steerline_workers.queries.suggesting import Suggester
+
 logger = logging.getLogger(__name__)
 
 
@@ -34,6 +38,7 @@ class Worker:
     def __init__(self, config: ScoringConfig) -> None:
         self._catalogue = Catalogue(config)
         self._scorers = Scorers(config)
+        self._suggester: Suggester | None = None
         self._doing = ""
 
     def answer(self, task: ScorerTask) -> ScorerReply:
@@ -44,6 +49,10 @@ class Worker:
                 return ScorerReply(results=self._summarize(task.summarize))
             if task.HasField("classify"):
                 return ScorerReply(classifications=self._classify(task.classify, task.files[0]))
+            if task.HasField("draft"):
+                return ScorerReply(drafts=self._suggesting().draft(task.draft))
+            if task.HasField("suggest"):
+                return ScorerReply(suggestions=self._suggesting().suggest(task.suggest))
             self._doing, asked = "comparing tokens", task.compare_tokens
             tokens, matrix = token_similarity(asked.text, asked.model, self._scorers)
             found = CompareTokensResponse(tokens=tokens, similarities=matrix.ravel().tolist())
@@ -54,6 +63,13 @@ class Worker:
             logger.debug("A task failed", exc_info=True)
             message = f"{self._doing} failed: {type(error).__name__}: {error}"
             return ScorerReply(failure=Failure(code="INTERNAL", message=message))
+
+    def _suggesting(self) -> "Suggester":
+        from steerline_workers.queries.suggesting import Suggester
+
+        self._doing = "suggesting queries"
+        self._suggester = self._suggester or Suggester(self._scorers.config)
+        return self._suggester
 
     def _classify(self, request: ClassifyRequest, digest: str) -> list[Classification]:
         self._doing = "classifying"

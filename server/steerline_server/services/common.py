@@ -2,13 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from google.protobuf.message import Message
 from grpc import StatusCode
 
-from steerline.errors import SteerlineError, invalid, prefixed
+from steerline.errors import SteerlineError, invalid
 from steerline.wording import shown
 from steerline_server.gateway.validation import check_message
 from steerline_server.store.lookup import Page
@@ -54,9 +54,19 @@ def digest_of(label: str, messages: Iterable[Message]) -> bytes:
 
 
 class Upload(Generic[Row]):
-    """A table that arrives in several messages, whose rows are in the field `field`."""
+    """A table that arrives in several messages, whose rows are in the field `field`.
 
-    def __init__(self, requests: AsyncIterator[Any], field: str, max_rows: int = MAX_ROWS) -> None:
+    A bad row ends it, unless `on_bad_row` is given to hear of each one that is left out.
+    """
+
+    def __init__(
+        self,
+        requests: AsyncIterator[Any],
+        field: str,
+        max_rows: int = MAX_ROWS,
+        on_bad_row: Callable[[Row, str], None] | None = None,
+    ) -> None:
+        self._on_bad_row = on_bad_row
         self._requests = requests
         self._field = field
         self._max_rows = max_rows
@@ -103,8 +113,17 @@ class Upload(Generic[Row]):
         try:
             check_message(request)
         except SteerlineError:
-            for row in rows:
-                with prefixed(f"line {row.line}"):
-                    check_message(row)
-            raise
+            for at in reversed([at for at, row in enumerate(rows) if not self._passes(row)]):
+                del rows[at]
+            check_message(request)
         return request
+
+    def _passes(self, row: Any) -> bool:
+        try:
+            check_message(row)
+        except SteerlineError as error:
+            if not self._on_bad_row:
+                raise invalid(f"line {row.line}: {error.message}") from None
+            self._on_bad_row(row, error.message)
+            return False
+        return True

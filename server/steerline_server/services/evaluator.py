@@ -10,6 +10,7 @@ from steerline.v1 import (
     evaluator_pb2,
     experiment_service_pb2,
     jobs_pb2,
+    query_service_pb2,
     rating_pb2,
     studies_pb2,
 )
@@ -20,10 +21,15 @@ from steerline_server.gateway.backends import Backend
 from steerline_server.generators import Generator
 from steerline_server.jobs.allowance import Allowance
 from steerline_server.jobs.base import Kind
+from steerline_server.jobs.precomputing import PrecomputeJobs
+from steerline_server.jobs.query_training import QueryTrainingJobs
 from steerline_server.jobs.runner import Runner
 from steerline_server.jobs.runs import RunJobs
 from steerline_server.jobs.training import TrainingJobs
+from steerline_server.queries.filling import Filler
+from steerline_server.queries.making import QueryMaker
 from steerline_server.scoring.scoring import Scoring
+from steerline_server.services.catalogues import CatalogueCalls
 from steerline_server.services.controller_imports import ImportCalls
 from steerline_server.services.controllers import ControllerCalls
 from steerline_server.services.events import EventCalls
@@ -32,19 +38,22 @@ from steerline_server.services.experiments import ExperimentCalls
 from steerline_server.services.jobs import JobService
 from steerline_server.services.metrics import MetricCalls
 from steerline_server.services.prompts import PromptCalls
+from steerline_server.services.query_jobs import QueryJobCalls
 from steerline_server.services.rating import RatingService
 from steerline_server.services.runs import RunCalls
 from steerline_server.services.studies import StudyService
+from steerline_server.services.suggestions import SuggestCalls
 from steerline_server.services.trainings import TrainingCalls
 from steerline_server.services.variants import VariantCalls
 from steerline_server.settings import Settings
-from steerline_server.store import runs, trainings
+from steerline_server.store import query_trainings, runs, suggestions, trainings
 from steerline_server.store.database import Store
 
 CONTROLLERS = controller_service_pb2.DESCRIPTOR.services_by_name["ControllerService"]
 EVALUATOR = evaluator_pb2.DESCRIPTOR.services_by_name["EvaluatorService"]
 EXPERIMENTS = experiment_service_pb2.DESCRIPTOR.services_by_name["ExperimentService"]
 JOBS = jobs_pb2.DESCRIPTOR.services_by_name["JobService"]
+QUERIES = query_service_pb2.DESCRIPTOR.services_by_name["QueryService"]
 RATING = rating_pb2.DESCRIPTOR.services_by_name["RatingService"]
 STUDIES = studies_pb2.DESCRIPTOR.services_by_name["StudyService"]
 
@@ -53,6 +62,7 @@ STUDIES = studies_pb2.DESCRIPTOR.services_by_name["StudyService"]
 async def open_evaluator(
     settings: Settings,
     store: Store,
+    lookups: Store,
     guard: Guard,
     backend: Backend,
     generator: Generator | None,
@@ -64,11 +74,16 @@ async def open_evaluator(
         scoring = Scoring(backend.scorer, store)
         allowance = Allowance(backend.job_requests)
         bases = Bases(backend)
+        maker = QueryMaker(backend.scorer, generator, allowance)
+        filler = Filler(store, maker)
+        shutdown.push_async_callback(maker.close)
+        shutdown.push_async_callback(filler.close)
+        training = store, backend.trainer, bases, settings.checkpoint_seconds
         kinds: dict[str, Kind] = {
-            runs.JOB_KIND: RunJobs(store, generator, scoring, allowance),
-            trainings.JOB_KIND: TrainingJobs(
-                store, backend.trainer, bases, settings.checkpoint_seconds
-            ),
+            runs.JOB_KIND: RunJobs(store, generator, maker, scoring, allowance),
+            trainings.JOB_KIND: TrainingJobs(*training),
+            query_trainings.JOB_KIND: QueryTrainingJobs(*training),
+            suggestions.JOB_KIND: PrecomputeJobs(store, maker),
         }
         runner = Runner(store, kinds, settings.job_lease_seconds, takes_all=not private)
         shutdown.push_async_callback(runner.close)
@@ -80,7 +95,7 @@ async def open_evaluator(
             EVALUATOR: [
                 VariantCalls(store, generator, lambda: backend.default_model),
                 PromptCalls(store),
-                RunCalls(store, generator, scoring, runner),
+                RunCalls(store, generator, maker, scoring, runner),
                 MetricCalls(scoring, lambda: backend.default_model),
             ],
             CONTROLLERS: [
@@ -90,6 +105,12 @@ async def open_evaluator(
             ],
             EXPERIMENTS: [ExperimentCalls(store), EventCalls(store), AnalysisCalls(store)],
             JOBS: [JobService(store, runner)],
+            QUERIES: [
+                # A command would end before the queries of a miss were made.
+                SuggestCalls(store, lookups, maker, filler, queues=not private),
+                CatalogueCalls(store),
+                QueryJobCalls(store, maker, backend.trainer, bases, runner),
+            ],
             RATING: [RatingService(store)],
             STUDIES: [StudyService(store, guard)],
         }

@@ -22,6 +22,8 @@ from steerline.v1.runs_pb2 import (
 from steerline.wording import unknown
 from steerline_server.generators import Generator, require_able, require_generator
 from steerline_server.jobs.runner import Runner
+from steerline_server.queries.making import QueryMaker
+from steerline_server.queries.recipes import recipe_of
 from steerline_server.scoring.scoring import Scoring
 from steerline_server.services.common import check_name, digest_of, page_of, token_for
 from steerline_server.store import deleting, prompt_sets, run_rows, runs, variants
@@ -34,8 +36,14 @@ MAX_VARIANTS = 64
 
 class RunCalls:
     def __init__(
-        self, store: Store, generator: Generator | None, scoring: Scoring, runner: Runner
+        self,
+        store: Store,
+        generator: Generator | None,
+        maker: QueryMaker,
+        scoring: Scoring,
+        runner: Runner,
     ) -> None:
+        self._maker = maker
         self._store = store
         self._generator = generator
         self._scoring = scoring
@@ -55,12 +63,17 @@ class RunCalls:
         if request.baseline not in request.variants:
             raise invalid(f"baseline: {unknown('variant', request.baseline, request.variants)}")
         fields = {"prompt", *(await self._store.read(prompt_sets.get, request.prompt_set)).fields}
+        suggesters = [variant for variant in new if variant.HasField("queries")]
         if writers := [variant for variant in new if variant.HasField("generation")]:
             if self._generator or not request.validate_only:
                 await require_able(require_generator(self._generator), writers)
             fields |= {"latency", "tokens"}
-        elif not request.base_run and (request.HasField("seed") or request.HasField("samples")):
-            raise invalid("samples and seed: have no effect, because no variant generates")
+        elif not request.base_run and request.HasField("seed"):
+            raise invalid("seed: has no effect, because no variant draws at random")
+        elif not request.base_run and request.HasField("samples") and not suggesters:
+            raise invalid("samples: has no effect, because no variant generates")
+        for variant in suggesters if self._generator or not request.validate_only else ():
+            await self._maker.model_for(await recipe_of(self._store, variant.queries))
         offered = self._scoring.metrics
         metrics = await self._scoring.choose(request.metrics or offered.suited(fields))
         create = partial(runs.create, request=request, metrics=metrics)

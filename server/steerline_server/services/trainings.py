@@ -20,7 +20,7 @@ from steerline_server.controllers.drafts import drafting
 from steerline_server.controllers.training_host import Trainer
 from steerline_server.jobs.runner import Runner
 from steerline_server.services.common import Upload, check_name, digest_of
-from steerline_server.store import trainings
+from steerline_server.store import query_trainings, trainings
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
 from steerline_workers.hosts.wire import frame
@@ -57,7 +57,10 @@ class TrainingCalls:
         return job
 
     async def GetTraining(self, request: GetTrainingRequest) -> TrainingState:
-        return await self._store.read(trainings.get, request.job)
+        state = await self._store.read(trainings.get, request.job)
+        stages = (await self._store.read(query_trainings.plan_of, state.job)).stages
+        state.models.extend(each.model for each in stages or [state.card.training])
+        return state
 
     async def DeleteTraining(self, request: DeleteTrainingRequest) -> Empty:
         await self._store.write(trainings.remove, request.job)

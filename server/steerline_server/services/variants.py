@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 
 from google.protobuf.empty_pb2 import Empty
+from sqlalchemy import Connection
 
 from steerline.catalogue import Catalogue
 from steerline.errors import invalid
 from steerline.naming import bases_for
+from steerline.query_arms import controllers_of
 from steerline.specs import format_spec
 from steerline.v1.generation_pb2 import GenerateRequest
 from steerline.v1.variants_pb2 import (
@@ -21,8 +23,9 @@ from steerline.v1.variants_pb2 import (
 from steerline.wording import unknown
 from steerline_server.controllers import serving
 from steerline_server.generators import Generator, check_recipe, offer
+from steerline_server.queries.recipes import completed
 from steerline_server.services.common import check_name, digest_of, page_of, token_for
-from steerline_server.store import deleting, schema, variants
+from steerline_server.store import catalogues, deleting, schema, variants
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
 
@@ -45,7 +48,10 @@ class VariantCalls:
         if not variant.description:
             variant.ClearField("description")
         uses = await self._complete(variant) if variant.HasField("generation") else []
-        create = partial(variants.create, variant=variant, uses=uses)
+        if variant.HasField("queries"):
+            variant.queries.CopyFrom((await completed(self._store, variant.queries)).generator)
+            uses = list(controllers_of(variant.queries).values())
+        create = partial(_create, variant=variant, uses=uses)
         return await self._store.write(once, request.request_id, digest, Variant, create)
 
     async def GetVariant(self, request: GetVariantRequest) -> Variant:
@@ -78,6 +84,13 @@ class VariantCalls:
         recipe.max_tokens = recipe.max_tokens or GenerateRequest().max_tokens
         variant.method_specs.extend(format_spec(catalogue.unpack(m)) for m in recipe.methods)
         return serving.names_of(uses)
+
+
+def _create(db: Connection, variant: Variant, uses: list[str]) -> Variant:
+    made = variants.create(db, variant, uses)
+    if variant.queries.catalogue:
+        catalogues.attach(db, variant.queries.catalogue, made.number)
+    return made
 
 
 def check_variant_name(field: str, name: str) -> None:

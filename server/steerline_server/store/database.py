@@ -3,8 +3,9 @@
 import asyncio
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -40,6 +41,7 @@ class Store:
         # SQLite has one writer, and those that wait for it poll. A queue is quicker and fair.
         self._writers = ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "store-writer")
         self._engine: Engine | None = None
+        self._glancing: Connection | None = None
         self._opening = threading.Lock()
 
     async def read(
@@ -48,6 +50,17 @@ class Store:
         """Calls `work` with a connection that sees one state of the database."""
         task = partial(self._transact, False, lambda db: work(db, *args, **kwargs))
         return await asyncio.wrap_future(self._readers.submit(task))
+
+    async def glance(
+        self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """`read`, for work that finds a few rows by key and needs no one state of the database."""
+        if not (self._is_sqlite and self._engine):
+            return await self.read(work, *args, **kwargs)
+        # Under WAL a reader waits for no lock, and handing it to a thread costs more than it does.
+        with self._translated_errors():
+            self._glancing = self._glancing or self._engine.connect()
+            return work(self._glancing, *args, **kwargs)
 
     async def write(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -66,20 +79,26 @@ class Store:
     async def close(self) -> None:
         for threads in (self._readers, self._writers):
             await asyncio.to_thread(threads.shutdown, cancel_futures=True)
+        if self._glancing:
+            self._glancing.close()
         if self._engine:
             self._engine.dispose()
 
     def _transact(self, writes: bool, work: Callable[[Connection], T]) -> T:
+        with self._translated_errors(), self._connect().connect() as db:
+            if self._is_sqlite:
+                # A reader that turns writer fails at once if another has written meanwhile.
+                db.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+            elif not writes:
+                db.execution_options(isolation_level="REPEATABLE READ")
+            result = work(db)
+            db.commit()
+            return result
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
         try:
-            with self._connect().connect() as db:
-                if self._is_sqlite:
-                    # A reader that turns writer fails at once if another has written meanwhile.
-                    db.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-                elif not writes:
-                    db.execution_options(isolation_level="REPEATABLE READ")
-                result = work(db)
-                db.commit()
-                return result
+            yield
         except DBAPIError as error:
             if self._engine and not isinstance(error, OperationalError):
                 raise

@@ -114,6 +114,11 @@ def delete(db: Connection, name: str, force: bool) -> None:
 
 
 def assign(db: Connection, name: str, user_id: str) -> ArmAssignment:
+    return assign_under(db, name, user_id)[0]
+
+
+def assign_under(db: Connection, name: str, user_id: str) -> tuple[ArmAssignment, ExperimentDesign]:
+    """With the design that is in force."""
     if "\0" in name or not (rows := db.execute(_IN_FORCE, {"name": name}).all()):
         lookup.require(db, experiments, name)
     state, off = rows[0], {row.off for row in rows}
@@ -122,21 +127,18 @@ def assign(db: Connection, name: str, user_id: str) -> ArmAssignment:
     arm = state.kept_arm or design.arms[pick_arm(design.salt, user_id, weights)].name
     fallback = arm in off and not state.kept_arm
     served = _require_arm(design, "arm", design.control if fallback else arm)
-    return ArmAssignment(
+    assignment = ArmAssignment(
         arm=arm,
         phase=state.number,
         served_arm=served.name,
         variant=served.variant or None,
         fallback=fallback,
     )
+    return assignment, design
 
 
 def lock(db: Connection, name: str) -> Record:
-    """The experiment's row. Its other writers wait until this transaction ends."""
-    found = lookup.require(db, experiments, name)
-    locking = select(experiments).filter_by(id=found.id).with_for_update(key_share=True)
-    # It may have been deleted, and even made again, while we waited.
-    return db.execute(locking).first() or lock(db, name)
+    return lookup.lock(db, experiments, name)
 
 
 def phase_rows(db: Connection, experiment: Record) -> list[Record]:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, delete, insert, select, tuple_, update
 
 from steerline.errors import invalid
-from steerline.v1.generation_pb2 import GenerateResponse
 from steerline.wording import shown
 from steerline_server.store.generation_schema import generations
 from steerline_server.store.schema import now
@@ -23,7 +22,7 @@ class Attempt(NamedTuple):
     lease: str
 
 
-def claim(db: Connection, attempt: Attempt, seed: int) -> GenerateResponse | int | None:
+def claim(db: Connection, attempt: Attempt, seed: int) -> bytes | int | None:
     """The key's result; or its seed, if this attempt may work; or None while another does."""
     leased = {"lease": attempt.lease, "lease_end_time": now() + LEASE}
     row = db.execute(select(generations).where(_of(attempt)).with_for_update()).first()
@@ -37,7 +36,7 @@ def claim(db: Connection, attempt: Attempt, seed: int) -> GenerateResponse | int
     if row.digest != attempt.digest:
         raise invalid(f"idempotency_key: {shown(attempt.key)} was used for another request")
     if row.result is not None:
-        return GenerateResponse.FromString(row.result)
+        return bytes(row.result)
     if row.lease_end_time > now():
         return None
     db.execute(update(generations).where(_of(attempt)).values(leased))
@@ -56,14 +55,14 @@ def release(db: Connection, attempt: Attempt, *, forget: bool) -> None:
     db.execute((delete(generations) if forget else ended).where(_held_by(attempt)))
 
 
-def finish(db: Connection, attempt: Attempt, result: GenerateResponse) -> GenerateResponse:
+def finish(db: Connection, attempt: Attempt, result: bytes) -> bytes:
     """The key's result: this one, unless an attempt that took over has finished first."""
     ours = _of(attempt) & (generations.c.digest == attempt.digest)
-    stored = update(generations).values(result=result.SerializeToString())
+    stored = update(generations).values(result=result)
     if db.execute(stored.where(ours, generations.c.result.is_(None))).rowcount:
         return result
     first = db.scalar(select(generations.c.result).where(ours))
-    return result if first is None else GenerateResponse.FromString(first)
+    return result if first is None else bytes(first)
 
 
 def forget_old(db: Connection) -> bool:

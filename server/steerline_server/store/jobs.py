@@ -98,6 +98,16 @@ def advance(db: Connection, lease: Lease, step: str, done: int, failed: int) -> 
     )
 
 
+def done_count(db: Connection, job: Job, step: str) -> int:
+    query = select(job_steps.c.done_count).filter_by(job_id=int(job.name), name=step)
+    return db.scalar(query) or 0
+
+
+def set_total(db: Connection, job: Job, step: str, total: int) -> None:
+    ours = update(job_steps).filter_by(job_id=int(job.name), name=step)
+    db.execute(ours.values(total_count=total))
+
+
 def release(db: Connection, lease: Lease, state: str, error: str | None = None) -> None:
     statement = update(jobs).where(_holds(lease))
     db.execute(statement.values(state=state, error=error, update_time=now(), **_UNLEASED))

@@ -36,6 +36,13 @@ def require(db: Connection, table: Table, name: str) -> Record:
     raise SteerlineError(StatusCode.NOT_FOUND, unknown(noun(table), name, newest.all()))
 
 
+def lock(db: Connection, table: Table, name: str) -> Record:
+    """The named row. Its other writers wait until this transaction ends."""
+    locking = select(table).filter_by(id=require(db, table, name).id)
+    # It may have been deleted, and even made again, while we waited.
+    return db.execute(locking.with_for_update(key_share=True)).first() or lock(db, table, name)
+
+
 def newest_first(
     db: Connection, table: Table, page: Page, *where: ColumnElement[bool]
 ) -> tuple[Sequence[Record], int | None]:

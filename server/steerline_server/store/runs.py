@@ -8,15 +8,21 @@ from sqlalchemy import Connection, insert, select
 
 from steerline.errors import invalid, unable
 from steerline.v1.metrics_pb2 import Result
+from steerline.v1.prompts_pb2 import Prompt
 from steerline.v1.runs_pb2 import CreateRunRequest, Run
 from steerline.v1.variants_pb2 import Variant
-from steerline_server.store import imports, jobs, lookup, outputs, schema, variants
+from steerline_server.store import imports, jobs, lookup, outputs, prompt_sets, schema, variants
 from steerline_server.store.lookup import Page, Record, insert_all
 from steerline_server.store.schema import output_sets, results, run_metrics, run_variants, runs
 
 JOB_KIND = "run"
 GENERATE, MEASURE, COMPARE = "generate", "measure", "compare"
 MAX_OUTPUTS = 2_000_000
+
+Unwritten = tuple[int, int, Prompt]
+"""An output's prompt position and sample, and its prompt."""
+
+_WRITERS = ("generation", "queries")
 
 
 class ChosenMetric(NamedTuple):
@@ -63,6 +69,11 @@ class Plan:
         return (positions[start : start + size] for start in positions[::size])
 
 
+def is_written_here(variant: Variant) -> bool:
+    """Whether a run makes its outputs, which any other variant has already."""
+    return variant.WhichOneof("kind") in _WRITERS
+
+
 def create(db: Connection, request: CreateRunRequest, metrics: Sequence[ChosenMetric]) -> Run:
     """The request has every default filled in, and keeps `base_run` only to share its outputs."""
     if lookup.find(db, runs, request.name):
@@ -78,7 +89,7 @@ def create(db: Connection, request: CreateRunRequest, metrics: Sequence[ChosenMe
         raise invalid(
             f"a run may have {MAX_OUTPUTS} outputs (prompts × variants × samples); got {count}"
         )
-    new = [e for e in entries if e.variant.HasField("generation") and e.variant.name not in known]
+    new = [e for e in entries if is_written_here(e.variant) and e.variant.name not in known]
     totals = {
         GENERATE: sum(entry.output_count for entry in new),
         MEASURE: count,
@@ -126,6 +137,16 @@ def unfinished_entries(db: Connection, known: Plan) -> list[Entry]:
     return [e for e in known.entries if outputs.count(db, e.output_set_id) < e.output_count]
 
 
+def unwritten(db: Connection, known: Plan, entry: Entry, positions: range) -> list[Unwritten]:
+    made = outputs.made(db, entry.output_set_id, positions)
+    return [
+        (position, sample, prompt)
+        for position, prompt in prompt_sets.prompts_at(db, known.prompt_set_id, positions).items()
+        for sample in range(known.samples)
+        if (position, sample) not in made
+    ]
+
+
 def _new_entry(db: Connection, name: str, prompt_set: Record, samples: int) -> Entry:
     if name == variants.REFERENCES.name:
         if "references" not in prompt_set.fields:
@@ -133,7 +154,7 @@ def _new_entry(db: Connection, name: str, prompt_set: Record, samples: int) -> E
         variant = lookup.find(db, schema.variants, name) or variants.add(db, variants.REFERENCES)
         row = outputs.create_set(db, variant.id, prompt_set.id, prompt_set.prompt_count, 1)
         outputs.add_references(db, row.id, prompt_set.id)
-    elif (variant := lookup.require(db, schema.variants, name)).kind == "generation":
+    elif (variant := lookup.require(db, schema.variants, name)).kind in _WRITERS:
         count = prompt_set.prompt_count * samples
         row = outputs.create_set(db, variant.id, prompt_set.id, count, samples)
     elif imported := imports.find(db, variant.id, prompt_set.id):

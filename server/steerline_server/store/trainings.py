@@ -19,10 +19,21 @@ JOB_KIND, STEP = "training", "train"
 def create(db: Connection, name: str, card: ControllerCard, examples_id: int) -> Job:
     job_id = jobs.create(db, JOB_KIND, name, {STEP: card.training.steps})
     blobs.keep(db, examples_id)
+    begin(db, job_id, card, examples_id)
+    return jobs.get(db, str(job_id))
+
+
+def begin(db: Connection, job_id: int, card: ControllerCard, examples_id: int | None) -> None:
     body = card.SerializeToString()
     values = {"job_id": job_id, "first_card": body, "card": body, "examples_id": examples_id}
     db.execute(insert(trainings).values(values))
-    return jobs.get(db, str(job_id))
+
+
+def go_on_to(db: Connection, job: Job, card: ControllerCard) -> None:
+    """Starts the job's next training, on the same examples."""
+    checkpoint_id, body = _row(db, job).checkpoint_id, card.SerializeToString()
+    change(db, job, first_card=body, card=body, checkpoint_id=None, checkpoint_step=0)
+    blobs.drop(db, checkpoint_id)
 
 
 def get(db: Connection, job_name: str) -> TrainingState:
@@ -48,20 +59,22 @@ def next_task(db: Connection, job: Job) -> TrainerTask | None:
 
 
 def note_card(db: Connection, job: Job, card: ControllerCard) -> None:
-    _change(db, job, card=card.SerializeToString())
+    change(db, job, card=card.SerializeToString())
 
 
 def add_checkpoint(db: Connection, job: Job, step: int, blob_id: int) -> None:
     earlier = _row(db, job).checkpoint_id
     blobs.keep(db, blob_id)
-    _change(db, job, checkpoint_id=blob_id, checkpoint_step=step)
+    change(db, job, checkpoint_id=blob_id, checkpoint_step=step)
     blobs.drop(db, earlier)
 
 
-def finish(db: Connection, job: Job, controller: Controller, blob_id: int) -> None:
+def finish(db: Connection, job: Job, controller: Controller, blob_id: int) -> str:
+    """Returns the controller's full name."""
     row, name = _row(db, job), full_name(controllers.add(db, controller, blob_id))
-    _change(db, job, controller=name, examples_id=None, checkpoint_id=None, checkpoint_step=0)
+    change(db, job, controller=name, examples_id=None, checkpoint_id=None, checkpoint_step=0)
     blobs.drop(db, row.examples_id, row.checkpoint_id)
+    return name
 
 
 def remove(db: Connection, job_name: str) -> None:
@@ -81,5 +94,5 @@ def _row(db: Connection, job: Job) -> Record:
     raise SteerlineError(StatusCode.NOT_FOUND, f"job {job.name} is not a training")
 
 
-def _change(db: Connection, job: Job, **values: object) -> None:
+def change(db: Connection, job: Job, **values: object) -> None:
     db.execute(update(trainings).filter_by(job_id=int(job.name)).values(values))

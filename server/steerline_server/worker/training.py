@@ -12,6 +12,7 @@ from steerline_server.controllers.training_host import CONVERT, TRAIN, TrainerHo
 from steerline_server.settings import WorkerSettings
 from steerline_workers.cluster.fetching import from_gateway
 from steerline_workers.cluster.tasks import offer
+from steerline_workers.queries.defaults import BASES
 
 _MAX_WAITING = 100
 
@@ -22,6 +23,7 @@ class TrainingWork:
         scorers = settings.scoring(models).scorers
         self._scorers = {name: each.model_dump_json() for name, each in scorers.items()}
         self._bases = {*models, *(each.path for each in (BUILT_IN_SCORERS | scorers).values())}
+        self._bases.update(BASES.values())
         self.offers = [
             offer(kind, map(ability_for, self._bases), slots=1, max_waiting=_MAX_WAITING)
             for kind in (TRAIN, CONVERT)

@@ -6,7 +6,8 @@ import logging
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import BinaryIO
 
 import torch
@@ -14,13 +15,18 @@ import transformers
 
 from steerline.errors import SteerlineError
 from steerline.v1.engine_pb2 import Failure, FilePart
+from steerline.v1.queries_pb2 import CatalogueItem
 from steerline.v1.trainer_pb2 import TrainerReport, TrainerTask
 from steerline.v1.training_pb2 import TrainingExample
+from steerline_evaluators.controllers.shelf import Shelf
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.model.loading import find_device
-from steerline_workers.hosts.wire import HEADER, frame, take_bodies
+from steerline_workers.hosts.wire import HEADER, bodies_in, frame
+from steerline_workers.queries.building import trainer_for
+from steerline_workers.queries.indexing import Indexer
 from steerline_workers.training.loop import Trainer
 from steerline_workers.training.peft_import import convert
+from steerline_workers.training.tasks import files_sent
 
 logger = logging.getLogger(__name__)
 
@@ -39,18 +45,35 @@ def reports(incoming: BinaryIO, config: EngineConfig) -> Iterator[TrainerReport]
     if task.peft_config:
         content, step = convert(task.card, task.peft_config, given), 0
     else:
-        examples = [TrainingExample.FromString(body) for body in take_bodies(bytearray(given))]
-        trainer = Trainer(task.card, examples, find_device(config.device))
-        if checkpoint:
+        files = _shelved(task, incoming, Shelf(config.controller_cache))
+        trainer = _trainer(task, given, files, config)
+        if checkpoint and isinstance(trainer, Trainer):
             trainer.resume(checkpoint)
-        del given, examples, checkpoint
+        del given, checkpoint
         yield from _train(trainer, task.checkpoint_seconds)
         content, step = trainer.finish(), trainer.done
     yield TrainerReport(step=step, progress=task.card)
     yield from (TrainerReport(step=step, result=part) for part in _parts(content))
 
 
-def _train(trainer: Trainer, least_seconds: float) -> Iterator[TrainerReport]:
+def _shelved(task: TrainerTask, incoming: BinaryIO, shelf: Shelf) -> dict[str, Path]:
+    for digest in files_sent(task):
+        shelf.add_part(digest, 0, _read_file(incoming), last=True)
+    return {role: shelf.file(digest) for role, digest in task.files.items()}
+
+
+def _trainer(
+    task: TrainerTask, given: bytes, files: Mapping[str, Path], config: EngineConfig
+) -> Trainer | Indexer:
+    if not files:
+        examples = list(map(TrainingExample.FromString, bodies_in(given)))
+        return Trainer(task.card, examples, find_device(config.device))
+    return trainer_for(
+        task.card, list(map(CatalogueItem.FromString, bodies_in(given))), files, config
+    )
+
+
+def _train(trainer: Trainer | Indexer, least_seconds: float) -> Iterator[TrainerReport]:
     card, points = trainer.card, len(trainer.card.curve)
     next_report, next_checkpoint = 0.0, time.monotonic() + least_seconds
     for _ in trainer.steps():
@@ -60,7 +83,7 @@ def _train(trainer: Trainer, least_seconds: float) -> Iterator[TrainerReport]:
         if saves or now >= next_report:
             yield TrainerReport(step=trainer.done, progress=card)
             next_report = now + _REPORT_SECONDS
-        if saves:
+        if saves and isinstance(trainer, Trainer):
             for part in _parts(trainer.checkpoint()):
                 yield TrainerReport(step=trainer.done, checkpoint=part)
             cost = max(time.monotonic() - now, part.offset / _STORE_BYTES_A_SECOND)

@@ -1,0 +1,94 @@
+"""Has queries made: by the scorer, and for the generated arm, by the engine in between."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from grpc import StatusCode
+
+from steerline.errors import SteerlineError, unable
+from steerline.naming import Use, full_name
+from steerline.v1.generation_pb2 import (
+    PRIORITY_BATCH,
+    PRIORITY_LIVE,
+    GenerateRequest,
+    GenerateResponse,
+    ListModelsRequest,
+)
+from steerline.v1.queries_pb2 import CatalogueItem, ItemQueries
+from steerline.v1.scorer_pb2 import QueryDraft, SuggestTask
+from steerline_server.controllers.serving import fitting
+from steerline_server.generators import NO_WORKER, Generator, require_generator
+from steerline_server.jobs.allowance import Allowance
+from steerline_server.queries.batching import Batcher
+from steerline_server.queries.recipes import Recipe
+from steerline_server.scoring.host import Scorer
+
+MOST_QUERIES = 5
+"""So many are stored for an item, and a request may ask for no more."""
+
+
+class QueryMaker:
+    def __init__(self, scorer: Scorer, generator: Generator | None, allowance: Allowance) -> None:
+        self._scorer = scorer
+        self._batcher = Batcher(scorer)
+        self._generator = generator
+        self._allowance = allowance
+
+    @property
+    def chunks_in_flight(self) -> int:
+        # Beside those with the scorer, one is with the engine and one is being saved.
+        return self._scorer.width + 2
+
+    async def model_for(self, recipe: Recipe) -> str:
+        """The served model that its writer runs on, if it has a writer. Raises if none is."""
+        if not (writer := recipe.controllers.get("writer")):
+            return ""
+        listing = await require_generator(self._generator).ListModels(ListModelsRequest())
+        if not listing.models:
+            raise SteerlineError(StatusCode.UNAVAILABLE, NO_WORKER)
+        base = writer.card.base
+        same = [model for model in listing.models if model.weights_digest == base.weights_digest]
+        if not (model := fitting([Use("tuned", full_name(writer), writer)], same)):
+            raise unable(f"the generated arm needs a server or a worker with --model {base.name}")
+        return model
+
+    async def make(
+        self, recipe: Recipe, items: Sequence[CatalogueItem], n: int = MOST_QUERIES, *, live: bool
+    ) -> Sequence[ItemQueries]:
+        digests = {full_name(each): each.digest for each in recipe.controllers.values()}
+        shared = SuggestTask(generator=recipe.generator, digests=digests, n=n)
+        if not (model := await self.model_for(recipe)):
+            return await self._batcher.ask("suggest", shared, items, live=live)
+        drafts: Sequence[QueryDraft] = await self._batcher.ask("draft", shared, items, live=live)
+        answers = [asyncio.create_task(self._answer(each, model, live)) for each in drafts]
+        try:
+            refusals = await asyncio.gather(*answers)
+        finally:
+            for answer in answers:
+                answer.cancel()
+        made = await self._batcher.ask("suggest", shared, items, drafts, live=live)
+        for each, refusal in zip(made, refusals, strict=True):
+            if refusal and not each.queries:
+                each.error = each.error or refusal
+        return made
+
+    async def close(self) -> None:
+        await self._batcher.close()
+
+    async def _answer(self, draft: QueryDraft, model: str, live: bool) -> str:
+        """Adds the engine's replies to the draft. Returns why it refused the title, if it did."""
+        for request in draft.requests:
+            request.model, request.priority = model, PRIORITY_LIVE if live else PRIORITY_BATCH
+        replies = await asyncio.gather(*(self._generate(each, live) for each in draft.requests))
+        draft.replies.extend(GenerateResponse() if isinstance(r, str) else r for r in replies)
+        return next((reply for reply in replies if isinstance(reply, str)), "")
+
+    async def _generate(self, request: GenerateRequest, live: bool) -> GenerateResponse | str:
+        try:
+            async with nullcontext() if live else self._allowance:
+                return await require_generator(self._generator).Generate(request)
+        except SteerlineError as error:
+            if not error.message.startswith("prompt: "):
+                raise
+            return error.message.replace("prompt", "title", 1)
