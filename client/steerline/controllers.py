@@ -21,7 +21,7 @@ from steerline.requests import build
 from steerline.service import ServiceClient
 from steerline.specs import parse_one_of
 from steerline.tables import Table
-from steerline.training_columns import Rows, read_examples
+from steerline.training_columns import Rows, read_examples, read_tagged
 from steerline.uploads import MAX_ROW_BYTES, upload
 from steerline.v1 import controller_service_pb2 as service
 from steerline.v1.controller_service_pb2 import ImportControllerRequest, TrainingState
@@ -85,6 +85,10 @@ class AsyncControllers(ServiceClient):
             command=command,
         )
         examples = read_examples(data, validation, _listed(labels), _listed(aspects))
+        if first.training.HasField("tagger"):
+            if labels or aspects:
+                raise invalid("tagger: takes its types from the entities, and no label or aspect")
+            examples = read_tagged(data, validation)
         with upload(first, "examples", examples) as messages:
             return await self._client.call("Train", messages, Job)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import partial
 from itertools import chain, islice
 
+from steerline import entity_columns
 from steerline.columns import read_rows, reference_columns
 from steerline.errors import SteerlineError, invalid
 from steerline.requests import build
@@ -46,11 +47,24 @@ def read_examples(
         raise invalid(f"label: {unknown('label', label, sorted(seen_labels))}")
 
 
-def _read(rows: Rows, convert: Callable[[Row], TrainRequest]) -> Iterator[TrainRequest]:
+def read_tagged(data: Rows, validation: Rows | None) -> Iterator[TrainingExample]:
+    for rows, held_out in ((data, False), (validation, True)):
+        convert = partial(entity_columns.tagged_example, held_out)
+        columns = entity_columns.LABEL_COLUMNS, entity_columns.COLUMNS
+        for row in () if rows is None else _read(rows, convert, *columns):
+            yield from row.examples
+
+
+def _read(
+    rows: Rows,
+    convert: Callable[[Row], TrainRequest],
+    one_of: Sequence[str] = _TEXT_COLUMNS,
+    columns: Sequence[str] = _COLUMNS,
+) -> Iterator[TrainRequest]:
     """A table's header and its delimiter are found by a column that it must have."""
     complaints = []
-    for needed in _TEXT_COLUMNS if isinstance(rows, Table) else ["text"]:
-        found = read_rows(rows, TrainRequest, tuple(dict.fromkeys([needed, *_COLUMNS])), convert)
+    for needed in one_of if isinstance(rows, Table) else one_of[:1]:
+        found = read_rows(rows, TrainRequest, tuple(dict.fromkeys([needed, *columns])), convert)
         try:
             return chain(list(islice(found, 1)), found)
         except SteerlineError as error:

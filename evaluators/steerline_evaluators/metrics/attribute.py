@@ -17,13 +17,10 @@ class Attribute(TargetedMetric):
         Score("attribute_probability", Direction.HIGHER, 0, 1),
     )
     kind = Kind.CLASSIFIER
+    controller_field = "controller"
 
     model: ScorerName = "sentiment"
     controller: str = Field("", description="A controller to classify with, in place of model.")
-
-    def pinned(self, name: str, digest: str) -> dict[str, object]:
-        """Its parameters with the controller's version and file, which only a gateway knows."""
-        return self.params | {"controller": f"{name}#{digest}"}
 
     def trained_scorer(self) -> ScorerModel | None:
         if not self.controller:

@@ -65,6 +65,19 @@ class Metric(BaseModel):
     """Whether more outputs move the value, so that a comparison must take equally many."""
     outputs_per_prompt: ClassVar[int | None] = None
     """The most outputs of one prompt that it can use."""
+    by_default: ClassVar[bool] = True
+    """Whether it may be chosen for a caller who names no metric."""
+    controller_field: ClassVar[str] = ""
+    """The parameter that names a controller, if one does."""
+
+    @property
+    def named_controller(self) -> str:
+        """Once it is pinned, `name@version#digest`."""
+        return str(getattr(self, self.controller_field)) if self.controller_field else ""
+
+    def pinned(self, name: str, digest: str) -> dict[str, object]:
+        """Its parameters with the controller's version and file, which only a gateway knows."""
+        return self.params | {self.controller_field: f"{name}#{digest}"}
 
     @property
     def params(self) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from steerline_evaluators.metrics.language_model import LanguageModelQuality
 from steerline_evaluators.metrics.length import Length
 from steerline_evaluators.metrics.mauve import Mauve
 from steerline_evaluators.metrics.perplexity import Perplexity
+from steerline_evaluators.metrics.queries import Answered, EntityTypes, Search
 from steerline_evaluators.metrics.repetition import Repetition
 from steerline_evaluators.metrics.rouge import Rouge
 from steerline_evaluators.metrics.self_bleu import SelfBleu
@@ -38,5 +39,8 @@ BUILT_IN: tuple[type[Metric], ...] = (
     Consistency,
     Coverage,
     LanguageModelQuality,
+    EntityTypes,
+    Search,
+    Answered,
     Cost,
 )

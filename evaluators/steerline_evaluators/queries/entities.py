@@ -11,6 +11,8 @@ from steerline.v1.training_pb2 import EntitySpan
 from steerline_evaluators.queries.words import PIECE
 
 OUTSIDE, UNKNOWN = 0, -100
+# In nats: a type is taken if it is a twentieth as likely as the best.
+_MOST_FAVOUR = 3
 
 Pattern = tuple[str, ...]
 """Entity types in order."""
@@ -66,12 +68,25 @@ def tags_of(units: Sequence[Unit], spans: Sequence[EntitySpan], types: Sequence[
     return tags
 
 
-def entities_of(
-    units: Sequence[Unit], log_probs: NDArray[np.float32], types: Sequence[str]
+def entities_with(
+    wanted: Sequence[str], units: Sequence[Unit], log_probs: NDArray[np.float32], types: list[str]
 ) -> list[Entity]:
-    """From each unit's log-probability of each tag."""
+    """A wanted type that is not found gets the benefit of the doubt, little by little."""
+    favoured = log_probs.copy()
+    for _ in range(_MOST_FAVOUR + 1):
+        entities = _entities(units, _best_tags(favoured), log_probs, types)
+        if not (missing := set(wanted) - {entity.type for entity in entities}):
+            break
+        for place in map(types.index, missing):
+            favoured[:, 1 + 2 * place : 3 + 2 * place] += 1
+    return entities
+
+
+def _entities(
+    units: Sequence[Unit], tags: list[int], log_probs: NDArray[np.float32], types: list[str]
+) -> list[Entity]:
     runs: list[tuple[int, list[int]]] = []
-    for place, tag in enumerate(_best_tags(log_probs)):
+    for place, tag in enumerate(tags):
         if tag % 2:
             runs.append((tag, [place]))
         elif tag:

@@ -1,8 +1,8 @@
 """The words of titles and queries, and queries that need no model."""
 
+import html
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import regex
 
@@ -15,7 +15,14 @@ PIECE = regex.compile(rf"(?V1){_SPACED_WORD}|\S")
 _WORD = regex.compile(rf"(?V1){_SPACED_WORD}|(?:{UNSPACED}[\p{{M}}ー]*)+|(?<= )&(?= )")
 _has_han = regex.compile(r"\p{Han}").search
 _PHRASE_END = regex.compile(r"[,;|(\[]| [-–] | (?:with|for|in(?!\.)) ", regex.IGNORECASE)
-_LONGEST_WORD, _FIRST_WORDS = 40, 4
+_HTML_ENTITY = regex.compile(r"&#?\w{1,8};")
+_INVISIBLE = regex.compile(r"[\p{Cf}\ufe0f]")
+# Normalizing would join these marks and fractions to what comes before them.
+_SPACE = regex.compile(r"[\p{Cc}™®©℠]|(?=[¼-¾⅐-⅞])")
+_SLOGANS = regex.compile(
+    "包邮|正品|特价|促销|热卖|爆款|清仓|现货|厂家直销|批发|(?:20\\d\\d年?)?新[款品]"
+)
+_LONGEST_WORD, _FIRST_WORDS, _MOST_CHARACTERS = 40, 4, 14
 
 LINKS = frozenset(["&", "a", "an", "and", "by", "for", "in", "of", "or", "the", "to", "with"])
 """Words that a search ignores."""
@@ -23,18 +30,27 @@ LINKS = frozenset(["&", "a", "an", "and", "by", "for", "in", "of", "or", "the", 
 
 def tidied(text: str) -> str:
     """With one form for each letter, and one space between words."""
-    # Normalizing would join these marks to the word or the number before them.
-    bare = regex.sub(r"[™®©℠]|(?=[¼-¾⅐-⅞])", " ", text)
-    plain = unicodedata.normalize("NFKC", bare).replace("⁄", "/").replace("’", "'")
-    return " ".join(regex.sub(r"\p{Cc}", " ", regex.sub(r"\p{Cf}", "", plain)).split())
+    if "&" in text:
+        text = _HTML_ENTITY.sub(lambda found: html.unescape(found[0]), text)
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", _SPACE.sub(" ", _INVISIBLE.sub("", text)))
+        text = text.replace("⁄", "/").replace("’", "'")
+    return " ".join(text.split())
 
 
-def query_words(text: str) -> list[str]:
+def query_words(text: str, *, splits_chinese: bool = True) -> list[str]:
     """In lower case, without punctuation. Chinese is split by a dictionary."""
     found: list[str] = []
     for word in _WORD.findall(text.lower()):
-        found += [part for part, _ in _parts_of_speech(word)] if _has_han(word) else [word]
+        splits = splits_chinese and _has_han(word)
+        found += [part for part, _ in _parts_of_speech(word)] if splits else [word]
     return [word for word in found if len(word) <= _LONGEST_WORD]
+
+
+def trimmed(words: Sequence[str]) -> list[str]:
+    """Without a word such as "for" at either end."""
+    kept = [at for at, word in enumerate(words) if word not in LINKS]
+    return list(words[kept[0] : kept[-1] + 1]) if kept else []
 
 
 def joined(words: Iterable[str]) -> str:
@@ -42,24 +58,28 @@ def joined(words: Iterable[str]) -> str:
 
 
 def keywords(title: str) -> list[str]:
-    """Queries for any title, the best first: a Chinese one's main nouns, or its first words."""
+    """Queries for any title, the best first. They are its opening words, so they cannot mislead."""
     title = tidied(title)
-    if _has_han(title) and (nouns := _main_nouns(title)):
-        return [joined(sorted(nouns[:count], key=title.find)) for count in (2, 1, 3)][: len(nouns)]
-    words = query_words(_PHRASE_END.split(title)[0]) or query_words(title)
-    words = words if len(words) <= _FIRST_WORDS + 2 else words[:_FIRST_WORDS]
-    while words and words[-1] in LINKS:
-        words.pop()
+    if _has_han(title):
+        words = _chinese_opening(title)
+    else:
+        words = query_words(_PHRASE_END.split(title)[0]) or query_words(title)
+        words = trimmed(words if len(words) <= _FIRST_WORDS + 2 else words[:_FIRST_WORDS])
     return [joined(words)] if words else []
 
 
-def _main_nouns(title: str) -> list[str]:
-    """Sellers repeat what the product is, and a Chinese noun ends on its kind, as 帽 in 工作帽."""
-    tagged = _parts_of_speech(title)
-    nouns = [word for word, part in tagged if part[0] == "n" and len(word) > 1 and _has_han(word)]
-    kinds = Counter(title)
-    places = {noun: place for place, noun in enumerate(nouns)}
-    return sorted(places, key=lambda noun: (-kinds[noun[-1]], -len(noun), -places[noun]))
+def _chinese_opening(title: str) -> list[str]:
+    """Whole words, without a seller's slogans, to the last noun that fits."""
+    words, length, end = list[str](), 0, 0
+    for stretch in query_words(_SLOGANS.sub(" ", title), splits_chinese=False):
+        for word, part in _parts_of_speech(stretch) if _has_han(stretch) else [(stretch, "")]:
+            if word not in words:
+                length += len(word) if _has_han(word) else 2
+                if words and length > _MOST_CHARACTERS:
+                    return words[: end or len(words)]
+                words.append(word)
+                end = len(words) if part == "n" and length > _MOST_CHARACTERS // 2 else end
+    return words
 
 
 def _parts_of_speech(text: str) -> list[tuple[str, str]]:

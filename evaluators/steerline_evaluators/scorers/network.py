@@ -23,7 +23,7 @@ class Network:
 
     def __init__(self, spec: ScorerModel, config: ScoringConfig, memory: Memory) -> None:
         self.spec, self.memory = spec, memory
-        self.device = _device(config.scorer_device)
+        self.device = scorer_device(config.scorer_device)
         suitable = _CPU_BATCH_TOKENS if self.device.type == "cpu" else _GPU_BATCH_TOKENS
         self.batch_tokens = config.scorer_batch_tokens or suitable
         self.model, self.tokenizer = self.load()
@@ -84,7 +84,7 @@ class Network:
                 yield index, states[: len(rows[index].tokens)]
 
 
-def _device(name: str) -> torch.device:
+def scorer_device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     return torch.device(name)

@@ -9,6 +9,7 @@ from grpc import StatusCode
 from steerline.errors import SteerlineError
 from steerline_evaluators.config import Kind, ScorerModel, ScoringConfig
 from steerline_evaluators.controllers.shelf import Shelf
+from steerline_evaluators.queries.shelved import Shelved
 from steerline_evaluators.scorers.memory import Memory
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Scorers:
 
     def __init__(self, config: ScoringConfig) -> None:
         self.config = config
+        self.shelved = Shelved(config)
         self._memory = Memory(config.scorer_cache_size)
         self._loaded: dict[tuple[type, ScorerModel], Any] = {}
         self._controllers: dict[str, Classifier] = {}

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 from steerline_evaluators.controllers.files import HEAD_BIAS, HEAD_WEIGHT
-from steerline_evaluators.queries.entities import Entity, entities_of, units_of
+from steerline_evaluators.queries.entities import Entity, entities_with, units_of
 from steerline_evaluators.scorers.controller import load_controller
 from steerline_evaluators.scorers.framing import Frame, Row, Tokens
 from steerline_evaluators.scorers.network import Network
@@ -38,8 +38,8 @@ class Tagger(_Headed):
         return self.card.labels
 
     @torch.inference_mode()
-    def tag(self, texts: Sequence[str]) -> list[list[Entity]]:
-        """A text is read as far as the training's `max_tokens`."""
+    def tag(self, texts: Sequence[str], wanted: Sequence[str] = ()) -> list[list[Entity]]:
+        """A text is read as far as the training's `max_tokens`. See `entities_with`."""
         distinct, most = list(dict.fromkeys(texts)), self.card.training.max_tokens
         encodings = self.backend.encode_batch(distinct, add_special_tokens=False)
         found = {}
@@ -47,7 +47,7 @@ class Tagger(_Headed):
             units = units_of(distinct[index], encodings[index], most)
             logits = self._logits(states[[self.frame.before + unit.token for unit in units]])
             log_probs = logits.log_softmax(1).cpu().numpy()
-            found[distinct[index]] = entities_of(units, log_probs, self.types)
+            found[distinct[index]] = entities_with(wanted, units, log_probs, list(self.types))
         return [found[text] for text in texts]
 
 

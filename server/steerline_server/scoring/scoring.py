@@ -40,7 +40,9 @@ class Scoring:
         for metric in self.metrics.controllers_in(specs):
             name, classifies = metric.named_controller, metric.name == "attribute"
             with prefixed(metric.name):
-                found = find_classifier(self._store, name) if classifies else find(self._store, name)
+                found = (
+                    find_classifier(self._store, name) if classifies else find(self._store, name)
+                )
                 controllers[name] = await found
         return self.metrics.choose(specs, controllers)
 
