@@ -34,6 +34,7 @@ PAGES = [
     Page("runs", ANALYSTS),
     Page("studies", ANALYSTS),
     Page("experiments", ANALYSTS),
+    Page("queries", ANALYSTS),
     Page("controllers", ANALYSTS),
     Page("system", _CALLERS),
     Page("rate", None),

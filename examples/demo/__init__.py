@@ -1,1 +1,1 @@
-"""`make demo`: the dashboard on a real run, a study to rate and a simulated experiment."""
+"""`make demo`: the dashboard on a real run, a study, and a made-up shop with its A/B test."""

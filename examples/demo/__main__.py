@@ -9,7 +9,7 @@ from functools import partial
 
 import typer
 
-from examples.demo import run
+from examples.demo import run, shop
 from examples.demo.experiment import add_experiment
 from examples.demo.study import add_study
 from steerline import AsyncClient, Client, Credentials, SteerlineError
@@ -26,13 +26,13 @@ LABEL = "Demo: nothing here is kept"
 
 async def serve(listen: str, browser: bool) -> None:
     dashboard = Dashboard(listen)
-    print_text("Starting. The first time, this downloads four models, about 1.6 GB in all.")
+    print_text("Starting. The first time, this downloads six models, about 2.3 GB in all.")
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="steerline-demo-"))
         gateway = open_gateway(
             log_level="warning",
             listen="127.0.0.1:0",
-            models=[run.MODEL],
+            models=[run.MODEL, shop.writer_base()],
             database=f"sqlite:///{folder}/demo.db",
             drain_seconds=0,
         )
@@ -46,10 +46,21 @@ async def serve(listen: str, browser: bool) -> None:
         print_text(f"\nOpen the dashboard, which fills as the run goes on:\n  {start}\n")
         if browser:
             webbrowser.open(start)
-        await asyncio.to_thread(add_experiment, client, list(run.VARIANTS))
+        await _add_shop(client, dashboard.url)
         await _add_study_when_ready(client, dashboard.url)
         print_text("Ctrl-C stops the demo and deletes its data.")
         await asyncio.Event().wait()
+
+
+async def _add_shop(client: Client, url: str) -> None:
+    try:
+        variants = await asyncio.to_thread(shop.add_shop, client)
+        await asyncio.to_thread(add_experiment, client, shop.NAME, variants)
+    except SteerlineError as error:
+        print_text(f"There will be no experiment: {error}")
+    else:
+        path = links.url("queries", catalogue=shop.NAME)
+        print_text(f"See four ways to suggest search queries, and their A/B test:\n  {url}{path}\n")
 
 
 async def _add_study_when_ready(client: Client, url: str) -> None:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 
 from playwright.sync_api import expect
 
-from examples.demo import experiment as demo
 from steerline.v1.events_pb2 import Click, Impression
 from tests.dashboard.site import AWKWARD, settled
 from tests.dashboard.widgets import downloaded, downloaded_rows, row
@@ -61,16 +60,13 @@ def test_from_a_plan_to_a_decision(site, open_page, fresh):
     assert experiments.assign(name, "anyone").arm == "old"
 
 
-def test_the_demo_says_simulated_and_a_bad_split_says_invalid(site, open_page, fresh):
-    variants, broken, experiments = [fresh(), fresh(), fresh()], fresh(), site.client.experiments
-    for name in variants:
-        site.client.evaluator.create_variant(name, methods=["greedy"])
-    demo.add_experiment(site.client, variants)
+def test_a_bad_split_says_invalid(site, open_page, fresh):
+    broken, experiments = fresh(), site.client.experiments
     arms = [{"name": "a", "weight": 9}, {"name": "b", "weight": 1}]
     experiments.create(broken, {"arms": arms, "segments": ["head"]}, simulated=True)
     experiments.report(broken, simulated_traffic({"a": 0, "b": 0}, 100))
     page = open_page("/experiments")
-    expect(row(page, "Experiments", demo.NAME)).to_contain_text(re.compile(" simulated.*ship"))
+    expect(row(page, "Experiments", broken)).to_contain_text(re.compile(" simulated.*invalid"))
     page.get_by_role("link", name=broken).click()
     expect(page.get_by_role("alert")).to_contain_text("Invalid: Sample-ratio mismatch")
     expect(page.get_by_text("It needs clicks")).to_be_visible()

@@ -30,6 +30,7 @@ RPCS = [
 ]
 # Written out, so that opening a call to more roles takes a change here too.
 CALLER = {"Generate", "StreamGenerate", "ListMethods", "ListModels", "AssignArm", "ReportEvents"}
+CALLER |= {"SuggestQueries"}
 RATER = {"ListQueues", "GetQueue", "LeaseItems", "GetAssignment", "SubmitRating"}
 ADMIN = {"CreateKey", "ListKeys", "RevokeKey", "UpdateKeyLimits"}
 

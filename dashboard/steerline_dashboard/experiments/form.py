@@ -13,6 +13,7 @@ _METRICS = {
     "CTR": pb.EXPERIMENT_METRIC_CTR,
     "Clicks a user": pb.EXPERIMENT_METRIC_CLICKS_PER_USER,
 }
+_SERVED = ("generation", "queries")
 _MOST_ARMS = 32
 _WEIGHTS_IN_A_ROW = 4
 
@@ -42,7 +43,7 @@ def show() -> None:
 def _arms() -> pb.ExperimentDesign:
     request = ListVariantsRequest(page_size=MOST_CHOICES)
     stored = session.client().call("ListVariants", request, ListVariantsResponse).variants
-    served = [variant.name for variant in stored if variant.HasField("generation")]
+    served = [variant.name for variant in stored if variant.WhichOneof("kind") in _SERVED]
     first, second = st.columns(2)
     variants = first.multiselect(
         "Variants",

@@ -43,8 +43,13 @@ def show(analysis: ExperimentAnalysis) -> None:
     trends.show(analysis, marks)
     if analysis.segments:
         st.subheader("Segments", anchor=False)
-        _arms(analysis, marks, {each.segment: each.arms for each in analysis.segments})
-        text.footnotes("Segments were fixed at launch, and have no say in the verdict.")
+        show_segments(analysis)
+
+
+def show_segments(analysis: ExperimentAnalysis) -> None:
+    by_segment = {each.segment: each.arms for each in analysis.segments}
+    _arms(analysis, labels.arm_marks(analysis.design), by_segment)
+    text.footnotes("Segments were fixed at launch, and have no say in the verdict.")
 
 
 def _health(analysis: ExperimentAnalysis) -> None:

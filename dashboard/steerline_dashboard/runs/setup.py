@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from steerline.query_arms import generator_record
 from steerline.v1.runs_pb2 import Run
 from steerline.v1.variants_pb2 import Variant
 from steerline_dashboard import session
@@ -26,11 +27,15 @@ def show(run: Run) -> None:
 
 def _row(variant: Variant) -> list[object]:
     about, recipe = text.literal(variant.description), variant.generation
+    if variant.HasField("queries"):
+        parts = generator_record(variant.queries)
+        specs = [f"{k}={','.join(v) if k == 'types' else v}" for k, v in parts.items() if v]
+        return [chip(variant), text.muted("queries"), text.specs(specs), "", about, ""]
     if not variant.HasField("generation"):
         return [chip(variant), text.muted(str(variant.WhichOneof("kind"))), "", "", about, ""]
-    specs = variant.method_specs or ["sample"]
+    specs = list(variant.method_specs) or ["sample"]
     chat = "true" * (recipe.chat or recipe.HasField("system"))
-    query = {"a": list(specs), "model": recipe.model, "max_tokens": recipe.max_tokens, "chat": chat}
+    query = {"a": specs, "model": recipe.model, "max_tokens": recipe.max_tokens, "chat": chat}
     more = [f"min_tokens={recipe.min_tokens}"] * bool(recipe.min_tokens) + ["chat"] * bool(chat)
     more += [f"system={recipe.system}"] * bool(recipe.system)
     return [

@@ -10,7 +10,7 @@ from markupsafe import Markup
 SCRIPT = Markup(files(__package__).joinpath("links.js").read_text("utf-8"))
 
 # The first of these that a URL has says what its view is of.
-_SUBJECTS = ("base", "new", "run", "study", "experiment")
+_SUBJECTS = ("base", "new", "run", "study", "experiment", "catalogue")
 
 
 def url(page: str, **query: object) -> str:

@@ -1,0 +1,132 @@
+"""Lookups at a steady rate, alone and beside a backfill: `python -m benchmarks.lookup`.
+
+A real gateway has default settings, an API key and a log line for each call. Each call names an
+experiment, a user and an item drawn evenly from the catalogue. Calls leave on a fixed schedule,
+whether or not earlier ones are answered, and a latency runs from when its call was due. The client
+shares the machine. The backfill is the writer that ships, on the same items.
+"""
+
+import argparse
+import asyncio
+import gc
+import os
+import random
+import subprocess
+import tempfile
+import time
+
+import numpy as np
+import psutil
+
+from benchmarks.lookup.stock import item_id, made_up_items, store_queries
+from benchmarks.reporting import machine, progress, table, verdict
+from benchmarks.resident import MB
+from benchmarks.serving import Server, start_server
+from steerline import AsyncClient, Client, Credentials
+from steerline.v1.jobs_pb2 import JOB_STATE_FAILED
+from steerline.v1.query_service_pb2 import SuggestQueriesRequest, SuggestQueriesResponse
+from steerline_server.controllers.registry import shipped
+
+NAME = "made-up"
+MOST_MILLISECONDS, MOST_BYTES = 10, 10**9
+
+
+async def latencies(address: str, key: str, options: argparse.Namespace, seconds: float) -> list:
+    dice, found = random.Random(), list[float]()
+    requests = [
+        SuggestQueriesRequest(
+            experiment=NAME, user_id=f"user-{at}", item_id=item_id(dice.randrange(options.items))
+        )
+        for at in range(int(options.rate * seconds))
+    ]
+
+    async def ask(request: SuggestQueriesRequest, due: float) -> None:
+        reply = await client.call("SuggestQueries", request, SuggestQueriesResponse)
+        found.append((time.perf_counter() - due) * 1000)
+        assert reply.queries and not reply.fallback
+
+    # The client's own pauses would count as the gateway's.
+    gc.disable()
+    async with AsyncClient(address, Credentials(key)) as client, asyncio.TaskGroup() as group:
+        await client.list_models()
+        start = time.perf_counter()
+        for at, request in enumerate(requests):
+            due = start + at / options.rate
+            await asyncio.sleep(due - time.perf_counter())
+            group.create_task(ask(request, due))
+    gc.enable()
+    return found
+
+
+def measure(label: str, server: Server, key: str, options: argparse.Namespace) -> list[str]:
+    worked = sum(server.gateway.cpu_times()[:2])
+    found = asyncio.run(latencies(server.address, key, options, options.seconds))
+    worked = sum(server.gateway.cpu_times()[:2]) - worked
+    median, p99, p999 = np.percentile(found, [50, 99, 99.9])
+    memory = server.gateway.memory_info().rss
+    met = verdict(p99 < MOST_MILLISECONDS and memory < MOST_BYTES)
+    times = (f"{each:.1f}" for each in (median, p99, p999))
+    return [label, *times, f"{worked / len(found) * 1000:.2f}", f"{memory / MB:.0f}", met]
+
+
+def stock(client: Client, database: str, count: int) -> str:
+    """Returns a caller's key."""
+    start = time.perf_counter()
+    client.queries.import_items(NAME, made_up_items(count))
+    print(f"Imported {count:,} items at {count / (time.perf_counter() - start):,.0f} a second.")
+    store_queries(database, client.queries.create_variant("stored", catalogue=NAME).number)
+    client.queries.create_variant("backfilled", catalogue=NAME)
+    arms = [{"name": name, "variant": "stored"} for name in "abcd"]
+    client.experiments.create(NAME, {"arms": arms, "segments": ["head", "tail"]}, simulated=True)
+    return client.access.create_key("shop", "caller").secret
+
+
+def backfilled(client: Client, job: str) -> int:
+    if (state := client.evaluator.get_job(job)).state == JOB_STATE_FAILED:
+        raise SystemExit(state.error)
+    return state.steps[0].done_count
+
+
+def run(options: argparse.Namespace, server: Server, database: str) -> None:
+    with Client(server.address) as keyless:
+        admin = Credentials(keyless.access.create_key("admin", "admin").secret)
+    with Client(server.address, admin) as client:
+        key = stock(client, database, options.items)
+        asyncio.run(latencies(server.address, key, options, 1))
+        rows = [measure("Alone", server, key, options)]
+        job = client.queries.precompute(NAME, ["backfilled"]).name
+        progress("Waiting for the backfill's first items")
+        while not (before := backfilled(client, job)):
+            time.sleep(0.2)
+        rows.append(measure("Beside a backfill", server, key, options))
+        pace = (backfilled(client, job) - before) / options.seconds
+    header = ["", "Median, ms", "p99", "p99.9", "Gateway's CPU a call, ms", "Its memory, MB", ""]
+    print(f"\n{table(header, rows)}\n")
+    others = ", ".join(
+        f"{_name(p)} {p.memory_info().rss / MB:.0f}" for p in server.gateway.children()
+    )
+    print(f"The backfill made {pace:.1f} items a second meanwhile. Its processes, in MB: {others}.")
+    print(f"Load average {os.getloadavg()[0]:.1f}. {machine()}")
+
+
+def _name(child: psutil.Process) -> str:
+    return "engine" if "engine" in " ".join(child.cmdline()[:4]) else "scorer"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--items", type=int, default=1_000_000)
+    parser.add_argument("--rate", type=float, default=1000, help="Calls a second.")
+    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--database", help="An empty PostgreSQL database. By default, SQLite.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as home:
+        database = options.database or f"sqlite:///{home}/steerline.db"
+        model = shipped()["query-writer"].card.base.name
+        arguments = "--home", home, "--database", database, "--model", model
+        with start_server(*arguments, stderr=subprocess.DEVNULL) as server:
+            run(options, server, database)
+
+
+if __name__ == "__main__":
+    main()

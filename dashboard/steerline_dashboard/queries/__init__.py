@@ -1,0 +1,1 @@
+"""Catalogues: what each arm suggests for any item, and which arm shoppers click on."""
