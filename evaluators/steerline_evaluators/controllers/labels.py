@@ -25,7 +25,7 @@ def is_classifier(card: ControllerCard) -> bool:
 
 
 def head_rows(card: ControllerCard) -> int:
-    """A tagger has a tag outside entities, and for each type one that opens and one that goes on."""
+    """A tagger has a tag for outside, and for each type one that opens and one that goes on."""
     if card.training.HasField("tagger"):
         return 1 + 2 * len(card.labels)
     return 1 if card.training.HasField("query_value") else len(card.labels)
