@@ -106,6 +106,7 @@ class ControllerCard(_message.Message):
     BIASES_FIELD_NUMBER: _builtins.int
     KEYWORD_COUNTS_FIELD_NUMBER: _builtins.int
     CONTENT_START_FIELD_NUMBER: _builtins.int
+    SCRIPTS_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     """Of the file's layout."""
     source_end: _builtins.int
@@ -146,6 +147,10 @@ class ControllerCard(_message.Message):
     def keyword_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """For CTRLsum, how many keywords stand for each of the five lengths."""
 
+    @_builtins.property
+    def scripts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a tagger, a query writer or a value model, the Unicode scripts that it has learned to read."""
+
     def __init__(
         self,
         *,
@@ -163,10 +168,11 @@ class ControllerCard(_message.Message):
         biases: _abc.Iterable[_builtins.float] | None = ...,
         keyword_counts: _abc.Iterable[_builtins.int] | None = ...,
         content_start: _builtins.int | None = ...,
+        scripts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "content_start", b"content_start", "curve", b"curve", "data", b"data", "format", b"format", "keyword_counts", b"keyword_counts", "labels", b"labels", "scale", b"scale", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "content_start", b"content_start", "curve", b"curve", "data", b"data", "format", b"format", "keyword_counts", b"keyword_counts", "labels", b"labels", "scale", b"scale", "scripts", b"scripts", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "content_start", b"content_start", "curve", b"curve", "data", b"data", "format", b"format", "keyword_counts", b"keyword_counts", "labels", b"labels", "scale", b"scale", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["aspects", b"aspects", "base", b"base", "biases", b"biases", "command", b"command", "content_start", b"content_start", "curve", b"curve", "data", b"data", "format", b"format", "keyword_counts", b"keyword_counts", "labels", b"labels", "scale", b"scale", "scripts", b"scripts", "source_end", b"source_end", "training", b"training", "validation", b"validation"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

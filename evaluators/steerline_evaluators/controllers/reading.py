@@ -115,6 +115,8 @@ def mean_rows(table: Tensor, texts: Sequence[Tokens]) -> Tensor:
     """For each text, the mean of its tokens' rows."""
     tokens, present = padded(texts, table.device)
     return (table[tokens] * present[..., None]).sum(1) / present.sum(1, keepdim=True)
+
+
 def last_lines(source: str, count: int) -> str:
     """What a backward model guesses."""
     return "\n".join([line for line in source.strip().splitlines() if line.strip()][-count:])

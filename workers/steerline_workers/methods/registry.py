@@ -19,6 +19,7 @@ from steerline_workers.methods.l2w import L2w, Scorer
 from steerline_workers.methods.mmi import Mmi, MmiRerank
 from steerline_workers.methods.mucoco import Mucoco
 from steerline_workers.methods.no_repeat_ngram import NoRepeatNgram
+from steerline_workers.methods.only import Only
 from steerline_workers.methods.pplm import Pplm
 from steerline_workers.methods.prefix import Prefix
 from steerline_workers.methods.repetition_penalty import RepetitionPenalty
@@ -51,6 +52,7 @@ BUILT_IN: tuple[type[Method[Any]], ...] = (
     Gedi,
     Mmi,
     NoRepeatNgram,
+    Only,
     Ban,
     Require,
     Stop,

@@ -16,13 +16,14 @@ from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import TrainingExample
 from steerline_evaluators.controllers.files import INSERTS
 from steerline_workers.training.base import Base
-from steerline_workers.training.data import Course, Lesson, in_batches
+from steerline_workers.training.data import Lesson, in_batches
 from steerline_workers.training.kinds import (
     classifier,
     cocon,
     conditional,
     discriminators,
     latent,
+    queries,
     summarising,
     tuning,
     turned,
@@ -50,6 +51,9 @@ LEARNERS: dict[str, type[Learner]] = {
     "backward": turned.Backward,
     "l2w": discriminators.L2w,
     "rewriter": turned.Rewriter,
+    "tagger": queries.Tagging,
+    "query_writer": queries.Writing,
+    "query_value": queries.Valuing,
 }
 _CURVE_POINTS, _VALIDATIONS, _QUICK_LESSONS = 40, 4, 64
 _WARM_UP_SHARE, _MOST_BAD_STEPS = 0.05, 10
@@ -65,7 +69,7 @@ class Trainer:
         torch.manual_seed(self._training.seed)
         self._base = base = Base(card)
         learner = LEARNERS[kind_of(self._training)]
-        self._course = Course(learner.examples(examples, self._training), base, card)
+        self._course = learner.course_type(learner.examples(examples, self._training), base, card)
         unfreeze(base, self._training)
         self._learner = learner(base, card, self._course).to(device)
         precision = "bf16" if _has_bfloat16(device) else "no"
