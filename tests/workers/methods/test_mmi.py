@@ -23,7 +23,8 @@ def test_the_rule_equals_its_oracle(served):
         ask(LONG, Beam(beams=3), Mmi(first_tokens=3, length_bonus=0.5), n=2, max_tokens=8),
         ask(PROMPTS[0], Greedy(), Mmi(weight=1)),
         ask(PROMPTS[1], Sample(), Mmi(first_tokens=2), Tuned(controller="adapter"), n=2, seed=1),
-        ask(LONG, Contrastive(k=3), Mmi(first_tokens=4), Prefix(controller="prefixes", label="sky")),
+        ask(LONG, Contrastive(k=3), Mmi(first_tokens=4),
+            Prefix(controller="prefixes", label="sky")),
     ])  # fmt: skip
 
 
