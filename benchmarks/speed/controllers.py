@@ -20,6 +20,8 @@ RECIPES: dict[str, tuple[str, list[dict[str, object]] | list[dict[str, str]]]] =
     "ctrlsum": ("ctrlsum", _PAIRS),
     "gsum": ("gsum", _PAIRS),
     "cocon": ("cocon", _LABELLED),
+    "critics": ("l2w:samples=4", _PAIRS),
+    "classifier": ("classifier", _LABELLED),
 }
 """The arguments of `steerline train`, and the rows."""
 

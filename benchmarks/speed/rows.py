@@ -112,7 +112,10 @@ def _content(method: str, over_oracle: float = 4) -> Row:
     return Row(f"{method}-8", _load(method, 8), [Target(over_oracle, ORACLE, _load(method, 1))])
 
 
-CONTENT_ROWS = {GPT2: [_content("cocon")], T5: [_content("ctrlsum"), _content("gsum")]}
+CONTENT_ROWS = {
+    GPT2: [_content("cocon"), _content("mmi"), _content("l2w")],
+    T5: [_content("ctrlsum"), _content("gsum"), _content("mucoco", 3)],
+}
 """By the model that they run on."""
 
 

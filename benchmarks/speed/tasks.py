@@ -8,6 +8,7 @@ CONTRASTIVE_K, CONTRASTIVE_ALPHA = 5, 0.6
 BEAMS = 4
 PPLM_TOPIC, PPLM_ITERATIONS = "space", 3
 PROMPT_TOKENS, SOURCE_TOKENS, OUTPUT_TOKENS = (8, 128), (128, 768), (16, 128)
+SENTENCE_TOKENS = 8, 24
 
 SPECS = {
     "greedy": ["greedy"],
@@ -27,6 +28,14 @@ for _label in range(8):
 SPECS["ctrlsum"] = [*SPECS["top-p"], "ctrlsum:controller=ctrlsum,keywords=harbour,ferry,late"]
 SPECS["gsum"] = [*SPECS["top-p"], "gsum:controller=gsum,guidance=The ferry left the harbour late."]
 SPECS["cocon"] = [*SPECS["top-p"], "cocon:controller=cocon,content=the ferry left the harbour"]
+SPECS["mmi"] = [*SPECS["beam"], "mmi"]
+SPECS["l2w"] = [f"l2w:controller=critics,beams={BEAMS}"]
+SPECS["mucoco"] = [
+    "mucoco:least_similarity=0.9,steps=15",
+    "constraint:controller=classifier,label=0",
+]
+UNSTREAMED = ("beam", "mmi", "l2w", "mucoco")
+"""These have no first token until they end."""
 MIXED = ("top-p", "contrastive", "beam", "word-rules")
 _IN_TURN = {"mix": MIXED, EIGHT: [f"prefix-{label}" for label in range(8)]}
 

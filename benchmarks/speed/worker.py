@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.resident import PeakMemory, gpu_bytes
 from benchmarks.speed.systems.base import System
-from benchmarks.speed.tasks import Measurement, Task, method_of
+from benchmarks.speed.tasks import UNSTREAMED, Measurement, Task, method_of
 
 
 class Meter:
@@ -28,7 +28,8 @@ class Meter:
         if sorted((r.job, r.tokens) for r in replies) != sorted((j, j.tokens) for j in task.jobs):
             counts = [(reply.job.tokens, reply.tokens) for reply in replies]
             raise SystemExit(f"{task.method} requests' (wanted, got) tokens: {counts}")
-        waits = [r.first_token_seconds for r in replies if method_of(task.method, r.job) != "beam"]
+        streamed = (r for r in replies if method_of(task.method, r.job) not in UNSTREAMED)
+        waits = [reply.first_token_seconds for reply in streamed]
         tokens = sum(reply.tokens for reply in replies)
         memory = gpu_bytes() if self._on_gpu else peak.bytes
         wait = median(waits) if waits else None

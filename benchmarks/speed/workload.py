@@ -8,7 +8,14 @@ from transformers import AutoTokenizer
 
 from benchmarks.prompts import excerpt
 from benchmarks.speed.rows import Load
-from benchmarks.speed.tasks import OUTPUT_TOKENS, PROMPT_TOKENS, SOURCE_TOKENS, Job, Task
+from benchmarks.speed.tasks import (
+    OUTPUT_TOKENS,
+    PROMPT_TOKENS,
+    SENTENCE_TOKENS,
+    SOURCE_TOKENS,
+    Job,
+    Task,
+)
 from benchmarks.stock import has_encoder
 
 
@@ -21,13 +28,15 @@ class Workload:
         self._jobs = cache(self._make_jobs)
 
     def task(self, load: Load) -> Task:
-        jobs = self._jobs(max(round(load.requests * self._scale), 1))
+        jobs = self._jobs(max(round(load.requests * self._scale), 1), load.method == "mucoco")
         return Task(load.method, load.clients, jobs, load.beside and self.task(load.beside))
 
-    def _make_jobs(self, count: int) -> list[Job]:
+    def _make_jobs(self, count: int, rewrites: bool) -> list[Job]:
         draw = random.Random(count)
         inputs = _spread(*(SOURCE_TOKENS if self._has_encoder else PROMPT_TOKENS), count)
         outputs = _spread(*OUTPUT_TOKENS, count)
+        if rewrites:
+            inputs = outputs = _spread(*SENTENCE_TOKENS, count)
         # A longer source gets a longer summary, while a prompt says nothing of its continuation.
         if not self._has_encoder:
             draw.shuffle(outputs)

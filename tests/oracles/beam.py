@@ -28,9 +28,12 @@ class Group:
             *(self.task.scores(text, log_probs=True) for text, _ in self.live), strict=True
         )
         totals = torch.stack(scores).double() + torch.tensor([[total] for _, total in self.live])
-        ranks = totals.argsort(1, descending=True).argsort(1)
-        penalised = totals - self.params.diversity * taken - self.params.sibling_penalty * ranks
-        values, places = penalised.flatten().sort(descending=True)
+        penalised = totals - self.params.diversity * taken
+        if self.params.sibling_penalty:
+            penalised -= self.params.sibling_penalty * totals.argsort(1, descending=True).argsort(1)
+        # Without a stop string, each beam can end in only one way.
+        count = penalised.numel() if "stop" in self.task.methods else 2 * self.width + 1
+        values, places = penalised.flatten().topk(count)
         self._note(values[self.width - 1 : self.width + 1])
 
         is_last = len(self.live[0][0].tokens) + 1 == self.task.request.max_tokens

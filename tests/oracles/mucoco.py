@@ -41,12 +41,15 @@ def _classifier(stock, file, params):
     model = _body(file)
     body = model.get_encoder() if model.config.is_encoder_decoder else model
     table, around = _table(model), framed(stock, [-1], closed=stock.has_encoder)
-    before, after = table[around[: around.index(-1)]], table[around[around.index(-1) + 1 :]]
+    before, after = around[: around.index(-1)], around[around.index(-1) + 1 :]
+    votes = file.tensors.get("head.votes")
 
     def surprise(points, nudge=0):
-        states = body(inputs_embeds=torch.cat((before, points @ table + nudge, after))[None])
-        mean = normalize(states.last_hidden_state[0]).mean(0)
+        embeddings = torch.cat((table[before], points @ table + nudge, table[after]))
+        mean = normalize(body(inputs_embeds=embeddings[None]).last_hidden_state[0]).mean(0)
         logits = file.tensors["head.weight"] @ mean + file.tensors["head.bias"]
+        if votes is not None:
+            logits = logits + torch.cat((votes[before], points @ votes, votes[after])).mean(0)
         return -logits.log_softmax(0)[file.labels.index(params.label)]
 
     return surprise, -math.log(params.least_probability)
@@ -171,8 +174,11 @@ def mucoco(task, params):
             weights[at][:, _textless(problem.stock)] = -math.inf
             weights[at][:, len(problem.stock.tokenizer) :] = -math.inf
             top, chosen = weights[at].topk(2)
-            texts[at] = tuple(chosen[:, 0].tolist())
-            margin = min(margin, float((top[:, 0] - top[:, 1]).min()))
+            leads = top[:, 0] - weights[at][range(len(tokens)), tokens]
+            place = int(leads.argmax())
+            texts[at] = (*tokens[:place], int(chosen[place, 0]), *tokens[place + 1 :])
+            gaps = torch.cat((top[:, 0] - top[:, 1], leads[leads > 0].sort().values[-2:].diff()))
+            margin = min(margin, float(gaps.min()))
 
     if margin < TIE:
         draft.ties = set(range(task.request.max_tokens))

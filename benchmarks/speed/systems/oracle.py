@@ -8,10 +8,12 @@ import torch
 
 from benchmarks.speed.controllers import files_for
 from benchmarks.speed.systems.base import System, in_batches
-from benchmarks.speed.tasks import Job, Reply, Run, Task, request_options
+from benchmarks.speed.tasks import UNSTREAMED, Job, Reply, Run, Task, request_options
 from steerline.catalogue import Catalogue
 from steerline.requests import build_request
+from steerline.v1.generation_pb2 import GenerateRequest
 from steerline_evaluators.controllers.files import shipped
+from tests.oracles.generate import by_oracle
 from tests.oracles.sample import distributions
 from tests.oracles.stock import Stock
 from tests.oracles.task import Task as OracleTask
@@ -32,10 +34,18 @@ class Oracle(System):
     def run(self, task: Task) -> Run:
         return in_batches(partial(self._generate, task.method), task.jobs, 1)
 
-    @torch.inference_mode()
     def _generate(self, method: str, jobs: Sequence[Job]) -> list[Reply]:
-        (job,), start, wait = jobs, time.perf_counter(), None
+        (job,) = jobs
         request = build_request(Catalogue(), job.prompt, request_options(method, job))
+        # Only MuCoCO needs gradients.
+        with torch.inference_mode(method != "mucoco"):
+            if method not in UNSTREAMED:
+                return [self._sample(request, job)]
+            (output,) = by_oracle(self._stock, request, notes_edges=False)
+        return [Reply(job, len(output.tokens), None)]
+
+    def _sample(self, request: GenerateRequest, job: Job) -> Reply:
+        start, wait = time.perf_counter(), None
         task = OracleTask(self._stock, request, notes_edges=False)
         text = task.start
         while len(text.tokens) < job.tokens:
@@ -44,4 +54,4 @@ class Oracle(System):
             text = extend(int(nucleus.multinomial(1)))
             wait = wait or time.perf_counter() - start
         task.written(text)
-        return [Reply(job, len(text.tokens), wait)]
+        return Reply(job, len(text.tokens), wait)

@@ -1,6 +1,7 @@
 """A trained controller as a classifier: by its head, or by the text's likelihood for each label."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -67,17 +68,30 @@ class ControllerClassifier(Classifier):
         table = (logits - torch.stack(totals, 1)).double().exp().cpu().numpy()
         return np.split(table, np.cumsum([len(group) for group in groups])[:-1])
 
-    def surprise(self, texts: Sequence[Tokens], labels: Tensor) -> tuple[Tensor, Tensor]:
-        """−log p of each text's label by a head, and its gradient to the tokens' embeddings."""
+    def surprise(self, texts: Sequence[Tokens], labels: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """−log p of each text's label by a head, and its gradients to its rows of the `tables`."""
         seen: list[Tensor] = []
-        with self.embed.register_forward_hook(lambda *call: seen.append(call[2].requires_grad_())):
+        with self._embed.register_forward_hook(lambda *call: seen.append(call[2].requires_grad_())):
             logits = self._log_odds([Row(tokens) for tokens in texts])
         losses = cross_entropy(logits, labels, reduction="none")
-        (gradient,) = torch.autograd.grad(losses.sum(), seen[0])
-        return losses.detach(), gradient[:, len(self._encoder.opening) :]
+        to_embeddings, to_logits = torch.autograd.grad(losses.sum(), (seen[0], logits))
+        gradients = [to_embeddings[:, len(self._encoder.opening) :]]
+        if files.HEAD_VOTES in self._tensors:
+            counts = [[[len(self._encoder.classified(each, self.model.config))]] for each in texts]
+            to_votes = to_logits[:, None] / logits.new_tensor(counts)
+            gradients.append(to_votes.expand(-1, gradients[0].shape[1], -1))
+        return losses.detach(), gradients
+
+    @cached_property
+    def tables(self) -> list[Tensor]:
+        """What a head reads for each token: its embedding, and any votes."""
+        # BART scales what it takes from its table.
+        weight, scale = self._embed.weight, getattr(self._embed, "embed_scale", 1)
+        votes = self._tensors.get(files.HEAD_VOTES)
+        return [weight if scale == 1 else weight * scale, *([] if votes is None else [votes])]
 
     @property
-    def embed(self) -> Any:
+    def _embed(self) -> Any:
         model = self.model
         return (
             model.get_encoder() if model.config.is_encoder_decoder else model

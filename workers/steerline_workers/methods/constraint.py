@@ -18,6 +18,7 @@ from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.trained import Judging
 
 Tokens = Sequence[int]
+Measures = tuple[Tensor, list[Tensor]]
 
 _BLUR, _SINKHORN_ROUNDS = 0.05, 30
 _LEAST_PROBABILITY = 1e-30
@@ -32,14 +33,14 @@ class Term(ABC):
         return type(self)
 
     @property
-    def foreign_table(self) -> Tensor | None:
-        """The embeddings that it reads, unless they are those of the model that writes."""
-        return None
+    def tables(self) -> Sequence[Tensor | None]:
+        """It reads a row of each for a token. None is the embeddings of the model that writes."""
+        return [None]
 
     @classmethod
     @abstractmethod
-    def measure(cls, terms: Sequence[Self], texts: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
-        """Each text's value, and that value's gradient to its embeddings, padded on the right."""
+    def measure(cls, terms: Sequence[Self], texts: Sequence[Tokens]) -> Measures:
+        """Each text's value, and its gradients to the rows of each table, padded on the right."""
 
     def shown(self, value: float) -> float:
         """In the terms of its parameter."""
@@ -64,20 +65,17 @@ class Constraint(Judging[methods_pb2.Constraint], Term):
         return self.classifier
 
     @property
-    def foreign_table(self) -> Tensor | None:
-        if self.card.base.weights_digest == self.request.view.model.identity.weights:
-            return None
-        table: Tensor = self._network.embed.weight[: self.request.vocabulary.size]
-        return table
+    def tables(self) -> Sequence[Tensor | None]:
+        embeddings, *votes = (each[: self.request.vocabulary.size] for each in self._network.tables)
+        is_shared = self.card.base.weights_digest == self.request.view.model.identity.weights
+        return [None if is_shared else embeddings, *votes]
 
     @classmethod
-    def measure(cls, terms: Sequence[Self], texts: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
+    def measure(cls, terms: Sequence[Self], texts: Sequence[Tokens]) -> Measures:
         network = terms[0]._network
         labels = upload([term.label for term in terms], network.device)
-        values, gradients = network.surprise(texts, labels)
-        # BART scales what it takes from its table.
-        is_foreign = terms[0].foreign_table is not None
-        return values, gradients * (getattr(network.embed, "embed_scale", 1) if is_foreign else 1)
+        measures: Measures = network.surprise(texts, labels)
+        return measures
 
     def check_room(self, tokens: int) -> None:
         if tokens > (room := self._network.context - self._network.frame.size):
@@ -105,7 +103,7 @@ class _Closeness(Term):
         self._model, self.bound = model, self.shown(limit)
 
     @classmethod
-    def measure(cls, terms: Sequence[Self], texts: Sequence[Tokens]) -> tuple[Tensor, Tensor]:
+    def measure(cls, terms: Sequence[Self], texts: Sequence[Tokens]) -> Measures:
         model = terms[0]._model
         (ours, our_shares), (theirs, their_shares) = (
             (model.family.embed(tokens).float() - model.mean_embedding, marks / marks.sum(1, True))
@@ -113,7 +111,7 @@ class _Closeness(Term):
             for tokens, marks in [padded(lines, model.device)]
         )
         values = cls.between(ours.requires_grad_(), our_shares, theirs, their_shares)
-        return values.detach(), torch.autograd.grad(values.sum(), ours)[0]
+        return values.detach(), list(torch.autograd.grad(values.sum(), ours))
 
     @staticmethod
     @abstractmethod

@@ -143,7 +143,7 @@ class Mucoco(BeamSearch[methods_pb2.Mucoco], PonderingSearch[methods_pb2.Mucoco]
             self._best, self.is_pondering = _Result(self._draft, self._start), False
             return False
         pulls = [
-            draft.measures[term][1].norm(dim=1)
+            draft.measures[term][1][0].norm(dim=1)
             for term, value in zip(self._terms, self._start, strict=True)
             if value > term.bound
         ]
@@ -200,7 +200,7 @@ class Mucoco(BeamSearch[methods_pb2.Mucoco], PonderingSearch[methods_pb2.Mucoco]
             text.weights = torch.zeros_like(gradient)
             text.weights[:, upload(vocabulary.textless, gradient.device)] = -math.inf
         text.weights.mul_(params.memory).sub_(gradient)
-        text.move_to(tuple(text.weights.argmax(1).tolist()))
+        text.change_one_token()
 
 
 def _mean_log_prob(row: Row) -> float:

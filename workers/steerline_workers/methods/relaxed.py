@@ -1,7 +1,7 @@
 """A text of fixed length as a point on the vocabulary's simplex for each token.
 
-Models see only each point's likeliest token, and gradients pass straight through that choice. So
-a text is read again only when one of those tokens has changed.
+Models see only one token of each point, and gradients pass straight through that choice. So a text
+is read again only when one of those tokens has changed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,8 +45,8 @@ class Relaxed:
     weights: Tensor | None = None
     """Their logarithms, [places, vocabulary], up to a constant. None is uniform."""
     likelihood: Likelihood | None = None
-    measures: dict[Term, tuple[float, Tensor]] = field(default_factory=dict)
-    """Each term's value and gradient."""
+    measures: dict[Term, tuple[float, list[Tensor]]] = field(default_factory=dict)
+    """Each term's value and gradients."""
 
     @property
     def framed(self) -> tuple[int, ...]:
@@ -56,9 +56,15 @@ class Relaxed:
     def values(self) -> list[float]:
         return [self.measures[term][0] for term in self.terms]
 
-    def move_to(self, tokens: tuple[int, ...]) -> None:
-        if tokens != self.tokens:
-            self.tokens, self.likelihood, self.measures = tokens, None, {}
+    def change_one_token(self) -> None:
+        """The one that its rival leads by most. A gradient says little of two changes at once."""
+        assert self.weights is not None
+        best, rivals = self.weights.max(1)
+        own = self.weights.gather(1, upload(self.tokens, best.device)[:, None])[:, 0]
+        at = int((best - own).argmax())
+        if (rival := int(rivals[at])) != self.tokens[at]:
+            self.tokens = (*self.tokens[:at], rival, *self.tokens[at + 1 :])
+            self.likelihood, self.measures = None, {}
 
 
 def read(model: Model, texts: Sequence[tuple[Relaxed, Track]]) -> Iterator[None]:
@@ -73,10 +79,8 @@ def read(model: Model, texts: Sequence[tuple[Relaxed, Track]]) -> Iterator[None]
         for pairs in in_passes(alike, lambda pair: Text(pair[0].tokens), SLICE_TOKENS):
             terms = [term for _, term in pairs]
             values, gradients = terms[0].measure(terms, [text.tokens for text, _ in pairs])
-            for (text, term), value, gradient in zip(
-                pairs, values.tolist(), gradients, strict=True
-            ):
-                text.measures[term] = value, gradient[: len(text.tokens)]
+            for (text, term), value, *own in zip(pairs, values.tolist(), *gradients, strict=True):
+                text.measures[term] = value, [each[: len(text.tokens)] for each in own]
             yield
 
 
@@ -89,11 +93,11 @@ def gradients(
         assert text.likelihood
         total, others = text.likelihood.gradient.clone(), []
         for term, factor in zip(text.terms, factors, strict=True):
-            gradient = text.measures[term][1]
-            if (table := term.foreign_table) is None:
-                total.add_(gradient, alpha=factor)
-            elif factor:
-                others.append((factor * gradient, table))
+            for gradient, table in zip(text.measures[term][1], term.tables, strict=True):
+                if table is None:
+                    total.add_(gradient, alpha=factor)
+                elif factor:
+                    others.append((factor * gradient, table))
         own.append(total)
         foreign.append(others)
     found = list(model.embedding_dots(torch.cat(own)).split([len(each) for each in own]))
