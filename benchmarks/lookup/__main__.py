@@ -3,7 +3,9 @@
 A real gateway has default settings, an API key and a log line for each call. Each call names an
 experiment, a user and an item drawn evenly from the catalogue. Calls leave on a fixed schedule,
 whether or not earlier ones are answered, and a latency runs from when its call was due. The client
-shares the machine. The backfill is the writer that ships, on the same items.
+shares the machine. The backfill is the generator that ships, on the same items.
+
+The store is filled once, and kept in --home.
 """
 
 import argparse
@@ -12,8 +14,9 @@ import gc
 import os
 import random
 import subprocess
-import tempfile
 import time
+import uuid
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -69,16 +72,13 @@ def measure(label: str, server: Server, key: str, options: argparse.Namespace) -
     return [label, *times, f"{worked / len(found) * 1000:.2f}", f"{memory / MB:.0f}", met]
 
 
-def stock(client: Client, database: str, count: int) -> str:
-    """Returns a caller's key."""
+def stock(client: Client, database: str, count: int) -> None:
     start = time.perf_counter()
     client.queries.import_items(NAME, made_up_items(count))
     print(f"Imported {count:,} items at {count / (time.perf_counter() - start):,.0f} a second.")
     store_queries(database, client.queries.create_variant("stored", catalogue=NAME).number)
-    client.queries.create_variant("backfilled", catalogue=NAME)
     arms = [{"name": name, "variant": "stored"} for name in "abcd"]
     client.experiments.create(NAME, {"arms": arms, "segments": ["head", "tail"]}, simulated=True)
-    return client.access.create_key("shop", "caller").secret
 
 
 def backfilled(client: Client, job: str) -> int:
@@ -87,21 +87,35 @@ def backfilled(client: Client, job: str) -> int:
     return state.steps[0].done_count
 
 
+def admin_key(address: str, file: Path) -> Credentials:
+    if not file.exists():
+        with Client(address) as keyless:
+            file.write_text(keyless.access.create_key("admin", "admin").secret)
+    return Credentials(file.read_text())
+
+
 def run(options: argparse.Namespace, server: Server, database: str) -> None:
-    with Client(server.address) as keyless:
-        admin = Credentials(keyless.access.create_key("admin", "admin").secret)
-    with Client(server.address, admin) as client:
-        key = stock(client, database, options.items)
+    with Client(server.address, admin_key(server.address, options.home / "key")) as client:
+        if not list(client.experiments.list()):
+            stock(client, database, options.items)
+        options.items = client.queries.get(NAME).item_count
+        key = client.access.create_key("shop", "caller").secret
         asyncio.run(latencies(server.address, key, options, 1))
         rows = [measure("Alone", server, key, options)]
-        job = client.queries.precompute(NAME, ["backfilled"]).name
-        progress("Waiting for the backfill's first items")
-        while not (before := backfilled(client, job)):
-            time.sleep(0.2)
-        rows.append(measure("Beside a backfill", server, key, options))
-        pace = (backfilled(client, job) - before) / options.seconds
+        variant = f"backfilled-{uuid.uuid4().hex}"
+        client.queries.create_variant(variant, catalogue=NAME, arm=options.arm)
+        job = client.queries.precompute(NAME, [variant]).name
+        try:
+            progress("Waiting for the backfill's first items")
+            while not (before := backfilled(client, job)):
+                time.sleep(0.2)
+            rows.append(measure("Beside a backfill", server, key, options))
+            pace = (backfilled(client, job) - before) / options.seconds
+        finally:
+            # The next run's gateway would go on with it.
+            client.evaluator.cancel_job(job)
     header = ["", "Median, ms", "p99", "p99.9", "Gateway's CPU a call, ms", "Its memory, MB", ""]
-    print(f"\n{table(header, rows)}\n")
+    print(f"\n{options.items:,} items, {options.rate:,.0f} calls a second\n{table(header, rows)}\n")
     others = ", ".join(
         f"{_name(p)} {p.memory_info().rss / MB:.0f}" for p in server.gateway.children()
     )
@@ -118,14 +132,16 @@ def main() -> None:
     parser.add_argument("--items", type=int, default=1_000_000)
     parser.add_argument("--rate", type=float, default=1000, help="Calls a second.")
     parser.add_argument("--seconds", type=float, default=20)
-    parser.add_argument("--database", help="An empty PostgreSQL database. By default, SQLite.")
+    parser.add_argument("--arm", default="generated", help="The backfill's, or extractive.")
+    parser.add_argument("--home", type=Path, default=Path(".bench/lookup"))
+    parser.add_argument("--database", help="PostgreSQL, with a --home of its own. Or else SQLite.")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home:
-        database = options.database or f"sqlite:///{home}/steerline.db"
-        model = shipped()["query-writer"].card.base.name
-        arguments = "--home", home, "--database", database, "--model", model
-        with start_server(*arguments, stderr=subprocess.DEVNULL) as server:
-            run(options, server, database)
+    options.home.mkdir(parents=True, exist_ok=True)
+    database = options.database or f"sqlite:///{options.home}/steerline.db"
+    model = shipped()["query-writer"].card.base.name
+    arguments = "--home", str(options.home), "--database", database, "--model", model
+    with start_server(*arguments, stderr=subprocess.DEVNULL) as server:
+        run(options, server, database)
 
 
 if __name__ == "__main__":

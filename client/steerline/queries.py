@@ -103,9 +103,13 @@ class AsyncQueries(ServiceClient):
                 unread.failures.add(line=line, message=message)
 
         def rows() -> Iterator[CatalogueItem]:
+            item = None
             for item in read_items(items, folder, fail):
                 yield item
                 on_row()
+            if item is None and unread.failures:
+                first = unread.failures[0]
+                raise invalid(f"no row could be read; line {first.line}: {first.message}")
 
         first = build(api.ImportItemsRequest, catalogue=catalogue, description=description)
         with upload(first, "items", rows()) as messages:

@@ -114,7 +114,8 @@ def test_a_changed_item_falls_back_at_once_and_is_then_made_anew(client):
         wait_until(
             lambda: look_up().fallback_reason != api.FALLBACK_REASON_PENDING, TRAINING_SECONDS
         )
-        assert look_up().queries == client.queries.suggest(title, catalogue="shop").queries
+        stored, on_the_spot = look_up(), client.queries.suggest(title, catalogue="shop")
+        assert [q.text for q in stored.queries] == [q.text for q in on_the_spot.queries]
 
 
 def test_a_switched_off_arm_shows_the_controls_queries_as_a_fallback(client):

@@ -2,6 +2,7 @@
 
 import base64
 import math
+from functools import partial
 
 import pytest
 
@@ -97,6 +98,8 @@ def test_a_bad_row_fails_alone(client, fresh, tmp_path):
     assert [client.queries.get_item(name, key).image for key in ("1", "12")] == [PNG, PNG]
     sent = [CatalogueItem(id="a\0", title="Mug"), CatalogueItem(title="Mug")]
     assert counts(client.queries.import_items(name, sent)) == (0, 0, 0, 2)
+    with refused("INVALID_ARGUMENT", "no row could be read; line 1: title is empty"):
+        client.queries.import_items(name, [{"id": "13", "title": ""}])
 
 
 def test_clicks_are_never_doubled_or_dropped_unasked(client, shop):
@@ -205,3 +208,14 @@ def test_what_cannot_work_is_refused_by_name(client, shop):
     queries.delete(shop)
     with refused("NOT_FOUND", "unknown catalogue"):
         queries.suggest(item_id="2", catalogue=shop)
+
+
+def test_lookups_go_on_after_postgresql_restarts(start_evaluator, postgres):
+    with start_evaluator(postgres.create_database()) as served, Client(served.address) as client:
+        client.queries.import_items("shop", ITEMS)
+        client.queries.create_variant("shop", catalogue="shop")
+        look_up = partial(client.queries.suggest, item_id="2", variant="shop")
+        before = look_up().queries
+        postgres.stop()
+        postgres.start()
+        assert all(look_up().queries == before for _ in range(8))

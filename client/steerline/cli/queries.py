@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, Final, Literal
 
 from steerline.cli.bases import located, models_for_generators
@@ -52,10 +53,13 @@ async def import_clicks(
 ) -> None:
     async with gateway.connect("evaluator") as client:
         with counted(read_clicks(table), "Importing") as rows:
-            reply = await client.queries.import_clicks(name, rows, mode=mode)
+            first = next(rows)
+            reply = await client.queries.import_clicks(name, chain([first], rows), mode=mode)
     print_record({"pairs": reply.stored_count, "unknown": reply.unknown_count}, as_json)
     if reply.repeated:
-        print_note("This is the log that was imported last, so nothing changed.")
+        print_note("This log was imported last, so nothing changed; --replace reads it anew.")
+    elif not first.HasField("clicks"):
+        print_note("With no clicks column, a row is one click; --column clicks=NAME names one.")
     if reply.unknown_count:
         print_note(f"{reply.unknown_count} pairs were left out, since {name} lacks their items.")
 

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from grpc import StatusCode
+from sqlalchemy import Connection
 
 from steerline.errors import SteerlineError, invalid
 from steerline.experiments import require_variant
 from steerline.query_arms import arm_name
+from steerline.query_records import reason_in_words
 from steerline.v1 import query_service_pb2 as api
 from steerline.v1.experiments_pb2 import ExperimentDesign
 from steerline.v1.generation_pb2 import GenerateRequest
@@ -23,6 +25,7 @@ from steerline_server.queries.making import QueryMaker
 from steerline_server.store import experiments, suggestions, variants
 from steerline_server.store.database import Store
 from steerline_server.store.lookup import Record
+from steerline_workers.telemetry import metrics
 
 _MOST_BEING_MADE = 256
 
@@ -49,14 +52,9 @@ class SuggestCalls:
 
     async def _answer(self, request: SuggestQueriesRequest) -> SuggestQueriesResponse:
         call = current_call.get() or Call("SuggestQueries")
-        reply, design = SuggestQueriesResponse(request_id=call.id, fallback=False), None
-        if request.experiment:
-            assignment, design = await self._lookups.glance(
-                experiments.assign_under, request.experiment, request.user_id
-            )
-            reply.assignment.CopyFrom(assignment)
-            request.variant = require_variant(request.experiment, assignment)
-        if found := await self._find(request):
+        reply = SuggestQueriesResponse(request_id=call.id, fallback=False)
+        found, design = await self._lookups.glance(_find, request, reply)
+        if found:
             if found.kind != "queries":
                 raise invalid(f"variant: {found.name} suggests no queries")
             reply.variant = call.facts["variant"] = found.name
@@ -67,18 +65,11 @@ class SuggestCalls:
             _fill_in(reply, made, request.item.title, request.n)
         if design:
             _add_impression(reply, request.user_id, design)
+        reason = "none"
         if reply.fallback:
-            call.facts["fallback"] = api.FallbackReason.Name(reply.fallback_reason)
+            reason = call.facts["fallback"] = reason_in_words(reply.fallback_reason)
+        metrics.SUGGESTIONS.labels(reply.variant, reason).inc()
         return reply
-
-    async def _find(self, request: SuggestQueriesRequest) -> Record | None:
-        glance, key = self._lookups.glance, request.item_id
-        if request.catalogue:
-            arm = request.arm or QUERY_ARM_GENERATED
-            return await glance(suggestions.by_catalogue, request.catalogue, arm, key)
-        return (
-            await glance(suggestions.by_variant, request.variant, key) if request.variant else None
-        )
 
     async def _look_up(
         self,
@@ -145,6 +136,21 @@ def _check(request: SuggestQueriesRequest) -> None:
             raise invalid("wait: has no effect without item_id")
         if request.item.title.isspace():
             raise invalid("item.title: must not be blank")
+
+
+def _find(
+    db: Connection, request: SuggestQueriesRequest, reply: SuggestQueriesResponse
+) -> tuple[Record | None, ExperimentDesign | None]:
+    """The variant with the item's row, and any experiment's design. It sets the assignment."""
+    variant, design = request.variant, None
+    if request.catalogue:
+        arm = request.arm or QUERY_ARM_GENERATED
+        return suggestions.by_catalogue(db, request.catalogue, arm, request.item_id), None
+    if request.experiment:
+        assignment, design = experiments.assign_under(db, request.experiment, request.user_id)
+        reply.assignment.CopyFrom(assignment)
+        variant = require_variant(request.experiment, assignment)
+    return suggestions.by_variant(db, variant, request.item_id) if variant else None, design
 
 
 def _fill_in(reply: SuggestQueriesResponse, made: ItemQueries | None, title: str, n: int) -> None:

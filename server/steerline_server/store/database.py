@@ -41,7 +41,7 @@ class Store:
         # SQLite has one writer, and those that wait for it poll. A queue is quicker and fair.
         self._writers = ThreadPoolExecutor(1 if self._is_sqlite else _THREADS, "store-writer")
         self._engine: Engine | None = None
-        self._glancing: Connection | None = None
+        self._glancing: dict[int, Connection] = {}
         self._opening = threading.Lock()
 
     async def read(
@@ -55,12 +55,11 @@ class Store:
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """`read`, for work that finds a few rows by key and needs no one state of the database."""
-        if not (self._is_sqlite and self._engine):
-            return await self.read(work, *args, **kwargs)
-        # Under WAL a reader waits for no lock, and handing it to a thread costs more than it does.
-        with self._translated_errors():
-            self._glancing = self._glancing or self._engine.connect()
-            return work(self._glancing, *args, **kwargs)
+        task = partial(self._glance, lambda db: work(db, *args, **kwargs))
+        if self._is_sqlite and self._engine:
+            # Under WAL a reader waits for no lock, and a thread would cost more than the work.
+            return task()
+        return await asyncio.wrap_future(self._readers.submit(task))
 
     async def write(
         self, work: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -79,8 +78,8 @@ class Store:
     async def close(self) -> None:
         for threads in (self._readers, self._writers):
             await asyncio.to_thread(threads.shutdown, cancel_futures=True)
-        if self._glancing:
-            self._glancing.close()
+        for db in self._glancing.values():
+            db.close()
         if self._engine:
             self._engine.dispose()
 
@@ -94,6 +93,21 @@ class Store:
             result = work(db)
             db.commit()
             return result
+
+    def _glance(self, work: Callable[[Connection], T]) -> T:
+        """Each thread keeps a connection, to save the round trips of a ping and a transaction."""
+        thread = threading.get_ident()
+        if kept := self._glancing.get(thread):
+            try:
+                return work(kept)
+            except DBAPIError:
+                # The database may have restarted since the last call.
+                self._glancing.pop(thread).close()
+        with self._translated_errors():
+            db = self._glancing[thread] = self._connect().connect()
+            if not self._is_sqlite:
+                db.execution_options(isolation_level="AUTOCOMMIT")
+            return work(db)
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:

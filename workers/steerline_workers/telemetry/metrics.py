@@ -30,6 +30,7 @@ def _seconds(name: str, meaning: str) -> Histogram:
 
 
 CALLS = Counter("steerline_calls", "gRPC calls, by their status.", ["rpc", "code"])
+SUGGESTIONS = Counter("steerline_suggestions", "Replies with queries.", ["variant", "fallback"])
 _REQUESTS = Counter("steerline_requests", "Generations, by status.", [*Labels._fields, "code"])
 _PROMPT_TOKENS = Counter("steerline_prompt_tokens", "Tokens read.", Labels._fields)
 _GENERATED_TOKENS = Counter("steerline_generated_tokens", "Tokens written.", Labels._fields)
