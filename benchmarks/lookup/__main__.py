@@ -16,6 +16,7 @@ import random
 import subprocess
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from benchmarks.lookup.stock import item_id, made_up_items, store_queries
 from benchmarks.reporting import machine, progress, table, verdict
 from benchmarks.resident import MB
 from benchmarks.serving import Server, start_server
-from steerline import AsyncClient, Client, Credentials
+from steerline import AsyncClient, Client, Credentials, SteerlineError
 from steerline.v1.jobs_pb2 import JOB_STATE_FAILED
 from steerline.v1.query_service_pb2 import SuggestQueriesRequest, SuggestQueriesResponse
 from steerline_server.controllers.registry import shipped
@@ -35,6 +36,7 @@ MOST_MILLISECONDS, MOST_BYTES = 10, 10**9
 
 
 async def latencies(address: str, key: str, options: argparse.Namespace, seconds: float) -> list:
+    """Of the calls that were answered, in milliseconds."""
     dice, found = random.Random(), list[float]()
     requests = [
         SuggestQueriesRequest(
@@ -44,14 +46,15 @@ async def latencies(address: str, key: str, options: argparse.Namespace, seconds
     ]
 
     async def ask(request: SuggestQueriesRequest, due: float) -> None:
-        reply = await client.call("SuggestQueries", request, SuggestQueriesResponse)
-        found.append((time.perf_counter() - due) * 1000)
-        assert reply.queries and not reply.fallback
+        with suppress(SteerlineError):
+            reply = await client.call("SuggestQueries", request, SuggestQueriesResponse)
+            assert reply.queries and not reply.fallback
+            found.append((time.perf_counter() - due) * 1000)
 
     # The client's own pauses would count as the gateway's.
     gc.disable()
     async with AsyncClient(address, Credentials(key)) as client, asyncio.TaskGroup() as group:
-        await client.list_models()
+        await client.list_methods()
         start = time.perf_counter()
         for at, request in enumerate(requests):
             due = start + at / options.rate
@@ -67,9 +70,11 @@ def measure(label: str, server: Server, key: str, options: argparse.Namespace) -
     worked = sum(server.gateway.cpu_times()[:2]) - worked
     median, p99, p999 = np.percentile(found, [50, 99, 99.9])
     memory = server.gateway.memory_info().rss
-    met = verdict(p99 < MOST_MILLISECONDS and memory < MOST_BYTES)
+    failed = int(options.rate * options.seconds) - len(found)
+    met = verdict(p99 < MOST_MILLISECONDS and memory < MOST_BYTES and not failed)
     times = (f"{each:.1f}" for each in (median, p99, p999))
-    return [label, *times, f"{worked / len(found) * 1000:.2f}", f"{memory / MB:.0f}", met]
+    cost = f"{worked / len(found) * 1000:.2f}"
+    return [label, *times, str(failed), cost, f"{memory / MB:.0f}", met]
 
 
 def stock(client: Client, database: str, count: int) -> None:
@@ -114,7 +119,7 @@ def run(options: argparse.Namespace, server: Server, database: str) -> None:
         finally:
             # The next run's gateway would go on with it.
             client.evaluator.cancel_job(job)
-    header = ["", "Median, ms", "p99", "p99.9", "Gateway's CPU a call, ms", "Its memory, MB", ""]
+    header = ["", "Median, ms", "p99", "p99.9", "Failed", "CPU a call, ms", "Memory, MB", ""]
     print(f"\n{options.items:,} items, {options.rate:,.0f} calls a second\n{table(header, rows)}\n")
     others = ", ".join(
         f"{_name(p)} {p.memory_info().rss / MB:.0f}" for p in server.gateway.children()

@@ -1,6 +1,7 @@
 """Finds a command's gateway: the one at its address, or one that the server package starts."""
 
 import asyncio
+import gc
 import os
 import tempfile
 from collections.abc import AsyncIterator, Iterable
@@ -17,6 +18,8 @@ from steerline.credentials import Credentials
 from steerline.errors import SteerlineError, invalid, unable
 from steerline.evaluator import AsyncEvaluator
 from steerline.requests import Options, build_request, knows_methods
+
+_OBJECTS_BETWEEN_COLLECTIONS = 2000
 
 
 class Gateway:
@@ -91,6 +94,9 @@ class Gateway:
 async def serve(settings: dict[str, Any]) -> None:
     """Serves until it is cancelled."""
     async with _from_server("open_gateway")(**settings) as address:
+        # Every call in flight waits out a collection, so each must have few objects to walk.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         print_text(f"Listening on {address}")
         await asyncio.Event().wait()
 

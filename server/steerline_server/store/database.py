@@ -102,6 +102,7 @@ class Store:
                 return work(kept)
             except DBAPIError:
                 # The database may have restarted since the last call.
+                kept.invalidate()
                 self._glancing.pop(thread).close()
         with self._translated_errors():
             db = self._glancing[thread] = self._connect().connect()

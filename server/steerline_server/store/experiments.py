@@ -26,10 +26,11 @@ from steerline_server.store.experiment_schema import (
     user_histories,
 )
 from steerline_server.store.lookup import Page, Record
+from steerline_server.store.prepared import Prepared
 from steerline_server.store.schema import now, variants
 
-# Every page view asks this, so it is one statement, built once.
-_IN_FORCE = (
+# Every page view asks this, so it is one statement.
+_IN_FORCE = Prepared(
     select(experiments.c.kept_arm, phases.c.number, phases.c.design, off_arms.c.arm.label("off"))
     .select_from(experiments.join(phases).outerjoin(off_arms))
     .where(experiments.c.name == bindparam("name"))
@@ -119,7 +120,7 @@ def assign(db: Connection, name: str, user_id: str) -> ArmAssignment:
 
 def assign_under(db: Connection, name: str, user_id: str) -> tuple[ArmAssignment, ExperimentDesign]:
     """With the design that is in force."""
-    if "\0" in name or not (rows := db.execute(_IN_FORCE, {"name": name}).all()):
+    if "\0" in name or not (rows := _IN_FORCE.rows(db, name=name)):
         lookup.require(db, experiments, name)
     state, off = rows[0], {row.off for row in rows}
     design = ExperimentDesign.FromString(state.design)

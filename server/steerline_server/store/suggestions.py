@@ -1,18 +1,8 @@
 """The queries that each variant has stored for its catalogue's items."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Select,
-    bindparam,
-    exists,
-    func,
-    or_,
-    select,
-)
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, or_, select
 
 from steerline.errors import invalid, unable
 from steerline.v1.jobs_pb2 import Job
@@ -29,6 +19,7 @@ from steerline_server.store.catalogue_schema import (
 from steerline_server.store.catalogues import SERVING_FIRST
 from steerline_server.store.items import HEAD, IS_HEAD, TAIL, Stored, to_message
 from steerline_server.store.lookup import Page, Record
+from steerline_server.store.prepared import Prepared
 from steerline_server.store.schema import variants
 
 JOB_KIND = "precompute"
@@ -43,7 +34,7 @@ def _is_current(variant_id: ColumnElement[int] | int) -> ColumnElement[bool]:
     )
 
 
-def _lookup(variant_id: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+def _lookup(is_wanted: ColumnElement[bool]) -> Prepared:
     is_asked = items.c.catalogue_id == catalogue_variants.c.catalogue_id
     joined = (
         variants.outerjoin(catalogue_variants)
@@ -52,12 +43,11 @@ def _lookup(variant_id: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     )
     of_variant = *variants.c["name", "kind"], catalogue_variants.c.catalogue_id
     of_item = items.c.id.label("item_id"), items.c.title, IS_HEAD.label("is_head")
-    return (
-        select(*of_variant, *of_item, suggestions.c.queries).select_from(joined).where(variant_id)
-    )
+    columns = *of_variant, *of_item, suggestions.c.queries
+    return Prepared(select(*columns).select_from(joined).where(is_wanted))
 
 
-# Every page view asks one of these, so each is one statement, built once.
+# Every page view asks one of these, so each is one statement.
 _BY_VARIANT = _lookup(variants.c.name == bindparam("name"))
 _BY_CATALOGUE = _lookup(
     variants.c.id
@@ -74,17 +64,17 @@ _BY_CATALOGUE = _lookup(
 
 def by_variant(db: Connection, name: str, key: str) -> Record:
     """The variant, with the item if its catalogue has it, and the queries if they are current."""
-    if not (row := db.execute(_BY_VARIANT, {"name": name, "key": key}).first()):
+    if not (rows := _BY_VARIANT.rows(db, name=name, key=key)):
         lookup.require(db, variants, name)
         return by_variant(db, name, key)
-    return row
+    return rows[0]
 
 
 def by_catalogue(db: Connection, name: str, arm: QueryArm.ValueType, key: str) -> Record:
-    if not (row := db.execute(_BY_CATALOGUE, {"name": name, "arm": arm, "key": key}).first()):
+    if not (rows := _BY_CATALOGUE.rows(db, name=name, arm=arm, key=key)):
         lookup.require(db, catalogues, name)
         raise untrained(name)
-    return row
+    return rows[0]
 
 
 def untrained(name: str) -> Exception:

@@ -15,6 +15,9 @@ def configure(service: str, config: TelemetryConfig) -> None:
     """Does nothing in a program that has set up its own logging."""
     if logging.root.handlers:
         return
+    # No line shows these, and finding them costs every call. The logging HOWTO names the switches.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(service, config))
     level = logging.getLevelNamesMapping()[config.log_level.upper()]
