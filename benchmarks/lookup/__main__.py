@@ -114,8 +114,9 @@ def run(options: argparse.Namespace, server: Server, database: str) -> None:
             progress("Waiting for the backfill's first items")
             while not (before := backfilled(client, job)):
                 time.sleep(0.2)
+            start = time.perf_counter()
             rows.append(measure("Beside a backfill", server, key, options))
-            pace = (backfilled(client, job) - before) / options.seconds
+            pace = (backfilled(client, job) - before) / (time.perf_counter() - start)
         finally:
             # The next run's gateway would go on with it.
             client.evaluator.cancel_job(job)

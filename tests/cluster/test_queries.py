@@ -1,20 +1,28 @@
 """A shop's four arms, trained and served by a worker that shares no folder with its gateway."""
 
 import json
+import re
+import runpy
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
+from starlette.testclient import TestClient
 
+from examples.demo import experiment
 from steerline import Client
+from steerline.query_arms import arm_name
 from steerline.v1 import query_service_pb2 as api
 from steerline.v1.jobs_pb2 import JOB_STATE_CANCELLED
 from steerline.v1.queries_pb2 import CatalogueItem
 from tests import tiny_queries
 from tests.cluster.programs import Redis, serving_workers, starting_worker
+from tests.dashboard.site import AWKWARD, dashboard
+from tests.dashboard.widgets import row
 from tests.server.controllers import TRAINING_SECONDS
 from tests.server.evaluator import outputs_of, progress
-from tests.server.gateway import serving, wait_until
+from tests.server.gateway import error_line, serving, steerline, wait_until
 
 ITEMS = tiny_queries.items()
 OWN, NEAR, EXTRACTIVE, GENERATED = ARMS = [
@@ -153,3 +161,63 @@ def test_generators_are_compared_in_a_run_and_rated_in_a_study(client):
     assert texts["acme-red-oak-mug", EXTRACTIVE] == "chair nova"
     study = client.studies.create_study("arms", "arms", ["fluency"])
     assert list(study.design.variants) == [OWN, EXTRACTIVE, GENERATED]
+
+
+def test_the_page_shows_the_demos_clicks_by_arm_and_every_arm_for_an_item(
+    client, browser, monkeypatch
+):
+    monkeypatch.setattr(experiment, "USERS", 2000)
+    precomputed(client, OWN)
+    own = (each.variant for each in client.queries.get("shop").variants)
+    experiment.add_experiment(client, "shop", {arm_name(v.queries.arm): v.name for v in own})
+    segments = client.experiments.analyze(experiment.NAME).segments
+    assert [segment.arms[0].coverage for segment in segments] == [1, 0]
+    client.queries.import_items("shop", [{"id": "odd", "title": AWKWARD}])
+    with dashboard("--address", client.address) as (url, _):
+        page = browser.new_page(viewport={"width": 1280, "height": 1400})
+        page.goto(f"{url}/queries?catalogue=shop&search={TAIL}")
+        expect(page.get_by_text("simulated", exact=True)).to_be_visible()
+        expect(page.get_by_test_id("stVegaLiteChart").locator(".mark-rect path")).to_have_count(8)
+        page.get_by_role("link", name="Nova Red Steel Mug").click()
+        cards = page.locator(".sl-texts section")
+        expect(cards).to_contain_text(["fallback", "red mug", "red mug", "generated"])
+        page.goto(f"{url}/queries?catalogue=shop&search=odd")
+        expect(row(page, "Items", AWKWARD)).to_contain_text("not made yet")
+        page.close()
+
+
+def test_the_example_backend_reports_what_it_shows_and_what_is_clicked(client, monkeypatch):
+    arms = [{"name": variant, "variant": variant} for variant in ARMS]
+    client.experiments.create("search-box", {"arms": arms, "segments": ["head", "tail"]})
+    monkeypatch.setenv("STEERLINE_ADDRESS", client.address)
+    monkeypatch.setenv("SHOP_BUDGET_SECONDS", "30")
+    file = Path(experiment.__file__).parents[1] / "shop.py"
+    site = TestClient(runpy.run_path(str(file))["app"])
+    pages = [site.get(f"/products/{HEAD}").text for _ in range(2)]
+    link, query = re.search(r'href="(.*)">(.*)</a>', pages[0]).groups()
+    for _ in range(2):
+        assert query in site.get(link.replace("&amp;", "&")).text
+    sums = [arm.sums for arm in client.experiments.analyze("search-box").segments[0].arms]
+    assert max((each.users, each.impressions, each.clicks) for each in sums) == (1, 2, 1)
+
+
+def test_the_commands_suggest_import_and_export(client, tmp_path):
+    def queries(*arguments):
+        return steerline("queries", *arguments, "--address", client.address)
+
+    assert queries("suggest", "--item", HEAD, "--variant", OWN).stdout.startswith("red mug\n")
+    assert "has no item" in error_line(queries("suggest", "--item", "sku", "--catalogue", "shop"))
+    (file := tmp_path / "more.csv").write_text("sku;name\nnew;=Nova Green Mug\nnameless;\n")
+    columns = "--column=id=sku", "--column=title=name", "--json"
+    result = queries("suggest", "--input", file, "--variant", EXTRACTIVE, *columns)
+    good, bad = map(json.loads, result.stdout.splitlines())
+    assert (good["id"], good["queries"][0]["text"]) == ("new", "green mug")
+    assert (result.returncode, bad["error"]["message"]) == (1, "title is empty")
+    result = queries("import", "shop", file, *columns)
+    assert (result.returncode, json.loads(result.stdout)["added"]) == (1, 1)
+    assert "1 of 2 rows were left out; line 3: title is empty" in result.stderr
+    assert queries("precompute", "shop", "--variant", EXTRACTIVE).returncode == 0
+    last = queries("export", EXTRACTIVE, "--format=csv").stdout.splitlines()[-1]
+    assert last.startswith('"new","\'=Nova Green Mug","","tail","green mug"')
+    file.write_text("item_id,query,count\nnew,green mug,40\n")
+    assert "a row is one click" in queries("import-clicks", "shop", file, "--add").stderr
