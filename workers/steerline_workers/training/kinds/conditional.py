@@ -69,7 +69,8 @@ class Conditional(Learner):
             logits = self._reader.log_odds(passages)
             figures["accuracy"] = torch.stack([
                 own[label] > own[siblings(card, label)].max()
-                for own, (_, (label,), _) in zip(logits, batch, strict=True)
+                for own, lesson in zip(logits, batch, strict=True)
+                for label in lesson.labels
             ])  # fmt: skip
         return figures
 
