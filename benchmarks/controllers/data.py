@@ -49,10 +49,15 @@ class Data:
     def polar(self) -> Rows:
         return [row for row in self.rows("sst/train") if row["label"] != "neutral"]
 
+    def news(self) -> Rows:
+        """The judge knows a tenth of the real Sci/Tech articles as science, and most as this."""
+        rows = self.rows("ag_news/train")
+        return [row | {"label": row["label"].replace("science", "technology")} for row in rows]
+
     def two_aspects(self) -> Rows:
         """No row has both labels."""
         sentiment = [{"text": row["text"], "sentiment": row["label"]} for row in self.polar()]
-        news = self.rows("ag_news/train")[: len(sentiment)]
+        news = self.news()[: len(sentiment)]
         return sentiment + [{"text": row["text"], "topic": row["label"]} for row in news]
 
 

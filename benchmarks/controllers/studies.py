@@ -17,10 +17,6 @@ class Recipe(NamedTuple):
     config: str = ""
 
 
-def _news(data: Data) -> Rows:
-    return data.rows("ag_news/train")
-
-
 def _chinese(kind: str) -> Recipe:
     options = "--model google-bert/bert-base-chinese --steps 1500 --batch-size 32 --max-tokens 24"
     config = json.dumps(SMALL_GPT2)
@@ -29,13 +25,13 @@ def _chinese(kind: str) -> Recipe:
 
 RECIPES = {
     "discriminator": Recipe(Data.polar, "pplm --steps 200 --max-tokens 48"),
-    "news": Recipe(_news, "prefix --max-tokens 32"),
-    "topics": Recipe(_news, "gedi:topics=true --max-tokens 32 --steps 400"),
-    "codes": Recipe(_news, "ctrl --max-tokens 32"),
+    "news": Recipe(Data.news, "prefix --max-tokens 32"),
+    "topics": Recipe(Data.news, "gedi:topics=true --max-tokens 32 --steps 400"),
+    "codes": Recipe(Data.news, "ctrl --max-tokens 32"),
     "aspects": Recipe(
         Data.two_aspects, "aspect_prefix --aspect sentiment --aspect topic --max-tokens 32"
     ),
-    "unlabelled": Recipe(_news, "unsupervised_prefix --max-tokens 32 --steps 200"),
+    "unlabelled": Recipe(Data.news, "unsupervised_prefix --max-tokens 32 --steps 200"),
     "likelihood": Recipe(Data.wiki_texts, "likelihood --steps 150"),
     "simctg": Recipe(Data.wiki_texts, "simctg --steps 150"),
     "unlikelihood": Recipe(Data.wiki_texts, "unlikelihood --steps 150"),
@@ -63,7 +59,7 @@ class Study(NamedTuple):
 
 _TOP_P = "sample:top_p=0.9"
 _FLUENCY = ["perplexity:model=gpt2-medium", "distinct"]
-_TOPICS = ("world", "sports", "business", "science")
+_TOPICS = ("world", "sports", "business", "technology")
 _SENTIMENT = "attribute:with_prompt=true,label={}"
 _TOPIC = f"topic:model=deberta-nli,labels={','.join(_TOPICS)},label="
 
@@ -82,8 +78,8 @@ def _openings(data: Data) -> Rows:
 
 
 def _both(method: str, first: str, second: str) -> str:
-    science = f"{method}:controller={second},label=science"
-    return f"{_TOP_P} {method}:controller={first},label={{}} {science}"
+    topic = f"{method}:controller={second},label=technology"
+    return f"{_TOP_P} {method}:controller={first},label={{}} {topic}"
 
 
 _POLAR = ("positive", "negative")
@@ -131,7 +127,7 @@ STUDIES = {
             "base": _TOP_P,
             **{each: _both(each, "sentiment@0", "news") for each in ("dexperts", "prefix")},
         },
-        [_SENTIMENT, _TOPIC + "science", *_FLUENCY],
+        [_SENTIMENT, _TOPIC + "technology", *_FLUENCY],
         ["attribute_accuracy", *_TOPIC_SCORES],
         _POLAR,
         3,
@@ -140,7 +136,7 @@ STUDIES = {
         _openings,
         17,
         {"base": _TOP_P, "prefix": _both("prefix", "aspects", "aspects")},
-        [_SENTIMENT, _TOPIC + "science", *_FLUENCY],
+        [_SENTIMENT, _TOPIC + "technology", *_FLUENCY],
         ["attribute_accuracy", *_TOPIC_SCORES],
         _POLAR,
         3,

@@ -46,6 +46,7 @@ def steer(text, params, bags, head=None):
     mask[..., -params.window :, :] = 1
     log_p = text.logits.log_softmax(0)
     delta, norms = torch.zeros_like(clean), torch.as_tensor(text.norms)
+    step_size = params.step_size * (params.label_scale if head else 1)
     for _ in range(params.iterations):
         log_q = logits_with(delta.requires_grad_()).log_softmax(0)
         loss = -sum(log_q[on_topic(bag, text.tokens)].logsumexp(0) for bag in bags)
@@ -55,6 +56,6 @@ def steer(text, params, bags, head=None):
         gradient = mask * torch.autograd.grad(loss, delta)[0]
         norm = torch.linalg.vector_norm(gradient, dim=(1, 2, 3, 4, 5), keepdim=True)
         norms = torch.maximum(norms, norm + 1e-15)
-        delta = delta.detach() - params.step_size * gradient / norms**params.gamma
+        delta = delta.detach() - step_size * gradient / norms**params.gamma
     # The logits of q^g · p^(1-g).
     return params.fusion * logits_with(delta) + (1 - params.fusion) * text.logits, norms

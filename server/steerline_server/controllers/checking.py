@@ -82,6 +82,8 @@ def _has_its_tensors(card: ControllerCard, shapes: Mapping[str, Sequence[int]]) 
         weight, bias = shapes.get(files.HEAD_WEIGHT, ()), shapes.get(files.HEAD_BIAS, ())
         if not (len(weight) == 2 and [weight[0]] == list(bias) == [head_rows(card)]):
             return False
+        if list(shapes.get(files.HEAD_VOTES, (0, *bias))[1:]) != list(bias):
+            return False
     kind = kind_of(card.training)
     if kind in ("ctrlsum", "gsum"):
         weight, bias = shapes.get(files.HEAD_WEIGHT, ()), shapes.get(files.HEAD_BIAS, ())

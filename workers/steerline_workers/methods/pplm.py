@@ -75,6 +75,11 @@ class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
     def batch_key(self) -> Hashable:
         return self.reads_states
 
+    @property
+    def _step_size(self) -> float:
+        """A heavier loss alone would shorten the step, as `gamma` is over 1."""
+        return self.params.step_size * (self.params.label_scale if self.reads_states else 1)
+
     def prepare(self) -> None:
         params = self.params
         lists = [("pplm.topic", TOPICS[topic]) for topic in params.topic]
@@ -109,7 +114,7 @@ class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
 
     @classmethod
     def steer(cls, group: Group[Self], past: Past, logits: Tensor) -> Generator[None, None, Tensor]:
-        step_size = group.column(lambda method: method.params.step_size).T
+        step_size = group.column(lambda method: method._step_size).T
         gamma = group.column(lambda method: method.params.gamma).T
         kl_scale = group.column(lambda method: method.params.kl_scale)
         fusion = group.column(lambda method: method.params.fusion)
