@@ -43,6 +43,8 @@ def start_command(
 ) -> Iterator[tuple[str, psutil.Process]]:
     """The last word of its greeting, and its process. The environment sets nothing for it."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("STEERLINE_")}
+    # Benchmarks send their prompts more than once, which would flatter them.
+    environment["STEERLINE_REUSE_SHARE"] = "0"
     if stderr is None:
         # A line for each call would bury the report.
         environment["STEERLINE_LOG_LEVEL"] = "warning"

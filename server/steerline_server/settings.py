@@ -21,6 +21,7 @@ _ENGINE_ONLY = (
     "plugins",
     "precision",
     "cache_size",
+    "reuse_share",
     "max_tuned_models",
     "tuned_cache_size",
     "max_cost",

@@ -18,6 +18,7 @@ class Limits(NamedTuple):
     prompt_chunk: int
     max_waiting: int
     max_cost: int
+    reuse_share: float
 
 
 class TelemetryConfig(BaseModel):
@@ -42,6 +43,8 @@ class EngineConfig(TelemetryConfig):
     """The most threads for tensor work. Unset, one for each core."""
     cache_size: ByteSize | None = None
     """The key/value cache's budget for all models. Unset, 2 GiB, or most of a GPU's free memory."""
+    reuse_share: float = Field(0.125, ge=0, le=1)
+    """The share of a cache that may keep finished prompts, for those that begin the same way."""
     max_tuned_models: PositiveInt = 4
     """The most controllers that are whole models to keep loaded."""
     tuned_cache_size: ByteSize = ByteSize(512 << 20)
@@ -66,4 +69,5 @@ class EngineConfig(TelemetryConfig):
         rows, chunk = (512, 512) if on_gpu else (64, 128)
         # A longer queue than one batch would only add to every request's wait.
         waiting = self.max_waiting or rows
-        return Limits(self.max_rows or rows, self.prompt_chunk or chunk, waiting, self.max_cost)
+        rows, chunk = self.max_rows or rows, self.prompt_chunk or chunk
+        return Limits(rows, chunk, waiting, self.max_cost, self.reuse_share)

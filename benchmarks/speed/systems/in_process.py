@@ -16,7 +16,9 @@ class InProcess(System):
     def __init__(self, model: str, threads: int, device: str) -> None:
         # As the engine's own process does.
         torch.set_flush_denormal(True)
-        self._engine = Engine(EngineConfig(models=[model], threads=threads, device=device))
+        self._engine = Engine(
+            EngineConfig(models=[model], threads=threads, device=device, reuse_share=0)
+        )
         gc.collect()
         gc.freeze()
 

@@ -28,7 +28,6 @@ from steerline.cli.options import (
     Json,
     MaxTokens,
     Methods,
-    MetricPlugins,
     MinTokens,
     Model,
     Models,
@@ -63,6 +62,7 @@ for module in (
 
 
 @app.command()
+@shared.taking(shared.ENGINE | shared.SCORING)
 def serve(
     context: typer.Context,
     listen: Annotated[
@@ -75,26 +75,7 @@ def serve(
     tls_key: shared.TlsKey = None,
     behind_tls_proxy: shared.BehindTlsProxy = None,
     broker: shared.Broker = None,
-    models: Models = None,
-    plugins: Plugins = None,
-    precision: Precision = None,
-    device: shared.Device = None,
-    threads: shared.Threads = None,
-    cache_size: shared.CacheSize = None,
-    max_tuned_models: shared.MaxTunedModels = None,
-    tuned_cache_size: shared.TunedCacheSize = None,
-    controller_cache: shared.ControllerCache = None,
-    max_rows: shared.MaxRows = None,
-    max_waiting: shared.MaxWaiting = None,
-    max_cost: shared.MaxCost = None,
-    prompt_chunk: shared.PromptChunk = None,
-    stream_interval: shared.StreamInterval = None,
-    compile: shared.Compile = None,
-    drain_seconds: shared.DrainSeconds = None,
     metrics_listen: shared.MetricsListen = None,
-    log_level: shared.LogLevel = None,
-    log_format: shared.LogFormat = None,
-    log_prompts: shared.LogPrompts = None,
     only: Annotated[str | None, Option(help="Run one service: generation or evaluator.")] = None,
     generator: Annotated[
         str | None, Option(help="With --only evaluator, the gateway that writes its text.")
@@ -108,12 +89,8 @@ def serve(
     checkpoint_seconds: Annotated[
         float | None, Option(help="The least time between a training's checkpoints.")
     ] = None,
-    metric_plugins: MetricPlugins = None,
-    scorers: shared.Scorers = None,
     default_scorers: shared.DefaultScorers = None,
-    scorer_device: shared.ScorerDevice = None,
-    scorer_batch_tokens: shared.ScorerBatchTokens = None,
-    scorer_cache_size: shared.ScorerCacheSize = None,
+    **_: object,
 ) -> None:
     """Run a gateway and its evaluator, with an engine of its own unless there is a broker.
 

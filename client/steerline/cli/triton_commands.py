@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from steerline.cli import server_options as shared
-from steerline.cli.options import Models, Plugins, Precision, run
+from steerline.cli.options import run
 
 app = typer.Typer()
 
@@ -15,6 +15,7 @@ _ADDRESS = "127.0.0.1:8001"
 
 
 @app.command()
+@shared.taking(shared.ENGINE)
 def triton(
     context: typer.Context,
     listen: Annotated[
@@ -26,25 +27,7 @@ def triton(
     repository: Annotated[
         Path | None, Option(help="The model repository, if not the source tree's deploy/triton.")
     ] = None,
-    models: Models = None,
-    plugins: Plugins = None,
-    precision: Precision = None,
-    device: shared.Device = None,
-    threads: shared.Threads = None,
-    cache_size: shared.CacheSize = None,
-    max_tuned_models: shared.MaxTunedModels = None,
-    tuned_cache_size: shared.TunedCacheSize = None,
-    controller_cache: shared.ControllerCache = None,
-    max_rows: shared.MaxRows = None,
-    max_waiting: shared.MaxWaiting = None,
-    max_cost: shared.MaxCost = None,
-    prompt_chunk: shared.PromptChunk = None,
-    stream_interval: shared.StreamInterval = None,
-    compile: shared.Compile = None,
-    drain_seconds: shared.DrainSeconds = None,
-    log_level: shared.LogLevel = None,
-    log_format: shared.LogFormat = None,
-    log_prompts: shared.LogPrompts = None,
+    **_: object,
 ) -> None:
     """Run the engine in NVIDIA's Triton, for `steerline worker --triton`.
 

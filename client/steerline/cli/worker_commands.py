@@ -6,16 +6,16 @@ import typer
 from typer import Option
 
 from steerline.cli import server_options as shared
-from steerline.cli.options import Json, MetricPlugins, Models, Plugins, Precision, find_gateway, run
+from steerline.cli.options import Json, find_gateway, run
 
 app = typer.Typer()
 
 
 @app.command()
+@shared.taking(shared.ENGINE | shared.SCORING)
 def worker(
     context: typer.Context,
     broker: shared.Broker = None,
-    models: Models = None,
     triton: Annotated[
         str | None,
         Option(help="[grpcs://]HOST:PORT of `steerline triton`, among whose models --model picks."),
@@ -30,31 +30,9 @@ def worker(
     only: Annotated[
         str | None, Option(help="Do one kind of work: generation, scoring or training.")
     ] = None,
-    plugins: Plugins = None,
-    precision: Precision = None,
-    device: shared.Device = None,
-    threads: shared.Threads = None,
-    cache_size: shared.CacheSize = None,
-    max_tuned_models: shared.MaxTunedModels = None,
-    tuned_cache_size: shared.TunedCacheSize = None,
-    controller_cache: shared.ControllerCache = None,
-    max_rows: shared.MaxRows = None,
-    max_waiting: shared.MaxWaiting = None,
-    max_cost: shared.MaxCost = None,
-    prompt_chunk: shared.PromptChunk = None,
-    stream_interval: shared.StreamInterval = None,
-    compile: shared.Compile = None,
     job_requests: shared.JobRequests = None,
-    drain_seconds: shared.DrainSeconds = None,
     metrics_listen: shared.MetricsListen = None,
-    log_level: shared.LogLevel = None,
-    log_format: shared.LogFormat = None,
-    log_prompts: shared.LogPrompts = None,
-    metric_plugins: MetricPlugins = None,
-    scorers: shared.Scorers = None,
-    scorer_device: shared.ScorerDevice = None,
-    scorer_batch_tokens: shared.ScorerBatchTokens = None,
-    scorer_cache_size: shared.ScorerCacheSize = None,
+    **_: object,
 ) -> None:
     """Run a Celery worker that generates, scores and trains for every gateway on its broker.
 

@@ -30,7 +30,7 @@ from steerline.v1 import methods_pb2 as steerline_dot_v1_dot_methods__pb2
 from steerline.v1 import roles_pb2 as steerline_dot_v1_dot_roles__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsteerline/v1/generation.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1esteerline/v1/experiments.proto\x1a\x1asteerline/v1/methods.proto\x1a\x18steerline/v1/roles.proto\"\xfd\x04\n\x0fGenerateRequest\x12\x17\n\x05model\x18\x01 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x08\x12\x1b\n\x06prompt\x18\x02 \x01(\tB\x0b\xbaH\x08r\x06\x10\x01(\x80\x80\x10\x12\x36\n\x08messages\x18\x03 \x03(\x0b\x32\x19.steerline.v1.ChatMessageB\t\xbaH\x06\x92\x01\x03\x10\x80\x02\x12/\n\x07methods\x18\x04 \x03(\x0b\x32\x14.steerline.v1.MethodB\x08\xbaH\x05\x92\x01\x02\x10\x10\x12\"\n\nmax_tokens\x18\x05 \x01(\x05:\x02\x36\x34\x42\n\xbaH\x07\x1a\x05\x18\x80@(\x01\x12\x1e\n\nmin_tokens\x18\x06 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80@(\x00\x12\x17\n\x01n\x18\x07 \x01(\x05:\x01\x31\x42\t\xbaH\x06\x1a\x04\x18@(\x01\x12\x0c\n\x04seed\x18\x08 \x01(\x04\x12\x32\n\x08priority\x18\t \x01(\x0e\x32\x16.steerline.v1.PriorityB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1a\n\x07variant\x18\n \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18@\x12\x1d\n\nexperiment\x18\x0b \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18@\x12\x1b\n\x07user_id\x18\x0c \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x01\x12#\n\x0fidempotency_key\x18\x14 \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x02\x12Z\n\x12\x63ontroller_digests\x18\x1e \x03(\x0b\x32\x34.steerline.v1.GenerateRequest.ControllerDigestsEntryB\x08\xbaH\x05\x9a\x01\x02\x10\x00\x1a\x38\n\x16\x43ontrollerDigestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01:\x19\xbaH\x16\"\x14\n\x06prompt\n\x08messages\x10\x01\"_\n\x0b\x43hatMessage\x12/\n\x04role\x18\x01 \x01(\tB!\xbaH\x1er\x19R\x06systemR\x04userR\tassistant\xc8\x01\x01\x12\x1f\n\x07\x63ontent\x18\x02 \x01(\tB\x0e\xbaH\x0br\x06\x10\x01(\x80\x80\x10\xc8\x01\x01\"\x87\x03\n\x10GenerateResponse\x12%\n\x07outputs\x18\x01 \x03(\x0b\x32\x14.steerline.v1.Output\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0c\n\x04seed\x18\x03 \x01(\x04\x12\x15\n\rprompt_tokens\x18\x04 \x01(\x05\x12\x18\n\x10generated_tokens\x18\x05 \x01(\x05\x12-\n\nqueue_time\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0c\x63ompute_time\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\x0f\n\x07variant\x18\t \x01(\t\x12/\n\nassignment\x18\n \x01(\x0b\x32\x1b.steerline.v1.ArmAssignment\x12\x33\n\x10\x66irst_token_time\x18\x14 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x63ontrollers\x18\x1e \x03(\t\"\xa6\x01\n\x06Output\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x10\n\x08log_prob\x18\x03 \x01(\x01\x12\x31\n\rfinish_reason\x18\x04 \x01(\x0e\x32\x1a.steerline.v1.FinishReason\x12\x11\n\ttoken_ids\x18\x05 \x03(\x05\x12\'\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x15.steerline.v1.Finding\"3\n\x07\x46inding\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\x0b\n\x03met\x18\x03 \x01(\x08\"m\n\x16StreamGenerateResponse\x12#\n\x06pieces\x18\x01 \x03(\x0b\x32\x13.steerline.v1.Piece\x12.\n\x06result\x18\x02 \x01(\x0b\x32\x1e.steerline.v1.GenerateResponse\"$\n\x05Piece\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x14\n\x12ListMethodsRequest\"z\n\x13ListMethodsResponse\x12)\n\x07methods\x18\x01 \x03(\x0b\x32\x18.steerline.v1.MethodInfo\x12\x38\n\x0cplugin_files\x18\x02 \x01(\x0b\x32\".google.protobuf.FileDescriptorSet\"\x7f\n\nMethodInfo\x12*\n\x06traits\x18\x01 \x01(\x0b\x32\x1a.steerline.v1.MethodTraits\x12\x14\n\x0cmessage_type\x18\x02 \x01(\t\x12/\n\nparameters\x18\x03 \x03(\x0b\x32\x1b.steerline.v1.ParameterInfo\"\x8b\x01\n\rParameterInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x10\n\x08repeated\x18\x03 \x01(\x08\x12\x0c\n\x04help\x18\x04 \x01(\t\x12\x15\n\rdefault_value\x18\x05 \x01(\t\x12\'\n\x05rules\x18\x06 \x01(\x0b\x32\x18.buf.validate.FieldRules\"\x13\n\x11ListModelsRequest\"=\n\x12ListModelsResponse\x12\'\n\x06models\x18\x01 \x03(\x0b\x32\x17.steerline.v1.ModelInfo\"\x92\x02\n\tModelInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x02 \x01(\t\x12\x17\n\x0f\x65ncoder_decoder\x18\x03 \x01(\x08\x12\x0c\n\x04\x63hat\x18\x04 \x01(\x08\x12\x16\n\x0e\x63ontext_tokens\x18\x05 \x01(\x05\x12\x11\n\tprecision\x18\x06 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x07 \x01(\t\x12\x14\n\x0c\x63\x61\x63he_tokens\x18\x08 \x01(\x03\x12%\n\x04load\x18\t \x01(\x0b\x32\x17.steerline.v1.ModelLoad\x12\x10\n\x08revision\x18\x14 \x01(\t\x12\x16\n\x0eweights_digest\x18\x1e \x01(\t\x12\x18\n\x10tokenizer_digest\x18\x1f \x01(\t\"^\n\tModelLoad\x12\x18\n\x10running_requests\x18\x01 \x01(\x05\x12\x18\n\x10waiting_requests\x18\x02 \x01(\x05\x12\x1d\n\x15reserved_cache_tokens\x18\x03 \x01(\x03*K\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x11\n\rPRIORITY_LIVE\x10\x01\x12\x12\n\x0ePRIORITY_BATCH\x10\x02*\x92\x01\n\x0c\x46inishReason\x12\x1d\n\x19\x46INISH_REASON_UNSPECIFIED\x10\x00\x12\x15\n\x11\x46INISH_REASON_END\x10\x01\x12\x18\n\x14\x46INISH_REASON_LENGTH\x10\x02\x12\x16\n\x12\x46INISH_REASON_STOP\x10\x03\x12\x1a\n\x16\x46INISH_REASON_FALLBACK\x10\x04\x32\xfa\x02\n\x11GenerationService\x12O\n\x08Generate\x12\x1d.steerline.v1.GenerateRequest\x1a\x1e.steerline.v1.GenerateResponse\"\x04\xb0\xde\x19\x01\x12]\n\x0eStreamGenerate\x12\x1d.steerline.v1.GenerateRequest\x1a$.steerline.v1.StreamGenerateResponse\"\x04\xb0\xde\x19\x01\x30\x01\x12[\n\x0bListMethods\x12 .steerline.v1.ListMethodsRequest\x1a!.steerline.v1.ListMethodsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x01\x12X\n\nListModels\x12\x1f.steerline.v1.ListModelsRequest\x1a .steerline.v1.ListModelsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x01\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dsteerline/v1/generation.proto\x12\x0csteerline.v1\x1a\x1b\x62uf/validate/validate.proto\x1a google/protobuf/descriptor.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1esteerline/v1/experiments.proto\x1a\x1asteerline/v1/methods.proto\x1a\x18steerline/v1/roles.proto\"\x95\x05\n\x0fGenerateRequest\x12\x17\n\x05model\x18\x01 \x01(\tB\x08\xbaH\x05r\x03\x18\x80\x08\x12\x1b\n\x06prompt\x18\x02 \x01(\tB\x0b\xbaH\x08r\x06\x10\x01(\x80\x80\x10\x12\x36\n\x08messages\x18\x03 \x03(\x0b\x32\x19.steerline.v1.ChatMessageB\t\xbaH\x06\x92\x01\x03\x10\x80\x02\x12/\n\x07methods\x18\x04 \x03(\x0b\x32\x14.steerline.v1.MethodB\x08\xbaH\x05\x92\x01\x02\x10\x10\x12\"\n\nmax_tokens\x18\x05 \x01(\x05:\x02\x36\x34\x42\n\xbaH\x07\x1a\x05\x18\x80@(\x01\x12\x1e\n\nmin_tokens\x18\x06 \x01(\x05\x42\n\xbaH\x07\x1a\x05\x18\x80@(\x00\x12\x17\n\x01n\x18\x07 \x01(\x05:\x01\x31\x42\t\xbaH\x06\x1a\x04\x18@(\x01\x12\x0c\n\x04seed\x18\x08 \x01(\x04\x12\x32\n\x08priority\x18\t \x01(\x0e\x32\x16.steerline.v1.PriorityB\x08\xbaH\x05\x82\x01\x02\x10\x01\x12\x1a\n\x07variant\x18\n \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18@\x12\x1d\n\nexperiment\x18\x0b \x01(\tB\t\xbaH\x06r\x04\x10\x01\x18@\x12\x1b\n\x07user_id\x18\x0c \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x01\x12#\n\x0fidempotency_key\x18\x14 \x01(\tB\n\xbaH\x07r\x05\x10\x01\x18\x80\x02\x12Z\n\x12\x63ontroller_digests\x18\x1e \x03(\x0b\x32\x34.steerline.v1.GenerateRequest.ControllerDigestsEntryB\x08\xbaH\x05\x9a\x01\x02\x10\x00\x12\x16\n\x05owner\x18\x1f \x01(\tB\x07\xbaH\x04r\x02\x18\x00\x1a\x38\n\x16\x43ontrollerDigestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01:\x19\xbaH\x16\"\x14\n\x06prompt\n\x08messages\x10\x01\"_\n\x0b\x43hatMessage\x12/\n\x04role\x18\x01 \x01(\tB!\xbaH\x1er\x19R\x06systemR\x04userR\tassistant\xc8\x01\x01\x12\x1f\n\x07\x63ontent\x18\x02 \x01(\tB\x0e\xbaH\x0br\x06\x10\x01(\x80\x80\x10\xc8\x01\x01\"\xa5\x03\n\x10GenerateResponse\x12%\n\x07outputs\x18\x01 \x03(\x0b\x32\x14.steerline.v1.Output\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0c\n\x04seed\x18\x03 \x01(\x04\x12\x15\n\rprompt_tokens\x18\x04 \x01(\x05\x12\x18\n\x10generated_tokens\x18\x05 \x01(\x05\x12-\n\nqueue_time\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12/\n\x0c\x63ompute_time\x18\x07 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12\x0f\n\x07variant\x18\t \x01(\t\x12/\n\nassignment\x18\n \x01(\x0b\x32\x1b.steerline.v1.ArmAssignment\x12\x33\n\x10\x66irst_token_time\x18\x14 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x13\n\x0b\x63ontrollers\x18\x1e \x03(\t\x12\x1c\n\x14reused_prompt_tokens\x18\x1f \x01(\x05\"\xa6\x01\n\x06Output\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x01\x12\x10\n\x08log_prob\x18\x03 \x01(\x01\x12\x31\n\rfinish_reason\x18\x04 \x01(\x0e\x32\x1a.steerline.v1.FinishReason\x12\x11\n\ttoken_ids\x18\x05 \x03(\x05\x12\'\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x15.steerline.v1.Finding\"3\n\x07\x46inding\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01\x12\x0b\n\x03met\x18\x03 \x01(\x08\"m\n\x16StreamGenerateResponse\x12#\n\x06pieces\x18\x01 \x03(\x0b\x32\x13.steerline.v1.Piece\x12.\n\x06result\x18\x02 \x01(\x0b\x32\x1e.steerline.v1.GenerateResponse\"$\n\x05Piece\x12\r\n\x05index\x18\x01 \x01(\x05\x12\x0c\n\x04text\x18\x02 \x01(\t\"\x14\n\x12ListMethodsRequest\"z\n\x13ListMethodsResponse\x12)\n\x07methods\x18\x01 \x03(\x0b\x32\x18.steerline.v1.MethodInfo\x12\x38\n\x0cplugin_files\x18\x02 \x01(\x0b\x32\".google.protobuf.FileDescriptorSet\"\x7f\n\nMethodInfo\x12*\n\x06traits\x18\x01 \x01(\x0b\x32\x1a.steerline.v1.MethodTraits\x12\x14\n\x0cmessage_type\x18\x02 \x01(\t\x12/\n\nparameters\x18\x03 \x03(\x0b\x32\x1b.steerline.v1.ParameterInfo\"\x8b\x01\n\rParameterInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x10\n\x08repeated\x18\x03 \x01(\x08\x12\x0c\n\x04help\x18\x04 \x01(\t\x12\x15\n\rdefault_value\x18\x05 \x01(\t\x12\'\n\x05rules\x18\x06 \x01(\x0b\x32\x18.buf.validate.FieldRules\"\x13\n\x11ListModelsRequest\"=\n\x12ListModelsResponse\x12\'\n\x06models\x18\x01 \x03(\x0b\x32\x17.steerline.v1.ModelInfo\"\x92\x02\n\tModelInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x02 \x01(\t\x12\x17\n\x0f\x65ncoder_decoder\x18\x03 \x01(\x08\x12\x0c\n\x04\x63hat\x18\x04 \x01(\x08\x12\x16\n\x0e\x63ontext_tokens\x18\x05 \x01(\x05\x12\x11\n\tprecision\x18\x06 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x07 \x01(\t\x12\x14\n\x0c\x63\x61\x63he_tokens\x18\x08 \x01(\x03\x12%\n\x04load\x18\t \x01(\x0b\x32\x17.steerline.v1.ModelLoad\x12\x10\n\x08revision\x18\x14 \x01(\t\x12\x16\n\x0eweights_digest\x18\x1e \x01(\t\x12\x18\n\x10tokenizer_digest\x18\x1f \x01(\t\"^\n\tModelLoad\x12\x18\n\x10running_requests\x18\x01 \x01(\x05\x12\x18\n\x10waiting_requests\x18\x02 \x01(\x05\x12\x1d\n\x15reserved_cache_tokens\x18\x03 \x01(\x03*K\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x11\n\rPRIORITY_LIVE\x10\x01\x12\x12\n\x0ePRIORITY_BATCH\x10\x02*\x92\x01\n\x0c\x46inishReason\x12\x1d\n\x19\x46INISH_REASON_UNSPECIFIED\x10\x00\x12\x15\n\x11\x46INISH_REASON_END\x10\x01\x12\x18\n\x14\x46INISH_REASON_LENGTH\x10\x02\x12\x16\n\x12\x46INISH_REASON_STOP\x10\x03\x12\x1a\n\x16\x46INISH_REASON_FALLBACK\x10\x04\x32\xfa\x02\n\x11GenerationService\x12O\n\x08Generate\x12\x1d.steerline.v1.GenerateRequest\x1a\x1e.steerline.v1.GenerateResponse\"\x04\xb0\xde\x19\x01\x12]\n\x0eStreamGenerate\x12\x1d.steerline.v1.GenerateRequest\x1a$.steerline.v1.StreamGenerateResponse\"\x04\xb0\xde\x19\x01\x30\x01\x12[\n\x0bListMethods\x12 .steerline.v1.ListMethodsRequest\x1a!.steerline.v1.ListMethodsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x01\x12X\n\nListModels\x12\x1f.steerline.v1.ListModelsRequest\x1a .steerline.v1.ListModelsResponse\"\x07\x90\x02\x01\xb0\xde\x19\x01\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -65,6 +65,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GENERATEREQUEST'].fields_by_name['idempotency_key']._serialized_options = b'\272H\007r\005\020\001\030\200\002'
   _globals['_GENERATEREQUEST'].fields_by_name['controller_digests']._loaded_options = None
   _globals['_GENERATEREQUEST'].fields_by_name['controller_digests']._serialized_options = b'\272H\005\232\001\002\020\000'
+  _globals['_GENERATEREQUEST'].fields_by_name['owner']._loaded_options = None
+  _globals['_GENERATEREQUEST'].fields_by_name['owner']._serialized_options = b'\272H\004r\002\030\000'
   _globals['_GENERATEREQUEST']._loaded_options = None
   _globals['_GENERATEREQUEST']._serialized_options = b'\272H\026\"\024\n\006prompt\n\010messages\020\001'
   _globals['_CHATMESSAGE'].fields_by_name['role']._loaded_options = None
@@ -79,42 +81,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GENERATIONSERVICE'].methods_by_name['ListMethods']._serialized_options = b'\220\002\001\260\336\031\001'
   _globals['_GENERATIONSERVICE'].methods_by_name['ListModels']._loaded_options = None
   _globals['_GENERATIONSERVICE'].methods_by_name['ListModels']._serialized_options = b'\220\002\001\260\336\031\001'
-  _globals['_PRIORITY']._serialized_start=2604
-  _globals['_PRIORITY']._serialized_end=2679
-  _globals['_FINISHREASON']._serialized_start=2682
-  _globals['_FINISHREASON']._serialized_end=2828
+  _globals['_PRIORITY']._serialized_start=2658
+  _globals['_PRIORITY']._serialized_end=2733
+  _globals['_FINISHREASON']._serialized_start=2736
+  _globals['_FINISHREASON']._serialized_end=2882
   _globals['_GENERATEREQUEST']._serialized_start=229
-  _globals['_GENERATEREQUEST']._serialized_end=866
-  _globals['_GENERATEREQUEST_CONTROLLERDIGESTSENTRY']._serialized_start=783
-  _globals['_GENERATEREQUEST_CONTROLLERDIGESTSENTRY']._serialized_end=839
-  _globals['_CHATMESSAGE']._serialized_start=868
-  _globals['_CHATMESSAGE']._serialized_end=963
-  _globals['_GENERATERESPONSE']._serialized_start=966
-  _globals['_GENERATERESPONSE']._serialized_end=1357
-  _globals['_OUTPUT']._serialized_start=1360
-  _globals['_OUTPUT']._serialized_end=1526
-  _globals['_FINDING']._serialized_start=1528
-  _globals['_FINDING']._serialized_end=1579
-  _globals['_STREAMGENERATERESPONSE']._serialized_start=1581
-  _globals['_STREAMGENERATERESPONSE']._serialized_end=1690
-  _globals['_PIECE']._serialized_start=1692
-  _globals['_PIECE']._serialized_end=1728
-  _globals['_LISTMETHODSREQUEST']._serialized_start=1730
-  _globals['_LISTMETHODSREQUEST']._serialized_end=1750
-  _globals['_LISTMETHODSRESPONSE']._serialized_start=1752
-  _globals['_LISTMETHODSRESPONSE']._serialized_end=1874
-  _globals['_METHODINFO']._serialized_start=1876
-  _globals['_METHODINFO']._serialized_end=2003
-  _globals['_PARAMETERINFO']._serialized_start=2006
-  _globals['_PARAMETERINFO']._serialized_end=2145
-  _globals['_LISTMODELSREQUEST']._serialized_start=2147
-  _globals['_LISTMODELSREQUEST']._serialized_end=2166
-  _globals['_LISTMODELSRESPONSE']._serialized_start=2168
-  _globals['_LISTMODELSRESPONSE']._serialized_end=2229
-  _globals['_MODELINFO']._serialized_start=2232
-  _globals['_MODELINFO']._serialized_end=2506
-  _globals['_MODELLOAD']._serialized_start=2508
-  _globals['_MODELLOAD']._serialized_end=2602
-  _globals['_GENERATIONSERVICE']._serialized_start=2831
-  _globals['_GENERATIONSERVICE']._serialized_end=3209
+  _globals['_GENERATEREQUEST']._serialized_end=890
+  _globals['_GENERATEREQUEST_CONTROLLERDIGESTSENTRY']._serialized_start=807
+  _globals['_GENERATEREQUEST_CONTROLLERDIGESTSENTRY']._serialized_end=863
+  _globals['_CHATMESSAGE']._serialized_start=892
+  _globals['_CHATMESSAGE']._serialized_end=987
+  _globals['_GENERATERESPONSE']._serialized_start=990
+  _globals['_GENERATERESPONSE']._serialized_end=1411
+  _globals['_OUTPUT']._serialized_start=1414
+  _globals['_OUTPUT']._serialized_end=1580
+  _globals['_FINDING']._serialized_start=1582
+  _globals['_FINDING']._serialized_end=1633
+  _globals['_STREAMGENERATERESPONSE']._serialized_start=1635
+  _globals['_STREAMGENERATERESPONSE']._serialized_end=1744
+  _globals['_PIECE']._serialized_start=1746
+  _globals['_PIECE']._serialized_end=1782
+  _globals['_LISTMETHODSREQUEST']._serialized_start=1784
+  _globals['_LISTMETHODSREQUEST']._serialized_end=1804
+  _globals['_LISTMETHODSRESPONSE']._serialized_start=1806
+  _globals['_LISTMETHODSRESPONSE']._serialized_end=1928
+  _globals['_METHODINFO']._serialized_start=1930
+  _globals['_METHODINFO']._serialized_end=2057
+  _globals['_PARAMETERINFO']._serialized_start=2060
+  _globals['_PARAMETERINFO']._serialized_end=2199
+  _globals['_LISTMODELSREQUEST']._serialized_start=2201
+  _globals['_LISTMODELSREQUEST']._serialized_end=2220
+  _globals['_LISTMODELSRESPONSE']._serialized_start=2222
+  _globals['_LISTMODELSRESPONSE']._serialized_end=2283
+  _globals['_MODELINFO']._serialized_start=2286
+  _globals['_MODELINFO']._serialized_end=2560
+  _globals['_MODELLOAD']._serialized_start=2562
+  _globals['_MODELLOAD']._serialized_end=2656
+  _globals['_GENERATIONSERVICE']._serialized_start=2885
+  _globals['_GENERATIONSERVICE']._serialized_end=3263
 # @@protoc_insertion_point(module_scope)

@@ -114,6 +114,7 @@ class GenerateRequest(_message.Message):
     USER_ID_FIELD_NUMBER: _builtins.int
     IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
     CONTROLLER_DIGESTS_FIELD_NUMBER: _builtins.int
+    OWNER_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     """A name from ListModels. Unset, the first of them."""
     prompt: _builtins.str
@@ -136,6 +137,8 @@ class GenerateRequest(_message.Message):
     """For 24 hours, a repeat by the same owner gets the first result and costs no more work.
     With any other field changed, it is refused.
     """
+    owner: _builtins.str
+    """Set by the gateway, for its engine: the owner of the caller's key."""
     @_builtins.property
     def messages(self) -> _containers.RepeatedCompositeFieldContainer[Global___ChatMessage]:
         """A conversation, for a model with a chat template."""
@@ -165,10 +168,11 @@ class GenerateRequest(_message.Message):
         user_id: _builtins.str | None = ...,
         idempotency_key: _builtins.str | None = ...,
         controller_digests: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        owner: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["controller_digests", b"controller_digests", "experiment", b"experiment", "idempotency_key", b"idempotency_key", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["controller_digests", b"controller_digests", "experiment", b"experiment", "idempotency_key", b"idempotency_key", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "owner", b"owner", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller_digests", b"controller_digests", "experiment", b"experiment", "idempotency_key", b"idempotency_key", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["controller_digests", b"controller_digests", "experiment", b"experiment", "idempotency_key", b"idempotency_key", "max_tokens", b"max_tokens", "messages", b"messages", "methods", b"methods", "min_tokens", b"min_tokens", "model", b"model", "n", b"n", "owner", b"owner", "priority", b"priority", "prompt", b"prompt", "seed", b"seed", "user_id", b"user_id", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -212,6 +216,7 @@ class GenerateResponse(_message.Message):
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
     FIRST_TOKEN_TIME_FIELD_NUMBER: _builtins.int
     CONTROLLERS_FIELD_NUMBER: _builtins.int
+    REUSED_PROMPT_TOKENS_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     seed: _builtins.int
     prompt_tokens: _builtins.int
@@ -221,6 +226,8 @@ class GenerateResponse(_message.Message):
     request_id: _builtins.str
     variant: _builtins.str
     """The variant that the request named, or that its experiment picked."""
+    reused_prompt_tokens: _builtins.int
+    """Of `prompt_tokens`, those that were kept from an earlier request and not read again."""
     @_builtins.property
     def outputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Output]:
         """Samples in the order of their index; beams with the best first."""
@@ -260,10 +267,11 @@ class GenerateResponse(_message.Message):
         assignment: _experiments_pb2.ArmAssignment | None = ...,
         first_token_time: _duration_pb2.Duration | None = ...,
         controllers: _abc.Iterable[_builtins.str] | None = ...,
+        reused_prompt_tokens: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "controllers", b"controllers", "first_token_time", b"first_token_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "controllers", b"controllers", "first_token_time", b"first_token_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "reused_prompt_tokens", b"reused_prompt_tokens", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "controllers", b"controllers", "first_token_time", b"first_token_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "compute_time", b"compute_time", "controllers", b"controllers", "first_token_time", b"first_token_time", "generated_tokens", b"generated_tokens", "model", b"model", "outputs", b"outputs", "prompt_tokens", b"prompt_tokens", "queue_time", b"queue_time", "request_id", b"request_id", "reused_prompt_tokens", b"reused_prompt_tokens", "seed", b"seed", "variant", b"variant"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -20,6 +20,7 @@ from steerline.v1.generation_pb2 import (
     StreamGenerateResponse,
 )
 from steerline_server.controllers import serving
+from steerline_server.gateway.access import identity
 from steerline_server.gateway.admission import Admission
 from steerline_server.gateway.backends import Backend
 from steerline_server.gateway.idempotency import generate_once
@@ -96,6 +97,8 @@ class GenerationService:
         if uses:
             request.controller_digests.update({use.name: use.controller.digest for use in uses})
             request.model = request.model or serving.fitting(uses, self._host.models)
+        if key := identity.get(None):
+            request.owner = key.owner
         self._backend.accept(request)
         if not request.HasField("seed"):
             request.seed = random.getrandbits(SEED_BITS)

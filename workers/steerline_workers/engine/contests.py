@@ -55,6 +55,7 @@ class Contest:
             model=result.model,
             seed=result.seed,
             prompt_tokens=result.prompt_tokens,
+            reused_prompt_tokens=result.reused_prompt_tokens,
             generated_tokens=sum(len(output.token_ids) for output in outputs),
             queue_time=result.queue_time,
             compute_time=duration(max(spent, 0)),

@@ -17,8 +17,9 @@ from steerline.v1.generation_pb2 import (
     Output,
     Priority,
 )
-from steerline_workers.engine.model.cache import Cache, Slots
+from steerline_workers.engine.model.cache import Cache
 from steerline_workers.engine.model.feeds import Branches, Feed
+from steerline_workers.engine.model.slots import Slots
 from steerline_workers.engine.outbox import Outbox, failure_of
 from steerline_workers.engine.rows import Candidate, Request, Row
 from steerline_workers.engine.tracks import Track
@@ -114,6 +115,7 @@ class Generation:
         self._scratch_slots = self.model.cache.reserve(self._scratch)
         if memory := self.own.view.memory:
             self.own.admit_memory(memory, self.model.cache.reserve(self._remembered))
+        self._reused, *_ = (track.reuse(self.request.owner) for track in self.tracks)
         self._spare_slots = self.own.slots[self.own.length :][::-1].tolist()
         self.phase = Phase.ENCODING if self.model.has_encoder else Phase.READING
 
@@ -121,6 +123,9 @@ class Generation:
         self.model.cache.release(self.own.memory)
         self.model.cache.release(self._scratch_slots)
         for track in self.tracks:
+            # Only a first token shows that the whole prompt was read without a fault.
+            if self._first_token:
+                track.offer(self.request.owner)
             track.model.cache.release(track.slots)
             if track.owns_source:
                 track.model.cache.release(track.source)
@@ -270,6 +275,7 @@ class Generation:
             model=self._served_name,
             seed=self.request.seed,
             prompt_tokens=len(self.request.prompt),
+            reused_prompt_tokens=min(self._reused, len(self.request.prompt)),
             generated_tokens=sum(len(output.token_ids) for output in outputs),
             queue_time=duration(self._admitted - self._arrived),
             compute_time=duration(time.monotonic() - self._admitted),

@@ -48,7 +48,9 @@ class Intake:
 
         def start(entry_id: str, n: int, interval: float | None, rank: int | None) -> Generation:
             settings = message.max_tokens, message.min_tokens, n, message.seed
-            request = Request(View(model), *settings, controllers, library.classifier)
+            request = Request(
+                View(model), *settings, controllers, library.classifier, message.owner
+            )
             request.encoded = encoded
             search = self._prepare(request, message, rank)
             return Generation(entry_id, model.name, request, search, message.priority, interval)

@@ -16,8 +16,8 @@ from steerline.v1.generation_pb2 import (
     FINISH_REASON_STOP,
     FinishReason,
 )
-from steerline_workers.engine.model.cache import Slots
 from steerline_workers.engine.model.feeds import Feed
+from steerline_workers.engine.model.slots import Slots
 from steerline_workers.engine.model.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -52,6 +52,8 @@ class Request:
     controllers: Mapping[str, Controller]
     """By the names in its methods' parameters."""
     classifier: Callable[[Controller], Future[Classifier]]
+    owner: str = ""
+    """Prompts are reused only among one owner's requests."""
     prompt: list[int] = field(default_factory=list)
     """The tokens that the model reads: the start of its text, or an encoder's source."""
     text: str = ""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,10 @@ import torch
 from torch import Tensor
 
 from steerline_workers.engine.model.adapters import Adapter
-from steerline_workers.engine.model.cache import NO_SLOTS, Slots
 from steerline_workers.engine.model.feeds import Feed, Recall
 from steerline_workers.engine.model.inserts import Inserts
 from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.model.slots import NO_SLOTS, Slots
 
 
 class Memory(NamedTuple):
@@ -41,6 +42,18 @@ class View(NamedTuple):
     memory: Memory | None = None
 
 
+@dataclass(frozen=True)
+class _Reader:
+    """Equal ones give the same text the same keys and values."""
+
+    owner: str
+    keeps_states: bool
+    adapters: tuple[Adapter, ...]
+    prefix_addresses: tuple[int, ...]
+    prefixes: tuple[Tensor, ...] = field(compare=False)
+    """Held, so that no other prefix can come to have their addresses."""
+
+
 class Track:
     """A view's tokens before the new text, and its slots: for a prefix, those tokens, the text."""
 
@@ -59,6 +72,8 @@ class Track:
         self.prefix_length = sum(prefix.shape[3] for prefix in view.prefixes)
         self.length = self.prefix_length + len(self.opening)
         self.unread = len(self.opening)
+        self.reusable = 0 if view.model.has_encoder or view.memory else len(self.opening) - 1
+        """How much of the opening need not be read if another request has read it."""
         self.keeps_states = False
         self.owns_source = True
         self.slots = self.source = self.memory = NO_SLOTS
@@ -69,6 +84,27 @@ class Track:
         self.slots, self.source = slots, source
         if prefixes := self.view.prefixes:
             self.model.cache.fill(slots[: self.prefix_length], torch.cat(prefixes, 3))
+
+    def reuse(self, owner: str) -> int:
+        """Copies what is kept of the opening, and returns how many tokens that saves reading."""
+        cache = self.model.cache
+        found = cache.kept.find(self._reader(owner), self.opening[: self.reusable])
+        if len(found):
+            own = self.slots[self.prefix_length :][: len(found)]
+            cache.copy(found, own, with_states=self.keeps_states)
+            self.unread -= len(found)
+        return len(found)
+
+    def offer(self, owner: str) -> None:
+        """At its end, leaves the slots of its opening to the cache, if that wants them."""
+        prefix, rest = np.split(self.slots, [self.prefix_length])
+        spare = self.model.cache.kept.keep(self._reader(owner), self.opening[: self.reusable], rest)
+        self.slots = np.concatenate((prefix, spare))
+
+    def _reader(self, owner: str) -> _Reader:
+        view = self.view
+        addresses = tuple(prefix.data_ptr() for prefix in view.prefixes)
+        return _Reader(owner, self.keeps_states, view.adapters, addresses, view.prefixes)
 
     def admit_memory(self, memory: Memory, slots: Slots) -> None:
         self.memory, self._recall = slots, Recall(memory.layers, slots)
@@ -112,6 +148,7 @@ class Guide(Track):
         self._first_scored = max(self.first_of_text, 1) if scores_prompt else len(self.opening)
         self.scored = len(self.opening) - self._first_scored
         """How many of the prompt's tokens `prompt_log_prob` covers."""
+        self.reusable = min(self.reusable, self._first_scored - 1)
         self.prompt_log_prob = torch.zeros((), device=view.model.device)
 
     def mirrored(self, feed: Feed, own: Track) -> Feed:

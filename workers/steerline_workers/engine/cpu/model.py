@@ -9,10 +9,11 @@ from torch import Tensor
 
 from steerline_workers.engine.cpu.lookup import InPlaceLookup
 from steerline_workers.engine.model.attention import attend_densely, joined
-from steerline_workers.engine.model.cache import Cache, Pool, Slots
+from steerline_workers.engine.model.cache import Cache, Pool
 from steerline_workers.engine.model.feeds import Feed, Guesses
 from steerline_workers.engine.model.lookup import Bias, slot_table
 from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.model.slots import Slots
 
 # One more attention call costs about as much as this many padded places.
 _MOST_PADDING = 400

@@ -9,8 +9,8 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from steerline_workers.engine.model.cache import Slots
 from steerline_workers.engine.model.feeds import Branches, Feed
+from steerline_workers.engine.model.slots import Slots
 
 
 class Column(IntEnum):

@@ -1,21 +1,16 @@
-"""The key/value cache: one pool of slots, each of which holds one token in every layer.
-
-A sequence is a list of slots in any order, so sequences share a past by naming the same slots.
-"""
+"""The key/value cache: one pool of slots, each of which holds one token in every layer."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from steerline_workers.engine.model.reuse import KeptPrompts
+from steerline_workers.engine.model.slots import Slots
 from steerline_workers.engine.transfers import upload
 
-Slots = NDArray[np.int32]
-
-NO_SLOTS: Slots = np.empty(0, np.int32)
 # Holds zeros and is never reserved. It fills the unused places of a batch.
 PADDING_SLOT = 0
 
@@ -56,7 +51,9 @@ class Pool:
 
 
 class Cache:
-    def __init__(self, geometry: Geometry, capacity: int, device: torch.device) -> None:
+    def __init__(
+        self, geometry: Geometry, capacity: int, device: torch.device, reuse_share: float = 0
+    ) -> None:
         self.geometry = geometry
         size = capacity + 1
         shape = 2, geometry.layers, geometry.key_heads, size, geometry.head_size
@@ -66,8 +63,14 @@ class Cache:
         # A model's states point much the same way, so their cosines need all of float32.
         self.states = Pool(torch.empty(1, size, geometry.state_size, device=device))
         """The last layer's output at unit length, for the sequences that ask for it."""
-        self.capacity = self.available = capacity
+        self.capacity = self._free_count = capacity
         self._is_free = np.arange(size) != PADDING_SLOT
+        self.kept = KeptPrompts(int(reuse_share * capacity))
+
+    @property
+    def available(self) -> int:
+        """Kept prompts give way to any request."""
+        return self._free_count + self.kept.slot_count
 
     @cached_property
     def inserted(self) -> tuple[Pool, Pool]:
@@ -79,16 +82,24 @@ class Cache:
 
     def reserve(self, count: int) -> Slots:
         """The lowest free slots, which keeps neighbours together and untouched pages untouched."""
-        in_use = self.capacity - self.available
+        if count > self._free_count:
+            self.release(self.kept.drop(count - self._free_count))
+        in_use = self.capacity - self._free_count
         slots = np.flatnonzero(self._is_free[: in_use + count + 1])[:count].astype(np.int32)
         self._is_free[slots] = False
-        self.available -= count
+        self._free_count -= count
         return slots
 
     def fill(self, slots: Slots, vectors: Tensor) -> None:
         """`vectors` is [keys or values, layers, key heads, slots, head size]."""
         self._whole.index_copy_(3, upload(slots, vectors.device), vectors)
 
+    def copy(self, source: Slots, target: Slots, *, with_states: bool) -> None:
+        old, new = (upload(slots, self._whole.device) for slots in (source, target))
+        # A layer at a time, so that what is on its way stays small.
+        for pool in (*self.keys, *self.values, *[self.states] * with_states):
+            pool.write(new, pool.read(old))
+
     def release(self, slots: Slots) -> None:
         self._is_free[slots] = True
-        self.available += len(slots)
+        self._free_count += len(slots)

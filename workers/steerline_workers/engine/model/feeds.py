@@ -7,8 +7,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from steerline_workers.engine.model.adapters import Adapter, adapted
-from steerline_workers.engine.model.cache import NO_SLOTS, Slots
 from steerline_workers.engine.model.inserts import Inserts
+from steerline_workers.engine.model.slots import NO_SLOTS, Slots
 
 
 class Recall(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.model.cache import PADDING_SLOT, Pool, Slots
+from steerline_workers.engine.model.cache import PADDING_SLOT, Pool
+from steerline_workers.engine.model.slots import Slots
 
 Bias = Callable[[Tensor], Tensor]
 """Maps distances from a query back to its keys, [queries, keys], to [queries, heads, keys]."""

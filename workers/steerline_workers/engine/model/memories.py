@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from torch import Tensor, nn
 
-from steerline_workers.engine.model.cache import Pool, Slots
+from steerline_workers.engine.model.cache import Pool
 from steerline_workers.engine.model.feeds import Feed, Recall
 from steerline_workers.engine.model.inserts import (
     Change,
@@ -23,6 +23,7 @@ from steerline_workers.engine.model.inserts import (
     self_attention_ends,
 )
 from steerline_workers.engine.model.lookup import Lookup, slot_table
+from steerline_workers.engine.model.slots import Slots
 from steerline_workers.engine.transfers import upload
 
 if TYPE_CHECKING:

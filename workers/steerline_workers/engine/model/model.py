@@ -15,7 +15,7 @@ from torch.nn.functional import embedding, normalize
 from steerline_workers.config import Limits
 from steerline_workers.engine.model.adapters import Adapter, adapted
 from steerline_workers.engine.model.attention import EncoderBatch
-from steerline_workers.engine.model.cache import Cache, Slots
+from steerline_workers.engine.model.cache import Cache
 from steerline_workers.engine.model.families import EncoderDecoder, Family
 from steerline_workers.engine.model.feeds import Feed, Guesses, adapted_for
 from steerline_workers.engine.model.inserts import followed
@@ -23,6 +23,7 @@ from steerline_workers.engine.model.linear import PackedLinear
 from steerline_workers.engine.model.lookup import Lookup, slot_table
 from steerline_workers.engine.model.memories import changes_for
 from steerline_workers.engine.model.passes import Passes, ShiftedReader
+from steerline_workers.engine.model.slots import Slots
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.transfers import upload
 
@@ -96,7 +97,7 @@ class Model(ABC):
 
     def open(self, cache_tokens: int, limits: Limits, *, compiles: bool) -> None:
         """Gets ready to serve."""
-        self.cache = Cache(self.cache.geometry, cache_tokens, self.device)
+        self.cache = Cache(self.cache.geometry, cache_tokens, self.device, limits.reuse_share)
 
     @abstractmethod
     def read(

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from steerline_workers.engine.model.cache import NO_SLOTS, Geometry
+from steerline_workers.engine.model.cache import Geometry
 from steerline_workers.engine.model.feeds import Feed
 from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.model.slots import NO_SLOTS
 from steerline_workers.engine.model.vocabulary import Vocabulary
 
 _TEXT = (

@@ -10,9 +10,10 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 
 from steerline_workers.engine.model.adapters import Adapter, adapted
-from steerline_workers.engine.model.cache import NO_SLOTS, PADDING_SLOT, Slots
+from steerline_workers.engine.model.cache import PADDING_SLOT
 from steerline_workers.engine.model.families import EncoderDecoder
 from steerline_workers.engine.model.model import Model
+from steerline_workers.engine.model.slots import NO_SLOTS, Slots
 from steerline_workers.engine.transfers import upload
 
 T = TypeVar("T")
