@@ -39,18 +39,18 @@ def make_text(model: Model, passages: Sequence[str], start: int, tokenizer: Any)
     return Text(target, vocabulary.encode(first, closed=True))
 
 
-def stock_choices(stock: torch.nn.Module, text: Text, vocabulary_size: int) -> Tensor:
+def stock_logits(stock: torch.nn.Module, text: Text, vocabulary_size: int) -> Tensor:
     inputs = {"input_ids": text.source or text.tokens}
     if text.source:
         inputs["decoder_input_ids"] = text.tokens
     logits = stock(**{name: torch.tensor([ids]) for name, ids in inputs.items()}).logits
-    return logits[0, :, :vocabulary_size].argmax(1)
+    return logits[0, :, :vocabulary_size]
 
 
 def compare(
     name: str, precision: Precision, passages: Sequence[str], steps: int
-) -> tuple[str, Tensor]:
-    """The precision that the engine took, and whether it agreed at each step."""
+) -> tuple[str, Tensor, float]:
+    """The engine's precision, whether it agreed at each step, and its perplexity over stock's."""
     progress(name)
     (model,) = load_models(EngineConfig(models=[name], precision=precision, device="cpu"))
     stock, tokenizer = load_stock(name), AutoTokenizer.from_pretrained(name)
@@ -58,10 +58,13 @@ def compare(
     starts = range(min(-(-steps // TEXT_TOKENS), len(passages)))
     texts = [make_text(model, passages, start, tokenizer) for start in starts]
     size = model.vocabulary.size
-    agreed = [
-        forced_logits(model, *text).argmax(1) == stock_choices(stock, text, size) for text in texts
-    ]
-    return model.precision, torch.cat(agreed)
+    agreed, losses = [], []
+    for text in texts:
+        both = torch.stack((forced_logits(model, *text), stock_logits(stock, text, size)))
+        agreed.append(torch.eq(*both.argmax(2)))
+        ours, theirs = both.log_softmax(2)[:, range(len(text.tokens) - 1), text.tokens[1:]]
+        losses.append(theirs - ours)
+    return model.precision, torch.cat(agreed), float(torch.cat(losses).mean().exp())
 
 
 def main() -> None:
@@ -75,13 +78,15 @@ def main() -> None:
 
     rows, shares = [], []
     for name in options.model or (GPT2, SMOLLM2, BART, T5):
-        precision, agreed = compare(name, options.precision, passages, options.steps)
+        precision, agreed, ratio = compare(name, options.precision, passages, options.steps)
         shares.append(share := int(agreed.sum()) / len(agreed))
         outcome = [f"{share:.2%}", f"{TARGET:.1%}", verdict(share >= TARGET)]
-        rows.append([name, precision, len(agreed), int((~agreed).sum()), *outcome])
-    header = ["Model", "Precision", "Steps", "Changed", "Same top token", "Target", "Result"]
+        if options.precision == "int8":
+            outcome[1:] = "", ""
+        rows.append([name, precision, len(agreed), f"{ratio:.3f}×", *outcome])
+    header = ["Model", "Precision", "Steps", "Perplexity", "Same top token", "Target", "Result"]
     print(machine(), table(header, rows), sep="\n\n")
-    raise SystemExit(min(shares) < TARGET)
+    raise SystemExit(options.precision != "int8" and min(shares) < TARGET)
 
 
 if __name__ == "__main__":

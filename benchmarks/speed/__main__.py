@@ -57,7 +57,7 @@ def loads_by_system(rows: Sequence[Row], options: Namespace) -> dict[str, list[L
         needs = [(target.system, load) for target in row.targets for load in target.loads]
         needs = [(system, load) for system, load in needs if system == GRPC or not options.no_peers]
         needs_gateway = row.load.beside or row not in CPU_ROWS or options.device != "cpu"
-        own = [GRPC] if needs_gateway else [GRPC, IN_PROCESS]
+        own = [row.system] if needs_gateway or row.system != GRPC else [GRPC, IN_PROCESS]
         for system, load in [*((system, row.load) for system in own), *needs]:
             if load not in loads[system]:
                 loads[system].append(load)

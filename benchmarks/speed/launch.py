@@ -14,7 +14,9 @@ from benchmarks.speed.rows import (
     COMPILED,
     CONTINUOUS,
     CTRANSLATE2,
+    CTRANSLATE2_INT8,
     GRPC,
+    GRPC_INT8,
     IN_PROCESS,
     LEGACY,
     ORACLE,
@@ -31,12 +33,14 @@ LEGACY_PACKAGES = ["torch==2.13.0", "transformers==4.46.3", "psutil"]
 
 _CLASSES = {
     GRPC: "through_grpc:ThroughGrpc",
+    GRPC_INT8: "through_grpc:ThroughGrpc",
     IN_PROCESS: "in_process:InProcess",
     TRANSFORMERS: "stock_generate:StockGenerate",
     LEGACY: "stock_generate:StockGenerate",
     COMPILED: "compiled_generate:CompiledGenerate",
     CONTINUOUS: "continuous:Continuous",
     CTRANSLATE2: "ctranslate:CTranslate",
+    CTRANSLATE2_INT8: "ctranslate:CTranslate",
     ORACLE: "oracle:Oracle",
     PPLM_LOOP: "pplm_loop:PplmLoop",
 }
@@ -48,7 +52,9 @@ def measure(
     """A measurement for each task, as it ends."""
     python = (legacy_python or _legacy_python()) if system == LEGACY else sys.executable
     arguments = {"model": model, "threads": torch.get_num_threads(), "device": device}
-    if system == CTRANSLATE2:
+    if system in (GRPC_INT8, CTRANSLATE2_INT8):
+        arguments["precision"] = "int8"
+    if system in (CTRANSLATE2, CTRANSLATE2_INT8):
         arguments["converted"] = str(_converted(model))
     environment = (ENGINE_ENVIRONMENT if system == IN_PROCESS else {}) | dict(os.environ)
     with subprocess.Popen(

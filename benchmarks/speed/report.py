@@ -22,7 +22,8 @@ def speed_table(rows: Sequence[Row], results: Results) -> str:
 
 
 def _lines(row: Row, results: Results) -> Iterator[list[object]]:
-    ours, inside = results[GRPC, row.load], results.get((IN_PROCESS, row.load))
+    ours, inside = results[row.system, row.load], results.get((IN_PROCESS, row.load))
+    inside = inside if row.system == GRPC else None
     start = [row.load, ours.requests, f"{inside.speed:.1f}" if inside else "", *_figures(ours)]
     comparisons = list(_comparisons(row, results))
     if not comparisons:

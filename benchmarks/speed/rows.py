@@ -9,6 +9,7 @@ from benchmarks.speed.tasks import EIGHT, MIXED
 GRPC, IN_PROCESS = "Steerline", "Steerline in process"
 TRANSFORMERS, LEGACY = "transformers", "transformers 4.46"
 CTRANSLATE2, PPLM_LOOP = "CTranslate2", "PPLM loop"
+GRPC_INT8, CTRANSLATE2_INT8 = "Steerline int8", "CTranslate2 int8"
 ORACLE = "one-request oracle"
 COMPILED, CONTINUOUS = "transformers compiled", "transformers continuous batching"
 
@@ -43,6 +44,7 @@ class Row(NamedTuple):
     targets: list[Target]
     least_speed: float | None = None
     """In tokens a second."""
+    system: str = GRPC
 
     @property
     def needs_encoder(self) -> bool:
@@ -60,6 +62,11 @@ def _plain(method: str, clients: int, over_transformers: float, over_ctranslate2
         Target(over_ctranslate2, CTRANSLATE2, load),
     ]
     return Row(f"{method}-{clients}", load, peers)
+
+
+def _int8(clients: int) -> Row:
+    load = _load("greedy", clients)
+    return Row(f"int8-{clients}", load, [Target(1, CTRANSLATE2_INT8, load)], system=GRPC_INT8)
 
 
 def _contrastive(clients: int) -> Row:
@@ -83,6 +90,7 @@ CPU_ROWS = [
         for figures in ((1, 2.5, 1.25), (8, 2, 1.25), (32, 2, 1))
         for method in ("greedy", "top-p")
     ),
+    *map(_int8, (1, 8, 32)),
     _contrastive(1),
     _contrastive(8),
     Row("pplm-1", _ONE_PPLM, [Target(3, PPLM_LOOP, _ONE_PPLM)]),

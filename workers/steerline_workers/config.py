@@ -7,7 +7,7 @@ from pydantic import BaseModel, ByteSize, Field, NonNegativeFloat, PositiveInt
 
 from steerline_evaluators.config import CONTROLLER_CACHE
 
-Precision = Literal["auto", "bfloat16", "float16", "float32"]
+Precision = Literal["auto", "bfloat16", "float16", "float32", "int8"]
 
 DEFAULT_MODEL = "openai-community/gpt2"
 CPU_CACHE_BYTES = 2 << 30

@@ -1,4 +1,4 @@
-"""CTranslate2 in float32. A request leaves its batch as soon as it has its tokens."""
+"""CTranslate2. A request leaves its batch as soon as it has its tokens."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -21,14 +21,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 class CTranslate(System):
-    def __init__(self, model: str, threads: int, device: str, converted: str) -> None:
+    def __init__(
+        self, model: str, threads: int, device: str, converted: str, precision: str = "float32"
+    ) -> None:
         # transformers' tokenizer would bring torch, with its memory and a second thread pool.
         local = Path(model, "tokenizer.json")
         self._tokenizer = Tokenizer.from_file(
             str(local) if local.exists() else hf_hub_download(model, local.name)
         )
         self._threads = threads
-        self._converted = converted
+        self._converted, self._precision = converted, precision
         ctranslate2.set_random_seed(0)
 
     def setups(self, task: Task) -> Iterator[str]:
@@ -36,7 +38,10 @@ class CTranslate(System):
         for replicas in sorted({1, min(self._threads, task.clients)}):
             self._replicas, each = replicas, self._threads // replicas
             self._generator = ctranslate2.Generator(
-                self._converted, compute_type="float32", inter_threads=replicas, intra_threads=each
+                self._converted,
+                compute_type=self._precision,
+                inter_threads=replicas,
+                intra_threads=each,
             )
             yield f"inter {replicas}, intra {each}"
             del self._generator

@@ -16,11 +16,13 @@ from steerline import AsyncClient
 
 
 class ThroughGrpc(System):
-    def __init__(self, model: str, threads: int, device: str) -> None:
+    def __init__(self, model: str, threads: int, device: str, precision: str = "auto") -> None:
         self._model, self._stack = model, ExitStack()
         self._home = self._stack.enter_context(TemporaryDirectory())
         options = "--home", self._home, "--device", device, "--threads", str(threads)
-        server = start_server(*options, "--only", "generation", "--model", model)
+        server = start_server(
+            *options, "--precision", precision, "--only", "generation", "--model", model
+        )
         self._address, self.process = self._stack.enter_context(server)
         # One loop for all runs, as gRPC reports on cancelled calls after they end.
         self._loop = self._stack.enter_context(asyncio.Runner())

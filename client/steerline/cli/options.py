@@ -28,7 +28,7 @@ Models = Annotated[
 Plugins = Annotated[
     list[str] | None, Option("--plugin", help="A Python file or module with more methods. Repeats.")
 ]
-Precision = Annotated[str | None, Option(help="auto, bfloat16, float16 or float32.")]
+Precision = Annotated[str | None, Option(help="auto, bfloat16, float16, float32 or int8.")]
 MetricPlugins = Annotated[
     list[str] | None,
     Option("--metric-plugin", help="A Python file or module with more metrics. Repeats."),

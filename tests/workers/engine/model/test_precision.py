@@ -1,4 +1,4 @@
-"""Float16 weights on a CPU."""
+"""Float16 and int8 weights on a CPU."""
 
 import pytest
 import torch
@@ -38,6 +38,20 @@ def test_float16_weights_agree_with_float32(tiny, family):
     steered = ask(LONG, Beam(), PPLM, max_tokens=3)
     scores = [each.run(steered).outputs[0].score for each in (half, full)]
     assert scores[0] == pytest.approx(scores[1], abs=0.05)
+
+
+@needs_float16
+@pytest.mark.parametrize("family", FAMILIES)
+def test_int8_is_near_float32_and_steers(tiny, family):
+    full = tiny[family]
+    small = Served(start(full.name, precision="int8"))
+    assert small.info.precision == "int8"
+    dictated = ask(LONG, Greedy(), full.script("The dog ran to the old harbour"), max_tokens=30)
+    ours, theirs = (each.run(dictated).outputs[0].log_prob for each in (small, full))
+    assert ours == pytest.approx(theirs, rel=0.03) and ours != pytest.approx(theirs, rel=1e-6)
+    steered = ask(LONG, Beam(), PPLM, max_tokens=3)
+    scores = [each.run(steered).outputs[0].score for each in (small, full)]
+    assert scores[0] == pytest.approx(scores[1], abs=0.25)
 
 
 @needs_float16

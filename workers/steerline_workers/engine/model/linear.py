@@ -3,6 +3,7 @@
 On a CPU, stock matrix products repack their weights on every call, which dominates a small batch.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -11,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
+
+from steerline_workers.engine.model.calibration import Usual
 
 _MOST_TRANSPOSED = 1 << 23
 
@@ -45,6 +48,33 @@ def _pack(weight: Tensor, bias: Tensor | None, half: bool) -> _Product:
     return _Product(lambda x: functional.linear(x, weight, bias), lambda: weight)
 
 
+def _pack_int8(weight: Tensor, bias: Tensor | None, usual: Usual) -> _Product:
+    """Each token has its own scale, so that no request's text depends on the others'.
+
+    Inputs are centred, and share their spread with the weights as in SmoothQuant.
+    """
+    sizes = weight.square().mean(0).sqrt()
+    gain = ((sizes + 1e-3 * sizes.mean()) / usual.spread).sqrt()
+    shift, offset = -usual.mean * gain, weight @ usual.mean + (0 if bias is None else bias)
+    weight = (weight / gain).contiguous()
+    steps = weight.abs().amax(1).clamp(1e-30) / 127
+    with warnings.catch_warnings(action="ignore"):
+        zeros = torch.zeros(len(steps), dtype=torch.long)
+        rounded = torch.quantize_per_channel(weight, steps, zeros, 0, torch.qint8)
+    ops = torch.ops.quantized
+    packed = ops.linear_prepack(rounded, None)
+    multiply = ops.linear_with_input_q_dq_qweight_dq_output_fp32.default._op
+    # Without VNNI, sums of 8-bit products overflow.
+    most = 127 if torch.cpu._is_vnni_supported() else 63
+
+    def apply(x: Tensor) -> Tensor:
+        x = torch.addcmul(shift, x, gain)
+        scale = x.abs().amax(-1, True)
+        return torch.addcmul(offset, multiply(x.div_(scale), 1 / most, most + 1, packed), scale)
+
+    return _Product(apply, lambda: ops.linear_unpack(packed)[0].dequantize() * gain)
+
+
 class Delta(NamedTuple):
     """Adds `x @ down @ up` for the tokens that `mask` marks, or for all."""
 
@@ -56,26 +86,32 @@ class Delta(NamedTuple):
 class PackedLinear(nn.Module):
     """`x @ weight.T + bias` for a frozen weight, differentiable in `x`.
 
-    On a GPU, a float32 bias gives float32 results whatever the weight's type.
+    On a GPU, a float32 bias gives float32 results whatever the weight's type. A layer whose
+    `usual` input is given works in int8.
     """
 
     # T5 looks at this to choose a dtype.
     weight = None
     deltas: Sequence[Delta] = ()
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, *, half: bool) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, *, half: bool, usual: Usual | None = None
+    ) -> None:
         super().__init__()
         self._half = half
         self.shapes: dict[str, tuple[int, ...]] = {}
         """By path, those of the stock layers whose outputs it joins."""
-        self.multiply, self._unpack = _pack(weight, bias, half)
+        self.multiply, self._unpack = (
+            _pack_int8(weight, bias, usual) if usual else _pack(weight, bias, half)
+        )
 
     @classmethod
     def of(cls, *layers: Any, half: bool) -> Self:
         """Stock layers that read the same input, each of which has been told its `path`."""
         weights = [each.weight.T if isinstance(each, Conv1D) else each.weight for each in layers]
         bias = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
-        packed = cls(weights[0] if len(layers) == 1 else torch.cat(weights), bias, half=half)
+        weight = weights[0] if len(layers) == 1 else torch.cat(weights)
+        packed = cls(weight, bias, half=half, usual=getattr(layers[0], "usual", None))
         packed.shapes = {each.path: w.shape for each, w in zip(layers, weights, strict=True)}
         return packed
 

@@ -23,10 +23,11 @@ from steerline_workers.engine.cpu.model import CpuModel
 from steerline_workers.engine.model.attention import IMPLEMENTATION
 from steerline_workers.engine.model.budget import cache_tokens
 from steerline_workers.engine.model.cache import Cache
+from steerline_workers.engine.model.calibration import Usual, calibrating
 from steerline_workers.engine.model.families import ENCODER_DECODERS, DecoderOnly
 from steerline_workers.engine.model.layers import speed_up
 from steerline_workers.engine.model.linear import PackedLinear, has_float16_weights
-from steerline_workers.engine.model.model import Identity, Model
+from steerline_workers.engine.model.model import HALVED, Identity, Model
 from steerline_workers.engine.model.trial import Difference, Trial
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.ranking import BLOCK
@@ -37,7 +38,7 @@ logger = logging.getLogger(__name__)
 _MOST_CHANGED_TOKENS = 0.003
 # Far above rounding, and far below what a wrong position or mask does to a trained model.
 _MOST_LOGIT_ERROR = {"float32": 0.02, "float16": 0.5}
-# In bfloat16 the stock model is itself noisy, by a share of its logits' spread.
+# In bfloat16 and int8, rounding moves the logits by a share of their spread.
 _MOST_RELATIVE_ERROR = 0.25
 
 
@@ -131,7 +132,7 @@ def _is_faithful(difference: Difference) -> bool:
 
 
 def _require_close(precision: str, difference: Difference) -> None:
-    if precision == "bfloat16":
+    if precision in ("bfloat16", "int8"):
         is_close = difference.relative <= _MOST_RELATIVE_ERROR
     else:
         is_close = difference.largest <= _MOST_LOGIT_ERROR[precision]
@@ -144,21 +145,22 @@ def _precision(wanted: Precision, device: torch.device) -> str:
     smaller = "bfloat16" if has_bfloat16 else "float16" if has_float16_weights(device) else None
     if wanted == "auto":
         return smaller or "float32"
-    if wanted not in ("float32", smaller):
-        needed = "an x86 CPU" if wanted == "float16" else "a GPU from Ampere on"
+    if ("float16" if wanted == "int8" else wanted) not in ("float32", smaller):
+        needed = "a GPU from Ampere on" if wanted == "bfloat16" else "an x86 CPU"
         raise ValueError(f"{wanted} needs {needed}; use auto or float32")
     return wanted
 
 
 def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Trial]:
-    half = precision == "float16"
+    half = precision in HALVED
     stock = load_stock(name, torch.bfloat16 if precision == "bfloat16" else torch.float32)
     stock.to(device)
     family_type = ENCODER_DECODERS.get(stock.config.model_type, DecoderOnly)
     weight, bias = family_type.output_layer(stock)
     tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     vocabulary = Vocabulary(tokenizer, stock.generation_config, len(weight))
-    trial = Trial(stock, vocabulary)
+    with calibrating(stock) if precision == "int8" else nullcontext():
+        trial = Trial(stock, vocabulary)
 
     identity = Identity(weights_digest(stock), tokenizer_digest(tokenizer))
 
@@ -168,7 +170,8 @@ def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Tria
             module.config._attn_implementation = IMPLEMENTATION
     family = family_type(stock)
     cache = Cache(trial.geometry(family.heads), trial.slots_needed, device)
-    output_layer = _output_layer(weight, bias, vocabulary.size, trial.mean_state, half)
+    usual = getattr(stock.get_output_embeddings(), "usual", None)
+    output_layer = _output_layer(weight, bias, vocabulary.size, trial.mean_state, half, usual)
     if half and family_type is DecoderOnly:
         stock.get_input_embeddings().half()
     speed_up(family.body, half=half)
@@ -236,16 +239,24 @@ def _obstacle(config: Any) -> str | None:
 
 
 def _output_layer(
-    weight: Tensor, bias: Tensor | None, size: int, mean_state: Tensor, half: bool
+    weight: Tensor,
+    bias: Tensor | None,
+    size: int,
+    mean_state: Tensor,
+    half: bool,
+    usual: Usual | None,
 ) -> PackedLinear:
     weight = weight[:size]
     bias = (weight.new_zeros(size) if bias is None else bias[:size]).float()
-    if half:
+    if half and not usual:
         # A few hidden units are huge and nearly constant. Putting back what rounding takes from
         # an average state halves GPT-2's error, at no cost for each token.
         lost = [(part - part.half()) @ mean_state for part in weight.split(4096)]
         bias = bias + torch.cat(lost)
     spare = -size % BLOCK
     return PackedLinear(
-        pad(weight, (0, 0, 0, spare)), pad(bias, (0, spare), value=-torch.inf), half=half
+        pad(weight, (0, 0, 0, spare)),
+        pad(bias, (0, spare), value=-torch.inf),
+        half=half,
+        usual=usual,
     )

@@ -27,6 +27,9 @@ from steerline_workers.engine.model.slots import Slots
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.transfers import upload
 
+HALVED = ("float16", "int8")
+"""The precisions in which weights that are not int8 are float16."""
+
 
 class Identity(NamedTuple):
     """The digests that a controller's card has of its base."""
@@ -77,7 +80,7 @@ class Model(ABC):
 
     @cached_property
     def _embedding_table(self) -> PackedLinear:
-        return PackedLinear(self._embeddings().T, None, half=self.precision == "float16")
+        return PackedLinear(self._embeddings().T, None, half=self.precision in HALVED)
 
     def embedding_dots(self, vectors: Tensor) -> Tensor:
         """[vectors, vocabulary]: each one's product with each token's embedding."""
@@ -89,7 +92,7 @@ class Model(ABC):
 
     @cached_property
     def _embedding_rows(self) -> PackedLinear:
-        return PackedLinear(self._embeddings(), None, half=self.precision == "float16")
+        return PackedLinear(self._embeddings(), None, half=self.precision in HALVED)
 
     def _embeddings(self) -> Tensor:
         table = self.family.embed(torch.arange(self.vocabulary.size, device=self.device))
