@@ -227,3 +227,12 @@ def test_a_gateway_with_no_broker_holds_a_key_to_its_limits(locked, admin):
             client.access.limit_key(key.name, concurrent_calls=-1)
         client.access.limit_key(key.name, calls_per_minute=0)
         client.generate("Hi", max_tokens=1)
+
+
+def test_a_prompt_is_reused_only_for_its_owner(locked, admin):
+    counts = []
+    for owner in ("ann", "bo", "ann"):
+        key = admin.access.create_key(owner, "caller").secret
+        with Client(locked[0], Credentials(key)) as client:
+            counts.append(client.generate("The cat sat. " * 8, max_tokens=1).reused_prompt_tokens)
+    assert counts[:2] == [0, 0] and counts[2] >= 16
