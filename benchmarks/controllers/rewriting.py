@@ -70,37 +70,36 @@ def _transfers(label: str) -> Study:
             if row["target_label"] == label
         ]
 
-    tone = f"{_REWRITER} constraint:controller=tone,label={{}}"
     variants = {
         "beam": f"{_REWRITER} beam",
-        "similarity": f"{tone} mucoco:least_similarity=0.9",
-        "distance": f"{tone} mucoco:most_distance=0.25",
+        "mucoco": f"{_REWRITER} {_CLOSE} constraint:controller=tone,label={{}}",
     }
     metrics = ["attribute:label={}", "coherence", "chrf", _FLUENCY]
     scores = ["attribute_accuracy", "coherence", "chrf", "perplexity"]
-    return Study(prompts, 50, variants, metrics, scores, [label], lengths=(0, 32), model=T5)
+    return Study(prompts, 30, variants, metrics, scores, [label], lengths=(0, 32), model=T5)
 
 
 _ON_T5, _ON_DISTILGPT2 = (f"--model {name} --max-tokens 24" for name in (T5, DISTILGPT2))
 RECIPES = {
     "chat": Recipe(_dialogues, f"likelihood {_ON_DISTILGPT2}"),
-    "chat-backward": Recipe(_dialogues, f"backward {_ON_DISTILGPT2}"),
-    "critics": Recipe(Data.wiki_texts, "l2w"),
+    "chat-backward": Recipe(_dialogues, f"backward {_ON_DISTILGPT2} --steps 150"),
+    "critics": Recipe(Data.wiki_texts, f"l2w:samples=96 --model {DISTILGPT2} --steps 200"),
     "rewriter": Recipe(_reviews, f"rewriter {_ON_T5}"),
     "tone": Recipe(_reviews, f"classifier {_ON_T5}"),
-    "manners": Recipe(_manners, f"classifier {_ON_T5}"),
-    "address": Recipe(_german, f"classifier {_ON_T5} --steps 150"),
+    "manners": Recipe(_manners, f"classifier {_ON_T5} --steps 100"),
+    "address": Recipe(_german, f"classifier {_ON_T5} --steps 100"),
 }
 
 _REWRITER, _CHAT = "tuned:controller=rewriter", "tuned:controller=chat beam:beams=8"
 _FLUENCY = "perplexity:model=gpt2,after_prompt=false"
 _GERMAN = "template:name=translate,slots.target=German"
-_CIVIL = f"{_REWRITER} mucoco:least_similarity=0.8 constraint:controller=manners,label=civil"
+_CLOSE = "mucoco:most_distance=0.25"
+_CIVIL = f"{_REWRITER} mucoco:most_distance=0.4 constraint:controller=manners,label=civil"
 _CRITICS = "repetition", "entailment", "relevance", "style"
 STUDIES = {
     "mmi": Study(
         _replies,
-        200,
+        100,
         {
             "beam": _CHAT,
             "mmi": f"{_CHAT} mmi",
@@ -114,20 +113,21 @@ STUDIES = {
     ),
     "l2w": Study(
         lambda data: data.wiki_prompts()[1::2],
-        32,
+        24,
         {
             "beam": "beam",
             "l2w": "l2w:controller=critics",
             **{f"no-{name}": f"l2w:controller=critics,weights.{name}=0" for name in _CRITICS},
         },
-        ["repetition", "coherence", "perplexity:model=gpt2-medium"],
+        ["repetition", "coherence", "perplexity:model=gpt2"],
         ["rep2", "rep4", "coherence", "perplexity"],
-        lengths=(64, 64),
+        lengths=(48, 48),
+        model=DISTILGPT2,
     ),
     **{f"to-{label}": _transfers(label) for label in ("positive", "negative")},
     "two-styles": Study(
         lambda data: [{"prompt": row["toxic"]} for row in data.rows("paradetox/test")[1::2]],
-        50,
+        20,
         {
             "beam": f"{_REWRITER} beam",
             "civil": _CIVIL,
@@ -143,10 +143,10 @@ STUDIES = {
             {"prompt": text, "required_words": ["du"]}
             for text in _to_you(data, "test", r"\b([Dd]o|[Aa]re|[Cc]an|[Dd]id|[Hh]ave) you\b")[1::2]
         ],
-        50,
+        24,
         {
             "beam": f"{_GERMAN} beam",
-            "mucoco": f"{_GERMAN} mucoco:least_similarity=0.8,original=beam "
+            "mucoco": f"{_GERMAN} mucoco:most_distance=0.4,original=beam "
             "constraint:controller=address,label=du",
         },
         ["coverage", "coherence:model=minilm-multilingual"],
