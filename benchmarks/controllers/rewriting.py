@@ -56,9 +56,14 @@ def _german(data: Data) -> Rows:
     ]
 
 
-def _replies(data: Data) -> Rows:
-    dialogues = (row["turns"] for row in data.rows("dailydialog/test")[1::2])
-    return [{"prompt": turns[0], "references": [turns[1]]} for turns in dialogues]
+def _chats(count: int, **methods: str) -> Study:
+    def prompts(data: Data) -> Rows:
+        dialogues = (row["turns"] for row in data.rows("dailydialog/test")[1::2])
+        return [{"prompt": turns[0], "references": [turns[1]]} for turns in dialogues]
+
+    variants = {name: f"tuned:controller=chat {own}" for name, own in methods.items()}
+    metrics, scores = ["distinct", "chrf", "length"], ["distinct1", "distinct2", "chrf", "length"]
+    return Study(prompts, count, variants, metrics, scores, lengths=(0, 24), model=DISTILGPT2)
 
 
 def _transfers(label: str) -> Study:
@@ -90,27 +95,15 @@ RECIPES = {
     "address": Recipe(_german, f"classifier {_ON_T5} --steps 100"),
 }
 
-_REWRITER, _CHAT = "tuned:controller=rewriter", "tuned:controller=chat beam:beams=8"
+_REWRITER, _BACKWARD = "tuned:controller=rewriter", "mmi_rerank:controller=chat-backward"
 _FLUENCY = "perplexity:model=gpt2,after_prompt=false"
 _GERMAN = "template:name=translate,slots.target=German"
 _CLOSE = "mucoco:most_distance=0.25"
 _CIVIL = f"{_REWRITER} mucoco:most_distance=0.4 constraint:controller=manners,label=civil"
 _CRITICS = "repetition", "entailment", "relevance", "style"
 STUDIES = {
-    "mmi": Study(
-        _replies,
-        100,
-        {
-            "beam": _CHAT,
-            "mmi": f"{_CHAT} mmi",
-            "rerank": f"{_CHAT} mmi_rerank:controller=chat-backward",
-            "both": f"{_CHAT} mmi mmi_rerank:controller=chat-backward",
-        },
-        ["distinct", "chrf", "length"],
-        ["distinct1", "distinct2", "chrf", "length"],
-        lengths=(0, 24),
-        model=DISTILGPT2,
-    ),
+    "mmi": _chats(150, beam="beam", mmi="beam mmi"),
+    "mmi-rerank": _chats(60, beam="beam:beams=8", rerank=_BACKWARD, both=f"{_BACKWARD} mmi"),
     "l2w": Study(
         lambda data: data.wiki_prompts()[1::2],
         24,
