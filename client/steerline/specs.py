@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 from steerline.catalogue import Catalogue, traits_of
 from steerline.errors import invalid
 from steerline.parameters import type_of
-from steerline.wording import shown, unknown
+from steerline.wording import first_line, shown, unknown
 
 _NAME = re.compile(r"\s*([^:：=,\s]*)\s*")
 _KEY = re.compile(r"\s*([A-Za-z][\w-]*)(?:\.([^=,\s]+))?=", re.ASCII)
@@ -53,7 +53,7 @@ def parse_one_of(spec: str, noun: str, types: Mapping[str, type[Message]]) -> Me
         fields = cast(Fields, params.DESCRIPTOR.fields_by_name)
         json_format.ParseDict(_collect(_pairs(rest[1:], fields)), params)
     except (ValueError, TypeError, json_format.ParseError) as error:
-        raise invalid(f"{name}: {str(error).splitlines()[0]}") from None
+        raise invalid(f"{name}: {first_line(error)}") from None
     return params
 
 

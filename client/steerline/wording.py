@@ -22,6 +22,11 @@ def shown(value: object) -> str:
     return _SHORT.repr(value)
 
 
+def first_line(error: Exception) -> str:
+    """Of a library's error, which may go on for pages."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

@@ -19,6 +19,9 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from steerline_evaluators.scorers.framing import Tokens
 
+# Room in a context for a label's code, and for special tokens.
+SPARE_TOKENS = 24
+
 
 def loader_for(config: Any, *, classifies: bool) -> Any:
     if classifies:

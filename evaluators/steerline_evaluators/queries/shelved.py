@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cachetools import LRUCache
 
 from steerline.errors import SteerlineError, invalid, unable
+from steerline.wording import first_line
 from steerline_evaluators.config import Kind, ScorerModel, ScoringConfig
 from steerline_evaluators.controllers.files import read_card
 from steerline_evaluators.controllers.shelf import Shelf
@@ -53,7 +54,7 @@ class Shelved:
             except SteerlineError:
                 raise
             except Exception as error:
-                reason = str(error).strip().partition("\n")[0] or type(error).__name__
+                reason = first_line(error)
                 raise unable(f"cannot load the {kind}: {reason}") from error
         opened: T = self._open[kind, file]
         return opened

@@ -20,6 +20,7 @@ from steerline_evaluators.controllers.conditioned import Conditioned
 from steerline_evaluators.controllers.identity import weights_digest
 from steerline_evaluators.controllers.labels import is_classifier, siblings
 from steerline_evaluators.controllers.reading import (
+    SPARE_TOKENS,
     Encoder,
     Passage,
     loader_for,
@@ -30,9 +31,6 @@ from steerline_evaluators.scorers.classifier import Classifier
 from steerline_evaluators.scorers.framing import Row, Tokens, windows
 from steerline_evaluators.scorers.network import load_pretrained
 from steerline_evaluators.stats.jackknife import Floats
-
-# For a label's code, and for special tokens.
-_SPARE_TOKENS = 24
 
 
 class ControllerClassifier(Classifier):
@@ -52,7 +50,7 @@ class ControllerClassifier(Classifier):
 
     @torch.inference_mode()
     def _classify(self, texts: list[str]) -> list[Floats]:
-        room = self.context - self._card.training.slots - _SPARE_TOKENS
+        room = self.context - self._card.training.slots - SPARE_TOKENS
         # An empty text still needs a token to be read.
         encoded = self._encoder.plain([text.strip() or "." for text in texts])
         groups = [windows(tokens, room) for tokens in encoded]

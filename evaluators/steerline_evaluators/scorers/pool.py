@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from grpc import StatusCode
 
 from steerline.errors import SteerlineError
+from steerline.wording import first_line
 from steerline_evaluators.config import Kind, ScorerModel, ScoringConfig
 from steerline_evaluators.controllers.shelf import Shelf
 from steerline_evaluators.queries.shelved import Shelved
@@ -84,7 +85,7 @@ class Scorers:
                 self._loaded[scorer_type, model] = scorer_type(model, self.config, self._memory)
             except Exception as error:
                 logger.debug("Loading %s failed", model.path, exc_info=True)
-                reason = str(error).strip().partition("\n")[0] or type(error).__name__
+                reason = first_line(error)
                 message = f"cannot load the scorer {model.controller or model.path!r}: {reason}"
                 raise SteerlineError(StatusCode.FAILED_PRECONDITION, message) from error
         scorer: _Scorer = self._loaded[scorer_type, model]

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from typing import BinaryIO
 
 from google.protobuf.message import Message
 
@@ -28,6 +29,14 @@ def take_bodies(received: bytearray) -> Iterator[bytes]:
 
 def bodies_in(frames: bytes) -> Iterator[bytes]:
     return take_bodies(bytearray(frames))
+
+
+def read_body(incoming: BinaryIO) -> bytes:
+    if len(header := incoming.read(HEADER.size)) == HEADER.size:
+        (size,) = HEADER.unpack(header)
+        if len(body := incoming.read(size)) == size:
+            return body
+    raise ConnectionError("the host has gone")
 
 
 def is_last(event: EngineEvent) -> bool:

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 from transformers import AutoConfig, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
-from transformers.utils.hub import cached_file, extract_commit_hash
 
 from steerline.errors import invalid
 from steerline.v1.controllers_pb2 import BaseModel, ControllerCard
@@ -17,7 +16,7 @@ from steerline_evaluators.controllers.identity import tokenizer_digest, weights_
 from steerline_evaluators.controllers.labels import is_classifier
 from steerline_evaluators.controllers.reading import Encoder, loader_for
 from steerline_evaluators.scorers.framing import Tokens
-from steerline_workers.engine.model.loading import check_config, load_stock, refusing
+from steerline_workers.engine.model.loading import check_config, load_stock, refusing, revision_of
 
 MOST_NEW_PARAMETERS = 200_000_000
 
@@ -42,8 +41,7 @@ class Base:
         found = BaseModel(name=training.model, encoder_decoder=self.has_encoder)
         found.tokenizer_digest = tokenizer_digest(self.tokenizer)
         if not training.config:
-            file = cached_file(training.model, "config.json", local_files_only=True)
-            found.revision = extract_commit_hash(file, None) or ""
+            found.revision = revision_of(training.model)
             found.weights_digest = weights_digest(self.model)
         card.base.CopyFrom(found)
 

@@ -10,15 +10,13 @@ from steerline.errors import invalid
 from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import TrainingExample
 from steerline_evaluators.controllers.labels import is_classifier
-from steerline_evaluators.controllers.reading import Passage
+from steerline_evaluators.controllers.reading import SPARE_TOKENS, Passage
 from steerline_evaluators.scorers.framing import Tokens, windows
 from steerline_workers.training.base import Base
 
 _MOST_HELD_OUT = 256
 # Batches whose examples are sorted by length together, so that little of a batch is padding.
 _BATCHES_SORTED = 16
-# For a label's code, and for special tokens.
-_SPARE_TOKENS = 24
 
 
 class Lesson(NamedTuple):
@@ -88,7 +86,7 @@ class Course:
         if joins:
             self._card.source_end = base.encoder.end or 0
         slots = training.slots * max(len(set(self._card.aspects)), 1)
-        if training.max_tokens > (room := (base.context - slots - _SPARE_TOKENS) // (1 + joins)):
+        if training.max_tokens > (room := (base.context - slots - SPARE_TOKENS) // (1 + joins)):
             raise invalid(f"max_tokens: must be at most {room} here, got {training.max_tokens}")
 
     def _passages(self, text: Tokens, source: Tokens) -> list[Passage]:

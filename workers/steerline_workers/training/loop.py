@@ -30,7 +30,7 @@ from steerline_workers.training.kinds import (
 )
 from steerline_workers.training.kinds.learner import Learner
 from steerline_workers.training.plan import kind_of
-from steerline_workers.training.weights import controller_file, require_finite, unfreeze
+from steerline_workers.training.weights import DIVERGED, controller_file, require_finite, unfreeze
 
 LEARNERS: dict[str, type[Learner]] = {
     "prefix": conditional.Conditional,
@@ -94,9 +94,7 @@ class Trainer:
             self.done += 1
             bad = 0 if math.isfinite(loss) else bad + 1
             if bad == min(_MOST_BAD_STEPS, total):
-                raise unable(
-                    "training diverged, and its weights are not saved; lower learning_rate"
-                )
+                raise unable(DIVERGED)
             losses += [] if bad else [loss]
             if losses and self._reaches(_CURVE_POINTS):
                 point = self.card.curve.add(step=self.done, loss=sum(losses) / len(losses))

@@ -18,10 +18,11 @@ from steerline.v1.engine_pb2 import Failure, FilePart
 from steerline.v1.queries_pb2 import CatalogueItem
 from steerline.v1.trainer_pb2 import TrainerReport, TrainerTask
 from steerline.v1.training_pb2 import TrainingExample
+from steerline.wording import first_line
 from steerline_evaluators.controllers.shelf import Shelf
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.model.loading import find_device
-from steerline_workers.hosts.wire import HEADER, bodies_in, frame
+from steerline_workers.hosts.wire import bodies_in, frame, read_body
 from steerline_workers.queries.building import trainer_for
 from steerline_workers.queries.indexing import Indexer
 from steerline_workers.training.loop import Trainer
@@ -39,7 +40,7 @@ _STORE_BYTES_A_SECOND = 50 << 20
 
 
 def reports(incoming: BinaryIO, config: EngineConfig) -> Iterator[TrainerReport]:
-    task = TrainerTask.FromString(_read_frame(incoming))
+    task = TrainerTask.FromString(read_body(incoming))
     given = _read_file(incoming)
     checkpoint = _read_file(incoming) if task.checkpoint else b""
     if task.peft_config:
@@ -99,18 +100,10 @@ def _parts(content: bytes) -> Iterator[FilePart]:
 def _read_file(incoming: BinaryIO) -> bytes:
     content = io.BytesIO()
     while True:
-        part = FilePart.FromString(_read_frame(incoming))
+        part = FilePart.FromString(read_body(incoming))
         content.write(part.data)
         if part.last:
             return content.getvalue()
-
-
-def _read_frame(incoming: BinaryIO) -> bytes:
-    if len(header := incoming.read(HEADER.size)) == HEADER.size:
-        (size,) = HEADER.unpack(header)
-        if len(body := incoming.read(size)) == size:
-            return body
-    raise ConnectionError("the host has gone")
 
 
 def _failure(error: Exception) -> Failure:
@@ -120,7 +113,7 @@ def _failure(error: Exception) -> Failure:
         message = "training ran out of memory; lower batch_size or max_tokens"
         return Failure(code="FAILED_PRECONDITION", message=message)
     logger.debug("Training failed", exc_info=error)
-    reason = str(error).strip().partition("\n")[0]
+    reason = first_line(error)
     return Failure(code="INTERNAL", message=f"training failed: {type(error).__name__}: {reason}")
 
 

@@ -20,6 +20,8 @@ from steerline_workers.training.base import Base
 
 _FILLER = "Here is a short passage that someone wrote. "
 
+DIVERGED = "training diverged, and its weights are not saved; lower learning_rate"
+
 
 def unfreeze(base: Base, training: Training) -> None:
     model = base.model
@@ -63,7 +65,7 @@ def controller_file(base: Base, card: ControllerCard, own: Mapping[str, Tensor])
 
 def require_finite(tensors: Iterable[Tensor]) -> None:
     if not all(tensor.isfinite().all() for tensor in tensors):
-        raise unable("training diverged, and its weights are not saved; lower learning_rate")
+        raise unable(DIVERGED)
 
 
 def _adapter(base: Base) -> dict[str, Tensor]:

@@ -16,6 +16,7 @@ from transformers import AutoConfig, AutoTokenizer
 from transformers.utils.hub import cached_file, extract_commit_hash
 
 from steerline.errors import SteerlineError, invalid
+from steerline.wording import first_line
 from steerline_evaluators.controllers.identity import tokenizer_digest, weights_digest
 from steerline_evaluators.controllers.reading import loader_for
 from steerline_workers.config import EngineConfig, Limits, Precision
@@ -108,7 +109,7 @@ def refusing(name: str, action: str = "serve") -> Iterator[None]:
         raise
     except Exception as error:
         logger.debug("Loading %s failed", name, exc_info=True)
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        reason = first_line(error)
         if isinstance(error, torch.OutOfMemoryError):
             reason = "its weights and its share of cache_size do not fit in the GPU's free memory"
         message = f"cannot {action} the model {name!r}: {reason}"
@@ -175,11 +176,13 @@ def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Tria
     if half and family_type is DecoderOnly:
         stock.get_input_embeddings().half()
     speed_up(family.body, half=half)
-    revision = (
-        extract_commit_hash(cached_file(name, "config.json", local_files_only=True), None) or ""
-    )
     parts = stock.config.model_type, precision, device, vocabulary, family, output_layer, cache
-    return model_type(device)(name, revision, identity, *parts), trial
+    return model_type(device)(name, revision_of(name), identity, *parts), trial
+
+
+def revision_of(name: str) -> str:
+    """The commit of a hub model that has been loaded; empty for a folder."""
+    return extract_commit_hash(cached_file(name, "config.json", local_files_only=True), None) or ""
 
 
 def model_type(device: torch.device) -> type[Model]:
