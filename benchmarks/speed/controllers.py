@@ -30,7 +30,8 @@ def files_for(task: Task, model: str) -> dict[str, Path]:
     """Those that a task names. Each is made on first use, and every system gets the same."""
     specs = " ".join(spec for job in task.jobs for spec in SPECS[method_of(task.method, job)])
     names = RECIPES.keys() & re.findall(r"controller=([\w-]+)", specs)
-    return {name: _trained(name, model) for name in names}
+    beside = files_for(task.beside, model) if task.beside else {}
+    return beside | {name: _trained(name, model) for name in names}
 
 
 def _trained(name: str, model: str) -> Path:

@@ -122,7 +122,12 @@ def _content(method: str, over_oracle: float = 4) -> Row:
 
 CONTENT_ROWS = {
     GPT2: [_content("cocon"), _content("mmi"), _content("l2w")],
-    T5: [_content("ctrlsum"), _content("gsum"), _content("mucoco", 3)],
+    T5: [
+        _content("ctrlsum"),
+        _content("gsum"),
+        _content("mucoco", 3),
+        _mixed(_GREEDY, Load("mucoco", 4, 8))._replace(name="mucoco-neighbour"),
+    ],
 }
 """By the model that they run on."""
 

@@ -36,6 +36,16 @@ def test_the_rule_changes_the_text_of_a_model_that_answers(tiny):
     assert tokens_of(plain) != tokens_of(ruled)
 
 
+def test_an_end_mark_in_a_turn_is_plain_text(tiny):
+    served, model = tiny["gpt2"], Tuned(controller="answers")
+    tokenizer = served.stock.tokenizer
+    prompt = f"a cat{tokenizer.eos_token}the dog"
+    spelled = tokenizer.encode(prompt, split_special_tokens=True)
+    marked, plain = (served.run(ask(each, Mmi(), model)) for each in (prompt, "a"))
+    assert marked.prompt_tokens - plain.prompt_tokens == len(spelled) - 1
+    assert len(spelled) > len(tokenizer.encode(prompt))
+
+
 def test_the_empty_prompt_keeps_its_template(tiny):
     """This prompt is nearly empty, so at full weight the rule would cancel the model."""
     served, template = tiny["llama"], Template(text="{prompt}" + LONG)

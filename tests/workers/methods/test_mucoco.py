@@ -145,6 +145,7 @@ def test_the_distance_is_near_the_cheapest_matching():
         ("a", [sky(), Ban(words=["a"])], "mucoco does not work with ban"),
         ("a", [sky(controller="prefixes")], "prefixes does not work with constraint"),
         ("a", [sky(controller="foreign")], "foreign has the tokens of"),
+        ("", [Mucoco(most_distance=0.3)], "holds nothing"),
         (LONG * 9, [sky()], "prompt: must be at most"),
         ("a", [Mucoco(steps=500, length_spread=8), sky()], "a request may cost"),
     ],

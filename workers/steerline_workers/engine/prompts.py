@@ -21,7 +21,12 @@ def read_prompt(message: GenerateRequest, request: Request) -> None:
         for control in request.controls:
             text = control.rewrite(text)
         request.prompt_text = text
-        request.prompt = vocabulary.encode(text, closed=model.has_encoder)
+        if request.view.source_end is None:
+            request.prompt = vocabulary.encode(text, closed=model.has_encoder)
+        else:
+            # As in training. An end mark in the text would pass for the one that closes it.
+            plain = vocabulary.plain(text)
+            request.prompt = plain and vocabulary.framed(plain, closed=False)
         if lost := vocabulary.unreadable_word(text, request.prompt):
             raise invalid(f"prompt: {model.name} cannot read {shown(lost)}; use another model")
         answers = model.has_encoder or request.view.source_end is not None
