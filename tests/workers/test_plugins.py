@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from steerline import Client, SteerlineError
+from steerline.specs import parse_spec
 from steerline.v1.methods_pb2 import Greedy
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.engine import Engine
@@ -112,3 +113,41 @@ def test_an_editing_control_with_no_stage_is_refused(tmp_path):
     )
     with pytest.raises(SteerlineError, match="needs a stage"):
         Engine(EngineConfig(plugins=[str(plugin)]))
+
+
+PONDERER = """
+from steerline_workers.plugins import Finding, PonderingSearch, message, top_k
+
+class Slow(PonderingSearch):
+    params_type = message("Slow", 'option (traits) = {name: "slow" kind: METHOD_KIND_SEARCH};')
+    rounds = 0
+
+    @classmethod
+    def propose(cls, group, scores):
+        return top_k(scores, 1)
+
+    def advance(self, rows, candidates):
+        self.next, self.is_pondering = super().advance(rows, candidates), True
+        return []
+
+    @classmethod
+    def ponder(cls, searches, tracks):
+        for search in searches:
+            yield
+            search.rounds += 1
+            search.is_pondering = search.rounds % 2 == 1
+
+    def conclude(self):
+        return self.next
+
+    def findings(self, row):
+        return [Finding(name="rounds", value=self.rounds)]
+"""
+
+
+def test_a_search_may_ponder_and_report_findings(tiny_models, tmp_path):
+    (plugin := tmp_path / "slow.py").write_text(PONDERER)
+    served = Served(start(tiny_models["gpt2"], plugins=[str(plugin)]))
+    slow = served.run(ask("The cat", parse_spec("slow", served.engine.catalogue)))
+    assert tokens_of(slow) == tokens_of(served.run(ask("The cat", Greedy())))
+    assert slow.outputs[0].findings[0].value == 2 * slow.generated_tokens

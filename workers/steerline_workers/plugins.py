@@ -18,6 +18,7 @@ from grpc import StatusCode
 from steerline.catalogue import plugin_messages, traits_of, with_imports
 from steerline.errors import SteerlineError, invalid
 from steerline.v1 import methods_pb2
+from steerline.v1.generation_pb2 import Finding
 from steerline_workers.engine.draws import draw
 from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.ranking import top_k
@@ -29,6 +30,7 @@ from steerline_workers.methods.base import (
     Group,
     GroupControl,
     Method,
+    PonderingSearch,
     Search,
     Stage,
 )
@@ -38,7 +40,9 @@ __all__ = [
     "Control",
     "EditingControl",
     "Edits",
+    "Finding",
     "Group",
+    "PonderingSearch",
     "Row",
     "Search",
     "Stage",
