@@ -120,7 +120,7 @@ def test_a_changed_item_falls_back_at_once_and_is_then_made_anew(client):
         assert (first.queries[0].text, first.variant) == (title.lower(), GENERATED)
         assert first.fallback_reason == api.FALLBACK_REASON_PENDING
         wait_until(
-            lambda: look_up().fallback_reason != api.FALLBACK_REASON_PENDING, TRAINING_SECONDS
+            lambda: look_up().fallback_reason != api.FALLBACK_REASON_PENDING, TRAINING_SECONDS, 0.1
         )
         stored, on_the_spot = look_up(), client.queries.suggest(title, catalogue="shop")
         assert [q.text for q in stored.queries] == [q.text for q in on_the_spot.queries]
