@@ -13,7 +13,7 @@ from tests.server.evaluator import refused
 
 PNG = b"\x89PNG\r\n\x1a\n and so on"
 ITEMS = [
-    {"id": "007", "title": "Red Steel Mug, 12 oz", "category": "Kitchen", "image": PNG},
+    {"id": "007", "title": "<b>Red Steel</b> Mug, 12 oz", "category": "Kitchen", "image": PNG},
     {"id": 2, "title": "100% Oak Chair"},
     {"id": "茶", "title": "红色陶瓷水杯"},
 ]

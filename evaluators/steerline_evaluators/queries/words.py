@@ -16,6 +16,10 @@ _WORD = regex.compile(rf"(?V1){_SPACED_WORD}|(?:{UNSPACED}[\p{{M}}ー]*)+|(?<= )
 _has_han = regex.compile(r"\p{Han}").search
 _PHRASE_END = regex.compile(r"[,;|(\[]| [-–] | (?:with|for|in(?!\.)) ", regex.IGNORECASE)
 _HTML_ENTITY = regex.compile(r"&#?\w{1,8};")
+# By name, since sellers put brands in angle brackets too.
+_HTML_TAG = regex.compile(
+    r"(?i)</?(?:[biup]|br|em|strong|span|div|font|su[bp])(?:\s+[\w-]+=[^<>]*)?\s*/?>"
+)
 _INVISIBLE = regex.compile(r"[\p{Cf}\ufe0f]")
 # Normalizing would join these marks and fractions to what comes before them.
 _SPACE = regex.compile(r"[\p{Cc}™®©℠]|(?=[¼-¾⅐-⅞])")
@@ -30,6 +34,8 @@ LINKS = frozenset(["&", "a", "an", "and", "by", "for", "in", "of", "or", "the", 
 
 def tidied(text: str) -> str:
     """With one form for each letter, and one space between words."""
+    if "<" in text:
+        text = _HTML_TAG.sub(" ", text)
     if "&" in text:
         text = _HTML_ENTITY.sub(lambda found: html.unescape(found[0]), text)
     if not (text.isascii() and text.isprintable()):
