@@ -1,6 +1,7 @@
 """Click-through by arm, for head and long-tail items, from a catalogue's experiments."""
 
 from itertools import islice
+from typing import Any
 
 import streamlit as st
 
@@ -57,7 +58,7 @@ def _variants(experiment: Experiment) -> set[str]:
 def _chart(analysis: ExperimentAnalysis, segment: str) -> None:
     """Coverage stands beside each bar, since an arm's fallbacks count towards its clicks."""
     marks, (metric, form) = labels.arm_marks(analysis.design), labels.metric(analysis.design)
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"segment": each.segment, "arm": arm.arm, "covers": f"covers {arm.coverage:.0%}"}
         | optional(arm, "value", "value_low", "value_high")
         | {"end": max(arm.value, arm.value_high)}

@@ -1,6 +1,7 @@
 """A catalogue's items, with what each arm has stored for them."""
 
 import base64
+from typing import Any
 
 import streamlit as st
 from markupsafe import Markup
@@ -16,7 +17,7 @@ _MOST_CLICKS = 20
 
 def show_list(catalogue: ItemCatalogue) -> None:
     pager, variants = Pager(size=10), arms.serving(catalogue)
-    bound = {"bind": "query-params", "on_change": pager.restart}
+    bound: dict[str, Any] = {"bind": "query-params", "on_change": pager.restart}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         search = st.text_input(
             "Search", placeholder="An id, or part of a title", key="search", **bound

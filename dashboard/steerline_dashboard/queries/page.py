@@ -85,8 +85,8 @@ def _actions(catalogue: ItemCatalogue, latest: Job | None) -> None:
     if latest and jobs.is_active(latest):
         return
     queries, is_trained = session.client().queries, bool(arms.serving(catalogue))
-    kind = "secondary" if is_trained else "primary"
-    if st.button("Train", type=kind, help="Builds the four arms from the items and their clicks."):
+    about = "Builds the four arms from the items and their clicks."
+    if st.button("Train", type="secondary" if is_trained else "primary", help=about):
         queries.train(catalogue.name)
         st.rerun()
     if is_trained and st.button("Precompute", help="Stores queries for new and changed items."):
