@@ -121,13 +121,22 @@ class SlicedWork:
     def _encode(self, generations: Sequence[Generation]) -> Iterator[None]:
         tracks = {track: g for g in generations for track in g.tracks if track.owns_source}
         guided = {track: memory for track in tracks if (memory := track.view.memory)}
-        feeds = [track.feed(track.source_tokens, track.source) for track in tracks]
+        # A tagger may have had the same tokens encoded already.
+        sources = {
+            track: g.request.encoded.states
+            for track, g in tracks.items()
+            if g.request.encoded and track is g.own and track.source_tokens == g.request.prompt
+        }
+        unread = [track for track in tracks if track not in sources]
+        feeds = [track.feed(track.source_tokens, track.source) for track in unread]
         feeds += [track.feed(memory.texts[0], track.memory) for track, memory in guided.items()]
         outputs = yield from self._model.encode(feeds)
-        guidance = dict(zip(guided, outputs[len(tracks) :], strict=True))
+        sources |= zip(unread, outputs, strict=False)
+        guidance = dict(zip(guided, outputs[len(unread) :], strict=True))
         # A cancelled request's slots may belong to another by now.
         wanted = [generation for generation in generations if generation.phase is Phase.ENCODING]
-        for (track, generation), states in zip(tracks.items(), outputs, strict=False):
+        for track, generation in tracks.items():
+            states = sources[track]
             if generation in wanted:
                 if track in guided:
                     layers, encoded = guided[track].layers, guidance[track]
