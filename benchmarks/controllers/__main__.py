@@ -34,10 +34,14 @@ def train(name: str, data: Data, client: Client, address: str) -> None:
     recipe, command = RECIPES[name], [Path(sys.executable).with_name("steerline")]
     progress(f"training {name}")
     with TemporaryDirectory() as scratch:
-        rows, config = Path(scratch, f"{name}.jsonl"), Path(scratch, "config.json")
-        rows.write_text("".join(json.dumps(row) + "\n" for row in recipe.rows(data)))
+        rows, config = recipe.rows(data), Path(scratch, "config.json")
         config.write_text(recipe.config)
-        command += ["train", *recipe.arguments.split(), "--data", rows, "--name", name]
+        command += ["train", *recipe.arguments.split(), "--name", name]
+        for option, is_held_out in (("data", False), ("validation", True)):
+            if own := [row for row in rows if row.get("validation", False) == is_held_out]:
+                file = Path(scratch, f"{name}-{option}.jsonl")
+                file.write_text("".join(json.dumps(row) + "\n" for row in own))
+                command += [f"--{option}", file]
         command += ["--address", address, *["--config", config] * bool(recipe.config)]
         subprocess.run(command, check=True, stdout=sys.stderr)
 

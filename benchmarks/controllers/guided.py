@@ -13,7 +13,7 @@ from steerline_workers.guidance.document import Document
 FLAN_T5, DISTILGPT2 = "google/flan-t5-small", "distilbert/distilgpt2"
 # Training reads only the shorter half of the dialogues, which takes half the time.
 _MOST_TRAINING_WORDS = 120
-_SENTENCES = 6
+_SENTENCES, _HELD_OUT = 6, 32
 _NAME = re.compile(r"(?<=[a-z,] )(?!Person|Mr|Ms|Miss|Dr\b)[A-Z][a-z]{2,}(?: [A-Z][a-z]{2,})*")
 
 
@@ -24,27 +24,32 @@ def _dialogues(data: Data, split: str) -> list[tuple[str, str]]:
 
 
 def _summaries(data: Data) -> Rows:
-    pairs = _dialogues(data, "train")
-    return [{"source": s, "text": t} for s, t in pairs if len(s.split()) <= _MOST_TRAINING_WORDS]
+    pairs = ((s, t, False) for s, t in _dialogues(data, "train"))
+    held_out = ((s, t, True) for s, t in _dialogues(data, "dev")[:_HELD_OUT])
+    return [
+        {"source": source, "text": text, "validation": is_held_out}
+        for source, text, is_held_out in (*pairs, *held_out)
+        if len(source.split()) <= _MOST_TRAINING_WORDS
+    ]
 
 
-def _to_summarise(data: Data) -> Rows:
-    return [{"prompt": s, "source": s, "references": [t]} for s, t in _dialogues(data, "test")]
+def _to_summarise(data: Data, split: str = "test") -> Rows:
+    return [{"prompt": s, "source": s, "references": [t]} for s, t in _dialogues(data, split)]
 
 
-def _with_entities(data: Data) -> Rows:
+def _with_entities(data: Data, split: str = "test") -> Rows:
     """Any of a dialogue's capitalised names, whether or not its summary has it."""
-    dice = random.Random(0)
-    named = ((row, sorted(set(_NAME.findall(row["prompt"])))) for row in _to_summarise(data))
+    dice, rows = random.Random(0), _to_summarise(data, split)
+    named = ((row, sorted(set(_NAME.findall(row["prompt"])))) for row in rows)
     picked = ((row, dice.choice(names)) for row, names in named if names)
     return [row | {"entity": name, "required_words": [name]} for row, name in picked]
 
 
-def _with_oracle(kind: str, count: int, data: Data) -> Rows:
-    rows = _to_summarise(data)
+def _with_oracle(data: Data, split: str = "test") -> Rows:
+    rows = _to_summarise(data, split)
     for row in rows:
         source, reference = Document(row["prompt"]), Document(row["references"][0])
-        row["guidance"] = extracts.joined(extracts.oracle(kind, source, reference, count)[0])
+        row["guidance"] = extracts.oracle("keywords", source, reference, _SENTENCES)[0] or ["."]
     return rows
 
 
@@ -54,13 +59,19 @@ def _whole_sentences(data: Data, split: str) -> list[list[str]]:
 
 
 def _plain_texts(data: Data) -> Rows:
-    return [{"text": " ".join(own)} for own in _whole_sentences(data, "dev") if own]
+    texts = [" ".join(own) for own in _whole_sentences(data, "dev") if own]
+    return [{"text": text, "validation": at < _HELD_OUT // 2} for at, text in enumerate(texts)]
 
 
-def _with_content(data: Data) -> Rows:
-    """Six words that open one sentence, and six from the middle of an unrelated one."""
+def _with_content(data: Data, split: str = "test") -> Rows:
+    """Six words that open one sentence, and six from the middle of an unrelated one.
+
+    Training reads WikiText's dev articles, so the first half of its test ones stand in for them.
+    """
     texts = [each.split() for own in _whole_sentences(data, "test") for each in own[:1]]
     texts = [words for words in texts if len(words) >= 14]
+    half = len(texts) // 2
+    texts = texts[half:] if split == "test" else texts[:half]
     random.Random(0).shuffle(texts)
     rows = []
     for opening, other in zip(texts[::2], texts[1::2], strict=False):
@@ -71,12 +82,12 @@ def _with_content(data: Data) -> Rows:
     return rows
 
 
-_SUMMARISER = f"--model {FLAN_T5} --steps 200 --max-tokens 256 --rank 16"
+_SUMMARISER = f"--model {FLAN_T5} --batch-size 4 --learning-rate 0.002"
 RECIPES = {
-    "keyworded": Recipe(_summaries, f"ctrlsum:sentences={_SENTENCES} {_SUMMARISER} --steps 300"),
-    "unguided": Recipe(_summaries, f"likelihood {_SUMMARISER}"),
-    "by-keywords": Recipe(_summaries, f"gsum:guidance=keywords,count={_SENTENCES} {_SUMMARISER}"),
-    "conditioner": Recipe(_plain_texts, f"cocon --model {DISTILGPT2} --steps 200"),
+    "keyworded": Recipe(_summaries, f"ctrlsum:sentences={_SENTENCES} {_SUMMARISER}"),
+    "unguided": Recipe(_summaries, f"likelihood {_SUMMARISER} --steps 120 --max-tokens 448"),
+    "by-keywords": Recipe(_summaries, f"gsum:guidance=keywords,count={_SENTENCES} {_SUMMARISER} --steps 120"),
+    "conditioner": Recipe(_plain_texts, f"cocon --model {DISTILGPT2} --steps 150 --batch-size 8"),
 }
 
 _BEAM = "beam no_repeat_ngram"
@@ -105,7 +116,7 @@ STUDIES = {
         ["length", "rouge1"],
     ),
     "gsum": _summary_study(
-        partial(_with_oracle, "keywords", _SENTENCES),
+        _with_oracle,
         80,
         {
             "unguided": f"{_BEAM} tuned:controller=unguided",
