@@ -9,6 +9,7 @@ from benchmarks.speed.tasks import EIGHT, MIXED
 GRPC, IN_PROCESS = "Steerline", "Steerline in process"
 TRANSFORMERS, LEGACY = "transformers", "transformers 4.46"
 CTRANSLATE2, PPLM_LOOP = "CTranslate2", "PPLM loop"
+GRPC_INT8, CTRANSLATE2_INT8 = "Steerline int8", "CTranslate2 int8"
 ORACLE = "one-request oracle"
 COMPILED, CONTINUOUS = "transformers compiled", "transformers continuous batching"
 
@@ -43,6 +44,7 @@ class Row(NamedTuple):
     targets: list[Target]
     least_speed: float | None = None
     """In tokens a second."""
+    system: str = GRPC
 
     @property
     def needs_encoder(self) -> bool:
@@ -60,6 +62,11 @@ def _plain(method: str, clients: int, over_transformers: float, over_ctranslate2
         Target(over_ctranslate2, CTRANSLATE2, load),
     ]
     return Row(f"{method}-{clients}", load, peers)
+
+
+def _int8(clients: int) -> Row:
+    load = _load("greedy", clients)
+    return Row(f"int8-{clients}", load, [Target(1, CTRANSLATE2_INT8, load)], system=GRPC_INT8)
 
 
 def _contrastive(clients: int) -> Row:
@@ -83,6 +90,7 @@ CPU_ROWS = [
         for figures in ((1, 2.5, 1.25), (8, 2, 1.25), (32, 2, 1))
         for method in ("greedy", "top-p")
     ),
+    *map(_int8, (1, 8, 32)),
     _contrastive(1),
     _contrastive(8),
     Row("pplm-1", _ONE_PPLM, [Target(3, PPLM_LOOP, _ONE_PPLM)]),
@@ -112,7 +120,10 @@ def _content(method: str, over_oracle: float = 4) -> Row:
     return Row(f"{method}-8", _load(method, 8), [Target(over_oracle, ORACLE, _load(method, 1))])
 
 
-CONTENT_ROWS = {GPT2: [_content("cocon")], T5: [_content("ctrlsum"), _content("gsum")]}
+CONTENT_ROWS = {
+    GPT2: [_content("cocon"), _content("mmi"), _content("l2w")],
+    T5: [_content("ctrlsum"), _content("gsum"), _content("mucoco", 3)],
+}
 """By the model that they run on."""
 
 
