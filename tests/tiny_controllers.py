@@ -20,7 +20,7 @@ RECIPES = {
     "adapter": "likelihood {} rank: 3 learning_rate: 0.03",
     "topics": "gedi { topics: true } slots: 2 learning_rate: 0.3",
     "keyworded": "ctrlsum {} rank: 2 learning_rate: 0.03",
-    "guided": "gsum {} rank: 2 learning_rate: 0.03",
+    "guided": 'gsum { guidance: "sentences" } rank: 2 learning_rate: 0.03',
     "retrieving": 'gsum { guidance: "summaries" count: 2 } rank: 2 learning_rate: 0.03',
     "whole-guided": 'gsum { guidance: "triples" } tune: TUNE_FULL learning_rate: 0.01',
     "block": "cocon { adversarial: 1 } learning_rate: 0.03",

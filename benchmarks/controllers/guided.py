@@ -84,47 +84,48 @@ def _with_content(data: Data, split: str = "test") -> Rows:
 
 _SUMMARISER = f"--model {FLAN_T5} --batch-size 4 --learning-rate 0.002"
 RECIPES = {
-    "keyworded": Recipe(_summaries, f"ctrlsum:sentences={_SENTENCES} {_SUMMARISER}"),
+    "keyworded": Recipe(_summaries, f"ctrlsum {_SUMMARISER}"),
     "unguided": Recipe(_summaries, f"likelihood {_SUMMARISER} --steps 120 --max-tokens 448"),
-    "by-keywords": Recipe(_summaries, f"gsum:guidance=keywords,count={_SENTENCES} {_SUMMARISER} --steps 120"),
-    "conditioner": Recipe(_plain_texts, f"cocon --model {DISTILGPT2} --steps 150 --batch-size 8"),
+    "by-keywords": Recipe(_summaries, f"gsum {_SUMMARISER} --steps 120"),
+    "conditioner": Recipe(
+        _plain_texts,
+        f"cocon:masked=0.25,late_share=0.1 --model {DISTILGPT2} --steps 150 --batch-size 8",
+    ),
 }
 
 _BEAM = "beam no_repeat_ngram"
 _KEYWORDED = f"{_BEAM} ctrlsum:controller=keyworded"
 _GUIDED = f"{_BEAM} gsum:controller=by-keywords"
-_ENTITY = f"{_KEYWORDED},entity={{row.entity}}"
+_GUIDANCES = {
+    "unguided": f"{_BEAM} tuned:controller=unguided",
+    "oracle": f"{_GUIDED},guidance={{row.guidance}}",
+    "automatic": _GUIDED,
+}
 _COCON = "cocon:controller=conditioner,content={row.content},strength="
 _summary_study = partial(Study, lengths=(0, 80), model=FLAN_T5)
 STUDIES = {
     "ctrlsum-entity": _summary_study(
         _with_entities,
-        100,
+        50,
         {
             "automatic": _KEYWORDED,
-            "entity": _ENTITY,
-            "required": f"{_ENTITY} require:words={{row.entity}}",
+            "keyword": f"{_KEYWORDED},keywords={{row.entity}}",
+            "entity": f"{_KEYWORDED},entity={{row.entity}}",
         },
         ["coverage", "rouge"],
         ["coverage", "rouge1"],
     ),
     "ctrlsum-length": _summary_study(
         _to_summarise,
-        50,
+        32,
         {str(length): f"{_KEYWORDED},length={length}" for length in range(1, 6)},
         ["length", "rouge"],
         ["length", "rouge1"],
     ),
-    "gsum": _summary_study(
-        _with_oracle,
-        80,
-        {
-            "unguided": f"{_BEAM} tuned:controller=unguided",
-            "oracle": f"{_GUIDED},guidance={{row.guidance}}",
-            "automatic": _GUIDED,
-        },
-        ["rouge", "consistency"],
-        ["rouge1", "rouge2", "consistency"],
+    "gsum": _summary_study(_with_oracle, 60, _GUIDANCES, ["rouge"], ["rouge1", "rouge2"]),
+    # The judge costs far more than the summaries do.
+    "gsum-consistency": _summary_study(
+        _with_oracle, 16, _GUIDANCES, ["consistency"], ["consistency"]
     ),
     "cocon": Study(
         _with_content,

@@ -117,7 +117,7 @@ class Guided(Text):
 def gsum(params, file, setting, prompt):
     setting, parts = setting.under(file), params.guidance
     stock, training = setting.stock, file.card["training"]["gsum"]
-    kind, count = training.get("guidance", "sentences"), training.get("count", 3)
+    kind, count = training.get("guidance", "keywords"), training["count"]
     if not parts and kind == "summaries":
         summaries = json.loads(bytes(file.tensors["summaries"].byte().tolist()))
         parts = extracts.Archive(summaries).nearest(prompt, count)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from steerline.v1.generation_pb2 import FINISH_REASON_END, FINISH_REASON_LENGTH, FINISH_REASON_STOP
+from steerline.v1.methods_pb2 import Require
 from steerline_workers.methods.pplm import TOPICS
 from tests.oracles import controls, guided, mmi, pplm, trained
 
@@ -29,6 +30,9 @@ class Task:
         self._margins = [1]
         names = [method.WhichOneof("method") for method in request.methods]
         self.methods = methods = dict(zip(names, map(getattr, request.methods, names), strict=True))
+        if "ctrlsum" in methods and (entity := methods["ctrlsum"].entity):
+            given = methods.get("require", Require())
+            methods["require"] = Require(words=[entity, *given.words], boost=given.boost)
         prompt, setting = stock.encode(request.prompt), trained.Setting(stock)
         for _, params, file in self.trained("tuned", "ctrl", "prefix"):
             setting = setting.under(file, getattr(params, "label", ""))

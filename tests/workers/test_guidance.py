@@ -57,9 +57,8 @@ def test_a_tagger_gives_as_many_distinct_keywords_as_it_expects():
 
 
 def test_each_length_has_more_keywords_than_the_last():
-    examples = [(length, length // 2) for length in range(20, 0, -1)]
-    assert keywords.counts_by_length(examples) == [1, 3, 5, 7, 9]
-    assert keywords.counts_by_length([(4, 0), (9, 0)]) == [1, 2, 3, 4, 5]
+    assert keywords.counts_by_length([4, 20]) == [2, 6, 12, 20, 30]
+    assert keywords.counts_by_length([0, 0]) == [1, 2, 3, 4, 5]
 
 
 @pytest.mark.parametrize(
@@ -91,12 +90,8 @@ WORDS = ["cat", "dog", "moon", "star"]
 @pytest.mark.parametrize(
     ("family", "recipe", "control"),
     [
-        ("bart", "ctrlsum {}", lambda word: Ctrlsum(controller="it", entity=word)),
-        (
-            "t5",
-            'gsum { guidance: "keywords" }',
-            lambda word: Gsum(controller="it", guidance=[word]),
-        ),
+        ("bart", "ctrlsum {}", lambda word: Ctrlsum(controller="it", keywords=[word])),
+        ("t5", "gsum {}", lambda word: Gsum(controller="it", guidance=[word])),
     ],
 )
 def test_a_summary_follows_its_guidance_as_it_was_taught(tiny, family, recipe, control):

@@ -10,6 +10,7 @@ from steerline.v1.methods_pb2 import (
     Gsum,
     Pplm,
     Prefix,
+    Require,
     Template,
     Tuned,
 )
@@ -67,6 +68,14 @@ def test_every_form_of_control_runs_side_by_side(tiny):
     assert len({reply.outputs[0].log_prob for reply in replies[::2]}) == len(controls) + 1
 
 
+@pytest.mark.parametrize("others", [[], ["law"]])
+def test_an_entity_is_named_beside_any_required_words(tiny, others):
+    controls = [Ctrlsum(controller="keyworded", entity="the moon")]
+    controls += [Require(words=others, boost=0)] if others else []
+    (reply,) = tiny["t5"].check([ask(STORY, Greedy(), *controls)])
+    assert all(word in reply.outputs[0].text for word in ["the moon", *others])
+
+
 def outputs(served, prompt, *controls):
     return served.run(ask(prompt, Greedy(), *controls, max_tokens=4)).outputs
 
@@ -104,11 +113,12 @@ def test_one_strength_holds_for_every_phrase(tiny):
         ("t5", "a", [Gsum(controller="keyworded")], "does not work with gsum, but with ctrlsum"),
         ("t5", "a", [Tuned(controller="guided")], "does not work with tuned, but with gsum"),
         ("t5", "a", [Ctrlsum(controller="keyworded", keywords=["a", " "])], "holds nothing"),
+        ("t5", "a", [Ctrlsum(controller="keyworded", entity=" ")], "entity ' ' holds nothing"),
         ("t5", "a", [Ctrlsum(controller="keyworded", entity="a", length=1)], "entity and length"),
         (
             "bart",
             "a" + " a" * 250,
-            [Ctrlsum(controller="keyworded", entity=LONG)],
+            [Ctrlsum(controller="keyworded", keywords=[LONG])],
             "with its controllers",
         ),
         ("gpt2", "a", [Cocon(controller="block", content=["\t"])], "cocon: content '\\t' holds"),

@@ -12,6 +12,7 @@ from google.protobuf.wrappers_pb2 import Int32Value
 from steerline.catalogue import Catalogue, traits_of
 from steerline.errors import invalid, prefixed
 from steerline.v1.generation_pb2 import GenerateRequest
+from steerline.v1.methods_pb2 import Require
 from steerline_workers.config import Limits
 from steerline_workers.engine.contests import Contest
 from steerline_workers.engine.controllers import Controller
@@ -79,10 +80,21 @@ class Intake:
     def _method(self, params: Message) -> Any:
         return self._methods[traits_of(params).name]
 
+    def _with_required_words(self, controls: list[Message]) -> list[Message]:
+        """One `require` takes them all, as two would not leave room for each other's words."""
+        words = [word for each in controls for word in self._method(each).required_words(each)]
+        if not words:
+            return controls
+        joined = Require(words=words)
+        for given in (each for each in controls if isinstance(each, Require)):
+            joined.MergeFrom(given)
+        return [joined, *(each for each in controls if not isinstance(each, Require))]
+
     def _prepare(self, request: Request, message: GenerateRequest, rank: int | None) -> Any:
         """Gives the request its controls and its prompt, and returns its search."""
         search_params, control_params = self.catalogue.resolve(message.methods)
         search = self._method(search_params)(search_params, request)
+        control_params = self._with_required_words(control_params)
         order = list(self._methods)
         # Whatever order a request lists them in, also where it repeats a method.
         control_params.sort(

@@ -9,8 +9,10 @@ from statistics import fmean
 
 from steerline_workers.guidance.document import Document, Word, by_sentence, closest
 
-LENGTHS = 5
 MOST_KEYWORDS = 25
+# The paper's mean count in each fifth of the references is too close to the next for a small model.
+_LENGTH_SHARES = 1 / 6, 1 / 2, 1, 5 / 3, 5 / 2
+LENGTHS = len(_LENGTH_SHARES)
 
 # Some tokenizers read the full-width forms as the plain ones.
 _BAR, _ARROW = re.compile("[|｜]"), re.compile("[=＝﹦][>＞﹥]")
@@ -85,11 +87,9 @@ def likeliest_keywords(chances: Mapping[Word, float], count: int | None = None) 
     return list(best.values())[: count or min(max(expected, 1), MOST_KEYWORDS)]
 
 
-def counts_by_length(examples: Iterable[tuple[int, int]]) -> list[int]:
-    """From references' lengths and keyword counts, the mean count of each fifth, always rising."""
-    ordered = [count for _, count in sorted(examples, key=lambda each: each[0])]
-    counts = [0]
-    for bucket in range(LENGTHS):
-        start, end = (len(ordered) * edge // LENGTHS for edge in (bucket, bucket + 1))
-        counts.append(max(round(fmean(ordered[start : max(end, start + 1)])), counts[-1] + 1))
+def counts_by_length(found: Iterable[int]) -> list[int]:
+    """From the counts of some references' keywords, the count for each length, always rising."""
+    usual, counts = round(fmean(found)), [0]
+    for share in _LENGTH_SHARES:
+        counts.append(max(round(share * usual), counts[-1] + 1))
     return counts[1:]

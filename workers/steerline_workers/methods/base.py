@@ -234,6 +234,11 @@ class Control(Method[P]):
         """Whether what it loads in the background has come. Rerankers and pondering wait for it."""
         return True
 
+    @classmethod
+    def required_words(cls, params: P) -> Sequence[str]:
+        """Those that the text must have, as if the request had given them to `require`."""
+        return ()
+
     def condition(self, view: View) -> View:
         """Changes the model that writes the text. It runs before every other hook."""
         return view

@@ -1,5 +1,7 @@
 """CTRLsum (He et al. 2020): the model reads `keyword keyword | keyword => source`."""
 
+from collections.abc import Sequence
+
 from steerline.errors import invalid
 from steerline.v1 import methods_pb2
 from steerline_workers.engine.prompts import require_readable
@@ -9,6 +11,11 @@ from steerline_workers.methods.summarising import Summariser
 
 class Ctrlsum(Summariser[methods_pb2.Ctrlsum]):
     params_type = methods_pb2.Ctrlsum
+
+    @classmethod
+    def required_words(cls, params: methods_pb2.Ctrlsum) -> Sequence[str]:
+        """As a keyword alone, a small model leaves a third of entities out."""
+        return [params.entity] if params.entity.strip() else []
 
     def rewrite(self, prompt: str) -> str:
         return keywords.escaped(prompt)

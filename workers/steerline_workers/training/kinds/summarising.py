@@ -96,10 +96,8 @@ class Ctrlsum(_Summariser):
     def prepare(self, course: Course) -> None:
         super().prepare(course)
         step = -(-len(course.lessons) // _MOST_SAMPLED)
-        self.card.keyword_counts[:] = keywords.counts_by_length(
-            (len(case.reference.words), len(found))
-            for case, found in zip(*self._studied(course.lessons[::step]), strict=True)
-        )
+        _, found = self._studied(course.lessons[::step])
+        self.card.keyword_counts[:] = keywords.counts_by_length(map(len, found))
 
     def loss(self, batch: Batch) -> Tensor:
         cases, found = self._studied(batch)
@@ -131,6 +129,7 @@ class Gsum(_Summariser):
 
     def prepare(self, course: Course) -> None:
         super().prepare(course)
+        self.params.count = self.params.count or (6 if self.params.guidance == "keywords" else 3)
         blocks, size = blocks_of(self.model.get_decoder()), self.model.config.hidden_size
         config = self.model.config
         heads = getattr(config, "decoder_attention_heads", config.num_attention_heads)
