@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import hashlib
+import os
 import weakref
 
 from steerline.v1.engine_pb2 import FilePart
@@ -36,6 +37,15 @@ async def test_a_transfer_outlives_its_caller_and_a_restart_of_its_engine(tmp_pa
     await asyncio.gather(*others)
     assert asked == [0, 1, 2, 2, 3, 0, 1, 2, 3]
     assert shelf.file(DIGEST).read_bytes() == CONTENT
+
+
+def test_a_fetch_clears_what_killed_ones_left(tmp_path):
+    same, old, under_way = (tmp_path / f"{name}.1.partial" for name in (DIGEST, "old", "new"))
+    for file in (same, old, under_way):
+        file.write_bytes(b"ab")
+    os.utime(old, (0, 0))
+    (shelf := Shelf(tmp_path)).add_part(DIGEST, 0, CONTENT, last=True)
+    assert set(tmp_path.iterdir()) == {shelf.file(DIGEST), under_way}
 
 
 def test_a_scoring_process_keeps_only_a_few_controllers(tiny_models, tmp_path):

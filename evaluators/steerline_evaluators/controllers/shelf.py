@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from grpc import StatusCode
 
 from steerline.errors import SteerlineError, invalid
 from steerline_evaluators.controllers.files import digest_of, shipped
+
+_ABANDONED_SECONDS = 600
 
 
 class Missing(SteerlineError):
@@ -38,18 +42,36 @@ class Shelf:
         if (file := self._path(digest)).exists():
             return
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not offset:
+            self._clear_abandoned()
         partial = file.with_suffix(f".{os.getpid()}.partial")
         partial.touch(0o600)
-        with partial.open("r+b") as stream:
-            stream.seek(offset)
-            stream.write(data)
-        if last and digest_of(partial) == digest:
-            partial.replace(file)
+        # Another sender may finish first, and clear this one's parts.
+        with suppress(FileNotFoundError):
+            with partial.open("r+b") as stream:
+                stream.seek(offset)
+                stream.write(data)
+            if last and digest_of(partial) == digest:
+                partial.replace(file)
+        if file.exists():
+            self._clear_parts(digest)
 
     def remove(self, digest: str) -> None:
         file = self._folder / f"{digest}.safetensors"
         shutil.rmtree(file.with_suffix(".model"), ignore_errors=True)
         file.unlink(missing_ok=True)
+        self._clear_parts(digest)
+
+    def _clear_parts(self, digest: str) -> None:
+        for partial in self._folder.glob(f"{digest}.*.partial"):
+            partial.unlink(missing_ok=True)
+
+    def _clear_abandoned(self) -> None:
+        """By age, as a sender may be in another container. One that was only slow starts again."""
+        for partial in self._folder.glob("*.partial"):
+            with suppress(FileNotFoundError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                    partial.unlink()
 
     def _path(self, digest: str) -> Path:
         if not re.fullmatch("[0-9a-f]{64}", digest):
