@@ -193,6 +193,7 @@ class MethodTraits(_message.Message):
     DEFAULT_SEARCH_FIELD_NUMBER: _builtins.int
     REPEATS_FIELD_NUMBER: _builtins.int
     NEEDS_DEFAULT_SEARCH_FIELD_NUMBER: _builtins.int
+    CLASSIFIES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: Global___MethodKind.ValueType
     summary: _builtins.str
@@ -208,6 +209,8 @@ class MethodTraits(_message.Message):
     """A control that a request may have several of."""
     needs_default_search: _builtins.bool
     """A control that is a part of its `default_search`, and works with no other."""
+    classifies: _builtins.bool
+    """Its controller judges text, so a label must be one that it learned, and not just any topic."""
     @_builtins.property
     def default_search(self) -> Global___Method:
         """The search that a control runs with when the request names none."""
@@ -225,10 +228,11 @@ class MethodTraits(_message.Message):
         default_search: Global___Method | None = ...,
         repeats: _builtins.bool | None = ...,
         needs_default_search: _builtins.bool | None = ...,
+        classifies: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

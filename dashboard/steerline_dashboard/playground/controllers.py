@@ -20,7 +20,7 @@ class Picker:
     """Goes through one form's fields in order, since labels follow from the controller."""
 
     def __init__(self, method: MethodInfo, values: dict[str, Any], methods: Methods) -> None:
-        self._method = method.traits.name
+        self._traits = method.traits
         self._values = values
         self._methods = methods
         self._chosen = ""
@@ -34,7 +34,7 @@ class Picker:
         if (known := self._methods.controllers) is None:
             return None
         if options[names_controller]:
-            names = [name for name, each in known.items() if self._method in each.methods]
+            names = [name for name, each in known.items() if self._traits.name in each.methods]
             first = next(iter(names), None) if options[validate_pb2.field].required else None
             return Offer(names, initial or first) if names else None
         if not (chosen := known.get(self._chosen)):
@@ -42,7 +42,8 @@ class Picker:
         labels = list(chosen.card.labels)
         first = next(iter(labels), None) if not field.is_repeated else None
         kept = None if self._has_changed else initial
-        return Offer(labels, kept or first, f"_{self._chosen}", chosen.card.training.gedi.topics)
+        takes_any = chosen.card.training.gedi.topics and not self._traits.classifies
+        return Offer(labels, kept or first, f"_{self._chosen}", takes_any)
 
     def note(self, field: Any, value: Any) -> None:
         """Takes what the visitor has put in a field."""

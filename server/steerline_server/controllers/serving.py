@@ -56,9 +56,9 @@ def pin(methods: MutableSequence[Method], catalogue: Catalogue, uses: Sequence[U
 def _check(use: Use, params: Any) -> None:
     card = use.controller.card
     labels.require_usable(use.name, card, use.method)
-    if use.method in ("pplm", "rerank", "scorer", "constraint"):
+    if traits_of(params).classifies:
         labels.label_index(card, params.label)
     elif hasattr(params, "label"):
         labels.condition_of(card, params.label)
-    if use.method in ("gedi", "dexperts"):
+    if hasattr(params, "against"):
         labels.rivals_of(card, params.label, params.against)
