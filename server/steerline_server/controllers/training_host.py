@@ -1,6 +1,7 @@
 """Runs each training in a process of its own, at a lower priority than the engine's."""
 
 import asyncio
+import os
 from collections import defaultdict
 from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack
@@ -23,6 +24,11 @@ from steerline_workers.hosts.wire import frame
 from steerline_workers.training.tasks import files_sent
 
 TRAIN, CONVERT = "train", "convert"
+
+_MODULE = "steerline_workers.training.process"
+# oneDNN, and torch's layer over it, each keep 1,024 kernels by shape. Nearly every batch has new
+# shapes, so they would grow by megabytes a step, and pin the freed memory between them.
+_FEW_KERNELS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "32", "LRU_CACHE_CAPACITY": "32"}
 
 
 class Interrupted(SteerlineError):
@@ -57,7 +63,7 @@ class TrainerHost:
 
     async def run(self, task: TrainerTask) -> AsyncGenerator[TrainerReport, None]:
         async with self._turns[kind_of(task)], AsyncExitStack() as opened:
-            process, ours = await start_child("steerline_workers.training.process", self._config)
+            process, ours = await start_child(_MODULE, self._config, _FEW_KERNELS | os.environ)
             opened.push_async_callback(end_child, process)
             lower_priority(process)
             reader, writer = await asyncio.open_connection(sock=ours)
