@@ -26,25 +26,29 @@ def read_examples(
 ) -> Iterator[TrainingExample]:
     """With `labels`, any other label is dropped, and so is a row that is then left with none."""
     aspects = list(map(column_name, aspects))
-    seen_labels, seen_aspects = set[str](), set[str]()
+    wanted, seen_aspects = set(map(str.casefold, labels)), set[str]()
+    # A label matches in any case, as in a request, and keeps its first spelling.
+    spellings: dict[str, str] = {}
     for rows, held_out in ((data, False), (validation, True)):
         convert = partial(_examples, aspects or ["label"], held_out)
         for row in () if rows is None else _read(rows, convert):
             for example in row.examples:
-                seen_aspects.update(example.labels)
-                dropped = []
-                for aspect, label in example.labels.items() if labels else ():
-                    if label in labels or len(seen_labels) < _MOST_SUGGESTIONS:
-                        seen_labels.add(label)
-                    dropped += [aspect] * (label not in labels)
-                for aspect in dropped:
+                given = dict(example.labels)
+                seen_aspects.update(given)
+                for aspect, label in given.items():
+                    if not wanted or label.casefold() in wanted:
+                        example.labels[aspect] = spellings.setdefault(label.casefold(), label)
+                        continue
                     del example.labels[aspect]
-                if example.labels or not dropped:
+                    if len(spellings) < _MOST_SUGGESTIONS:
+                        spellings.setdefault(label.casefold(), label)
+                if example.labels or not given:
                     yield example
     for aspect in set(aspects) - seen_aspects:
         raise invalid(f"aspect: no row has a value in the column {aspect}")
-    for label in set(labels) - seen_labels:
-        raise invalid(f"label: {unknown('label', label, sorted(seen_labels))}")
+    for label in labels:
+        if label.casefold() not in spellings:
+            raise invalid(f"label: {unknown('label', label, sorted(spellings.values()))}")
 
 
 def read_tagged(data: Rows, validation: Rows | None) -> Iterator[TrainingExample]:
@@ -79,11 +83,13 @@ def _examples(aspects: Sequence[str], held_out: bool, row: Row) -> TrainRequest:
     source = row.optional_text("source") or row.optional_text("prompt") or None
     references = [text for name in reference_columns(tuple(row.cells)) for text in row.texts(name)]
     pairs: list[tuple[str | None, str]]
-    if row.optional_text("text") or not (references or "turns" in row.cells):
+    if (row.optional_text("text") or "").strip() or not (references or "turns" in row.cells):
         if "text" not in row.cells:
             columns = ", ".join(row.cells)
             raise invalid(f"needs text, references or turns (see --column), and has {columns}")
-        pairs = [(source, row.text("text"))]
+        if (text := row.text("text")).isspace():
+            raise invalid("text is empty")
+        pairs = [(source, text)]
     elif references:
         pairs = [(source, text) for text in references]
     elif len(turns := row.texts("turns")) > 1:

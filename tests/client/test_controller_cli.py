@@ -46,8 +46,15 @@ def test_labels_are_chosen_and_aspects_may_be_partial():
     ]
     with refused("INVALID_ARGUMENT", "column moods"):
         read(rows, aspects=["moods"])
-    with refused("INVALID_ARGUMENT", "line 2: text is empty"):
-        read(["a", {"text": ""}])
+    for blank in ("", " \t"):
+        with refused("INVALID_ARGUMENT", "line 2: text is empty"):
+            read(["a", {"text": blank}])
+
+
+@pytest.mark.parametrize("chosen", [(), ["UP"]])
+def test_a_label_in_another_case_is_the_same_label(chosen):
+    rows = [{"text": "a", "label": "Up"}, {"text": "b", "label": "up"}]
+    assert read(rows, chosen) == [("", text, {"label": "Up"}) for text in "ab"]
 
 
 def test_from_a_file_to_steered_text_with_no_server(tiny_models, tmp_path):
@@ -60,6 +67,7 @@ def test_from_a_file_to_steered_text_with_no_server(tiny_models, tmp_path):
     options = "--name", "g", "--model", tiny_models["gpt2"], "--steps", 2
     made = run("train", "gedi", "--data", data, *options, "--label", "sky", "--label", "law")
     assert (made["controller"], made["labels"]) == ("g@1", ["law", "sky"])
+    assert made["card"]["training"]["gedi"] == {"generative": 0.5}
     assert made["card"]["command"] == (
         "steerline train gedi --data rows.jsonl --name g --model gpt2 --steps 2 "
         "--label sky --label law"

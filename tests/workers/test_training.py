@@ -1,11 +1,13 @@
 """Each kind of training learns, resumes exactly, and refuses what it cannot learn from."""
 
 import json
+import shutil
 
 import pytest
 import torch
 from google.protobuf import text_format
 from safetensors.torch import load
+from transformers import AutoTokenizer
 
 from steerline.errors import SteerlineError
 from steerline.v1.methods_pb2 import Ctrl, Greedy, Prefix, Tuned
@@ -215,8 +217,16 @@ def test_answers_to_one_source_are_held_out_together(tiny_models):
         ("gpt2", f"prefix {{}} {FROM_CONFIG}", examples(), "needs a trained base"),
         ("gpt2", 'likelihood {} config: "[]"', examples(), "JSON object"),
         ("t5", "prefix {}", examples(), "needs a source"),
+        ("gpt2", "gedi {}", [*examples(), TrainingExample(labels={"label": "sky."})], "spelled"),
     ],
 )
 def test_refusals(tiny_models, family, recipe, given, phrase):
     with pytest.raises(SteerlineError, match=phrase):
         trainer(tiny_models[family], recipe, given)
+
+
+def test_a_base_that_lacks_the_texts_letters_is_refused(tiny_models, tmp_path):
+    shutil.copytree(tiny_models["zh"], tmp_path, dirs_exist_ok=True)
+    AutoTokenizer.from_pretrained(tmp_path, unk_token="[UNK]").save_pretrained(tmp_path)
+    with pytest.raises(SteerlineError, match="cannot read 50%"):
+        trainer(str(tmp_path), "likelihood {}", [TrainingExample(text="the кошка")] * 2)

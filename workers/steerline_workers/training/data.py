@@ -15,6 +15,7 @@ from steerline_evaluators.scorers.framing import Tokens, windows
 from steerline_workers.training.base import Base
 
 _MOST_HELD_OUT = 256
+_MOST_UNKNOWN_SHARE = 0.2
 # Batches whose examples are sorted by length together, so that little of a batch is padding.
 _BATCHES_SORTED = 16
 
@@ -42,6 +43,7 @@ class Course:
         places = {label: place for place, label in enumerate(card.labels)}
         texts = base.encoder.plain([each.text for each in examples])
         sources = base.encoder.plain([each.source for each in examples])
+        self._unknown_share = _share_of(base.tokenizer.unk_token_id, [*texts, *sources])
         chosen = _held_out(examples, self._training.seed)
         for each, text, source, is_held_out in zip(examples, texts, sources, chosen, strict=True):
             if not text or (self._has_sources and not source):
@@ -54,6 +56,14 @@ class Course:
         card.data.validation_count = sum(chosen)
         card.data.training_count = len(chosen) - sum(chosen)
         card.data.digest = _digest(examples)
+
+    def require_readable(self) -> None:
+        """Or it would learn from unknown tokens alone, as an English model does from Chinese."""
+        if self._unknown_share > _MOST_UNKNOWN_SHARE:
+            raise invalid(
+                f"model: {self._training.model} cannot read {self._unknown_share:.0%} of the "
+                "examples' tokens; choose a base for their language"
+            )
 
     def batches(self, done: int) -> Iterator[list[Lesson]]:
         """The same on every run, so that a resumed one goes on as the first would have."""
@@ -110,6 +120,12 @@ class Course:
 def in_batches(lessons: Sequence[Lesson], size: int) -> list[list[Lesson]]:
     ordered = sorted(lessons, key=lambda lesson: sum(map(len, lesson.passage)))
     return [ordered[start : start + size] for start in range(0, len(ordered), size)]
+
+
+def _share_of(token: int | None, texts: Sequence[Tokens]) -> float:
+    if token is None:
+        return 0
+    return sum(text.count(token) for text in texts) / max(sum(map(len, texts)), 1)
 
 
 def _held_out(examples: Sequence[TrainingExample], seed: int) -> list[bool]:

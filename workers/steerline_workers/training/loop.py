@@ -72,6 +72,7 @@ class Trainer:
         self._course = learner.course_type(learner.examples(examples, self._training), base, card)
         unfreeze(base, self._training)
         self._learner = learner(base, card, self._course).to(device)
+        self._course.require_readable()
         precision = "bf16" if _has_bfloat16(device) else "no"
         AcceleratorState._reset_state(reset_partial_state=True)
         self._accelerator = Accelerator(False, mixed_precision=precision, cpu=device.type == "cpu")

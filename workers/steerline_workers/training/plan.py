@@ -1,9 +1,10 @@
 """What each kind of training needs of its data, and the settings that suit it."""
 
-from collections import Counter, defaultdict
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from steerline.errors import invalid
 from steerline.v1.controllers_pb2 import ControllerCard
@@ -117,7 +118,16 @@ def first_card(training: Training, examples: Sequence[TrainingExample]) -> Contr
     _check_labels(card.labels)
     for field, _ in training.prefix.ListFields() if len(card.labels) < 2 else ():
         raise invalid(f"prefix.{field.name}: has no effect without two labels")
+    if name != "prefix" or len(card.labels) > 1:
+        _record_defaults(getattr(card.training, name))
     return card
+
+
+def _record_defaults(params: Any) -> None:
+    """A later release may have others."""
+    for field in params.DESCRIPTOR.fields:
+        if field.has_default_value:
+            setattr(params, field.name, getattr(params, field.name))
 
 
 def _check_sources(examples: Sequence[TrainingExample], name: str, kind: Kind) -> None:
@@ -159,6 +169,12 @@ def _labels_by_aspect(
 def _check_labels(labels: Sequence[str]) -> None:
     if len(labels) > MOST_LABELS:
         raise invalid(f"a controller may have {MOST_LABELS} labels, got {len(labels)}")
-    for label, count in Counter(map(str.casefold, labels)).items():
-        if count > 1:
-            raise invalid(f"the label {shown(label)} is spelled in two ways, or is in two aspects")
+    seen: dict[str, str] = {}
+    for label in labels:
+        # A slip in one cell would otherwise become a class, and a rival of the label it meant.
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".。")
+        if plain in seen and seen[plain] == label:
+            raise invalid(f"the label {shown(label)} is in two aspects")
+        if plain in seen:
+            raise invalid(f"one label is spelled both {shown(seen[plain])} and {shown(label)}")
+        seen[plain] = label
