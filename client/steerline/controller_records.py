@@ -8,6 +8,8 @@ from steerline.records import Record
 from steerline.v1.controllers_pb2 import Controller
 from steerline.v1.training_pb2 import Training
 
+_MOST_LISTED_LABELS = 6
+
 
 def controller_record(controller: Controller) -> Record:
     card = controller.card
@@ -26,6 +28,12 @@ def controller_record(controller: Controller) -> Record:
         "created": controller.create_time.ToJsonString() if controller.version else None,
         "card": MessageToDict(card, preserving_proto_field_name=True),
     }
+
+
+def labels_in_brief(controller: Controller) -> str:
+    labels = controller.card.labels
+    more = len(labels) - _MOST_LISTED_LABELS
+    return ", ".join(labels[:_MOST_LISTED_LABELS]) + f" and {more} more" * (more > 0)
 
 
 def controller_in_words(controller: Controller) -> Record:

@@ -94,6 +94,8 @@ def test_a_base_is_found_under_another_name(client, trained, tiny_models, fresh,
     card.base.name = "another/name"
     file = rewritten(trained["prefixes"], tmp_path / "file", card)
     assert client.controllers.import_file(fresh(), file).card.base.name == tiny_models["gpt2"]
+    with refused("INVALID_ARGUMENT", "trained on another/name"):
+        client.controllers.import_file(fresh(), file, model=tiny_models["llama"])
 
 
 def test_a_request_gets_the_newest_version_on_the_model_that_fits(
@@ -110,6 +112,11 @@ def test_a_request_gets_the_newest_version_on_the_model_that_fits(
     assert replies[0].outputs[0].log_prob != replies[1].outputs[0].log_prob
     with refused("INVALID_ARGUMENT", "does not fit"):
         client.generate("a", methods=methods, model=tiny_models["gpt2"])
+    for method in ("prefix", "gedi"):
+        spec = f"{method}:controller={name},label=sky"
+        client.evaluator.create_variant(fresh(), methods=[spec])
+        with refused("INVALID_ARGUMENT", "does not fit"):
+            client.evaluator.create_variant(fresh(), methods=[spec], model=tiny_models["gpt2"])
     for spec, code, phrase in [
         (f"prefix:controller={name},label=sea", "INVALID_ARGUMENT", "unknown label 'sea'"),
         (f"tuned:controller={name}", "INVALID_ARGUMENT", "does not work with tuned"),
@@ -117,6 +124,17 @@ def test_a_request_gets_the_newest_version_on_the_model_that_fits(
     ]:
         with refused(code, phrase):
             client.generate("a", methods=[spec])
+
+
+def test_a_classifier_chooses_the_model_only_where_it_needs_its_tokens(
+    client, tiny_models, fresh, tmp_path
+):
+    name = fresh()
+    on_llama = Controllers(tiny_models["llama"], False, tmp_path)
+    client.controllers.import_file(name, on_llama["classifier"])
+    for method, model in {"constraint": "llama", "rerank": "gpt2"}.items():
+        methods = [f"{method}:controller={name},label=sky"]
+        assert client.generate("The cat", methods=methods, max_tokens=2).model == tiny_models[model]
 
 
 def test_a_controller_classifies_and_is_a_metric(client, trained, fresh):
@@ -128,6 +146,8 @@ def test_a_controller_classifies_and_is_a_metric(client, trained, fresh):
     result = results["attribute_probability"]
     assert result.value == pytest.approx(np.mean([each["sky"] for each in found]))
     assert f"controller:{name}@1" in result.signature and digest in result.signature
+    with refused("INVALID_ARGUMENT", "unknown label 'sea'"):
+        client.evaluator.score(texts, [f"attribute:controller={name},label=sea"])
 
 
 def test_a_training_that_cannot_work_is_refused_at_once(client, tmp_path):

@@ -11,7 +11,7 @@ from steerline.cli.progress import progress_bar
 from steerline.cli.stored import print_deleted, print_record, print_records
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.columns import read_rows
-from steerline.controller_records import controller_in_words, controller_record
+from steerline.controller_records import controller_in_words, controller_record, labels_in_brief
 from steerline.naming import full_name
 from steerline.requests import build
 from steerline.tables import Table
@@ -26,11 +26,8 @@ async def print_list(gateway: Gateway, as_json: bool) -> None:
         found = [controller async for controller in client.controllers.list_all()]
     if as_json:
         return print_json(list(map(controller_record, found)))
-    print_records(
-        [{key: row[key] for key in _LISTED} for row in map(controller_in_words, found)], False
-    )
-    if not found:
-        print_note("There are no controllers yet; see `steerline train --help`.")
+    rows = (controller_in_words(each) | {"labels": labels_in_brief(each)} for each in found)
+    print_records([{key: row[key] for key in _LISTED} for row in rows], False)
 
 
 async def show(gateway: Gateway, name: str, as_json: bool) -> None:

@@ -4,7 +4,7 @@ import json
 
 import streamlit as st
 
-from steerline.controller_records import controller_in_words
+from steerline.controller_records import controller_in_words, labels_in_brief
 from steerline.naming import full_name
 from steerline.v1.controller_service_pb2 import ListControllersResponse
 from steerline.v1.controllers_pb2 import Controller
@@ -16,7 +16,6 @@ from steerline_dashboard.ui.tables import Pager, table
 
 _BACK = links.link("← Controllers", "controllers")
 _HOW_TO_TRAIN = text.specs(["steerline train prefix --data FILE --name NAME"])
-_MOST_LABELS = 6
 
 
 def show() -> None:
@@ -50,13 +49,12 @@ def _show_list() -> None:
 
 
 def _row(controller: Controller) -> list[str]:
-    words, labels = controller_in_words(controller), controller.card.labels
-    more = len(labels) - _MOST_LABELS
+    words = controller_in_words(controller)
     return [
         links.link(words["controller"], "controllers", controller=words["controller"]),
         words["kind"],
         text.literal(words["base"]),
-        text.literal(", ".join(labels[:_MOST_LABELS]) + f" and {more} more" * (more > 0)),
+        text.literal(labels_in_brief(controller)),
         text.specs(controller.methods),
         _made(controller),
     ]

@@ -44,7 +44,7 @@ def read_card(file: Path) -> ControllerCard:
     try:
         text = _metadata(file).get(_CARD)
         if text is None:
-            raise invalid("the file is not a controller: it has no card")
+            raise invalid("the file is not a controller: it has no card. For PEFT, give the folder")
         card = json_format.Parse(text, ControllerCard(), ignore_unknown_fields=True)
     except (SafetensorError, json_format.ParseError) as error:
         raise invalid(f"the file is not a controller, or is damaged: {error}") from None

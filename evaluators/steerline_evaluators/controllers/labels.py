@@ -67,6 +67,8 @@ def require_usable(name: str, card: ControllerCard, method: str) -> None:
 
 
 def label_index(card: ControllerCard, label: str) -> int:
+    if not label:
+        raise invalid(f"needs a label: one of {', '.join(card.labels)}")
     labels = [each.casefold() for each in card.labels]
     if label.casefold() not in labels:
         raise invalid(unknown("label", label, card.labels))
@@ -76,11 +78,9 @@ def label_index(card: ControllerCard, label: str) -> int:
 def condition_of(card: ControllerCard, label: str) -> Condition:
     if has_topics(card):
         return _topic_condition(card, label, holds=True)
-    if card.labels and not label:
-        raise invalid(f"needs a label: one of {', '.join(card.labels)}")
     if label and not card.labels:
         raise invalid("has no labels, so leave the label out")
-    index = label_index(card, label) if label else 0
+    index = label_index(card, label) if card.labels else 0
     if card.training.tune == Training.TUNE_PREFIX:
         return Condition(index, "", _bias(card, index))
     return Condition(None, f"{card.labels[index]}:\n" if label else "", _bias(card, index))

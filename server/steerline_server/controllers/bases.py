@@ -31,6 +31,14 @@ class Bases:
             )
         return self.find(base.name)
 
+    def require_fit(self, name: str, base: BaseModel) -> None:
+        """Only a served model's weights are known here."""
+        for model in self._backend.host.models:
+            if model.name == name and model.weights_digest not in ("", base.weights_digest):
+                raise invalid(
+                    f"the controller was trained on {base.name}, and {name} has other weights"
+                )
+
     def _known(self) -> dict[str, str]:
         # With no engine running, the scorers still include the models that it would serve.
         scorers = BUILT_IN_SCORERS | self._backend.scorer.config.scorers

@@ -1,4 +1,4 @@
-"""Checks a file that was made elsewhere. Whether it fits its base is the engine's to say."""
+"""Checks a file that was made elsewhere. Its base is not looked at here."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -9,6 +9,7 @@ from steerline.errors import prefixed
 from steerline.v1.metrics_pb2 import CompareTokensRequest, CompareTokensResponse, Result
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.scorer_pb2 import Measurements, MeasureTask, MetricChoice, ScorerTask
+from steerline_evaluators.controllers.labels import label_index
 from steerline_server.controllers.registry import find, find_classifier
 from steerline_server.scoring.host import Scorer
 from steerline_server.store import scores
@@ -44,6 +45,9 @@ class Scoring:
                     find_classifier(self._store, name) if classifies else find(self._store, name)
                 )
                 controllers[name] = await found
+                # Or a run would write all its texts, and then have no score for them.
+                if label := getattr(metric, "label", "").strip():
+                    label_index(controllers[name].card, label)
         return self.metrics.choose(specs, controllers)
 
     def chunk_size(self, metrics: Sequence[ChosenMetric]) -> int:

@@ -14,6 +14,7 @@ from steerline.errors import SteerlineError, invalid
 from steerline.v1.controller_service_pb2 import ImportControllerRequest
 from steerline.v1.controllers_pb2 import Controller, ControllerCard
 from steerline.v1.trainer_pb2 import TrainerTask
+from steerline.v1.training_pb2 import Training
 from steerline_evaluators.controllers import files
 from steerline_server.controllers.bases import Bases
 from steerline_server.controllers.drafts import Draft, drafting
@@ -64,7 +65,10 @@ class ImportCalls:
                     await asyncio.to_thread(spool.write, data)
             given_digest = await asyncio.to_thread(files.digest_of, path)
             card = await asyncio.to_thread(checked_card, path)
-            if (base := named or self._bases.find_again(card.base)) != card.base.name:
+            base = named or self._bases.find_again(card.base)
+            if card.training.tune != Training.TUNE_FULL:
+                self._bases.require_fit(base, card.base)
+            if base != card.base.name:
                 card.base.name = card.training.model = base
                 path = await asyncio.to_thread(with_card, path, card)
             with path.open("rb") as checked:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from steerline.catalogue import Catalogue
 from steerline.errors import invalid
-from steerline.naming import bases_for
+from steerline.naming import bases_for, require_fit
 from steerline.query_arms import controllers_of
 from steerline.specs import format_spec
 from steerline.v1.generation_pb2 import GenerateRequest
@@ -79,6 +79,7 @@ class VariantCalls:
             )
             if recipe.model not in models:
                 raise invalid(f"model: {unknown('model', recipe.model, models)}")
+            require_fit(uses, models[recipe.model])
         recipe.model = recipe.model or next(iter(bases_for(uses)), "") or self._default_model()
         serving.pin(recipe.methods, catalogue, uses)
         recipe.max_tokens = recipe.max_tokens or GenerateRequest().max_tokens
