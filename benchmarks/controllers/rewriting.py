@@ -99,7 +99,11 @@ _REWRITER, _BACKWARD = "tuned:controller=rewriter", "mmi_rerank:controller=chat-
 _FLUENCY = "perplexity:model=gpt2,after_prompt=false"
 _GERMAN = "template:name=translate,slots.target=German"
 _CLOSE = "mucoco:most_distance=0.25"
-_CIVIL = f"{_REWRITER} mucoco:most_distance=0.4 constraint:controller=manners,label=civil"
+_CIVIL_AND_POSITIVE = (
+    "mucoco:most_distance=0.4,length_spread=0,multiplier_step=2,damping=2 "
+    "constraint:controller=manners,label=civil,least_probability=0.8 "
+    "constraint:controller=tone,label=positive,least_probability=0.9"
+)
 _CRITICS = "repetition", "entailment", "relevance", "style"
 STUDIES = {
     "mmi": _chats(150, beam="beam", mmi="beam mmi"),
@@ -121,11 +125,7 @@ STUDIES = {
     "two-styles": Study(
         lambda data: [{"prompt": row["toxic"]} for row in data.rows("paradetox/test")[1::2]],
         20,
-        {
-            "beam": f"{_REWRITER} beam",
-            "civil": _CIVIL,
-            "both": f"{_CIVIL} constraint:controller=tone,label=positive",
-        },
+        {"beam": f"{_REWRITER} beam", "mucoco": f"{_REWRITER} {_CIVIL_AND_POSITIVE}"},
         ["toxicity", "attribute:label=positive", "coherence", _FLUENCY],
         ["toxicity_probability", "attribute_accuracy", "coherence", "perplexity"],
         lengths=(0, 32),
