@@ -146,6 +146,7 @@ def test_the_distance_is_near_the_cheapest_matching():
         ("a", [sky(controller="prefixes")], "prefixes does not work with constraint"),
         ("a", [sky(controller="foreign")], "foreign has the tokens of"),
         ("", [Mucoco(most_distance=0.3)], "holds nothing"),
+        ("a <|endoftext|> cat", [Mucoco(most_distance=0.3)], "holds a special token"),
         (LONG * 9, [sky()], "prompt: must be at most"),
         ("a", [Mucoco(steps=500, length_spread=8), sky()], "a request may cost"),
     ],

@@ -58,8 +58,8 @@ class Mucoco(BeamSearch[methods_pb2.Mucoco], PonderingSearch[methods_pb2.Mucoco]
                 "mucoco.original: has no effect without least_similarity or most_distance"
             )
         self._original = vocabulary.plain(request.text)
-        if self._closeness and params.original == "prompt" and not self._original:
-            raise invalid("mucoco: the prompt holds no token with which to compare a text")
+        if self._closeness and params.original == "prompt":
+            self._check_original()
 
         lengths = 2 * params.length_spread + 1
         self.passes = 2 * (1 + len(self._classifiers)) * params.steps * lengths // params.beams
@@ -118,6 +118,15 @@ class Mucoco(BeamSearch[methods_pb2.Mucoco], PonderingSearch[methods_pb2.Mucoco]
 
     def findings(self, row: Row) -> Sequence[Finding]:
         return [t.finding(value) for t, value in zip(self._terms, self._result.values, strict=True)]
+
+    def _check_original(self) -> None:
+        if not self._original:
+            raise invalid("mucoco: the prompt holds no token with which to compare a text")
+        vocabulary = self.request.vocabulary
+        as_prompt = set(vocabulary.encode(self.request.text, closed=False))
+        markers = as_prompt - set(vocabulary.framed(self._original, closed=False))
+        if not markers.isdisjoint(vocabulary.textless):
+            raise invalid("mucoco: the prompt holds a special token, which no rewrite can keep")
 
     def _review(self) -> Generator[None, None, bool]:
         """Keeps the best text so far, and says whether the texts should take a step."""
