@@ -84,7 +84,8 @@ def main() -> None:
     if on_gpu:
         setting = f"{gpu_name()}; {machine('triton')}"
     else:
-        setting = machine() if options.no_peers else machine("ctranslate2")
+        has_peers = not options.no_peers and any(names_of(r) & set(options.only) for r in CPU_ROWS)
+        setting = machine("ctranslate2") if has_peers else machine()
     prompts = options.data.name if options.data else "the shipped passages"
     sections, records = [f"{setting}. Prompts from {prompts}."], []
     for model in options.model or (GPU_ROWS if on_gpu else (GPT2, SMOLLM2, BART, T5)):
