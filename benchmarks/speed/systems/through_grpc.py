@@ -29,7 +29,8 @@ class ThroughGrpc(System):
 
     def warm_up(self, task: Task) -> None:
         for name, file in files_for(task, self._model).items():
-            steerline(self._home, "controllers", "import", file, "--name", name)
+            options = "--name", name, "--model", self._model
+            steerline(self._home, "controllers", "import", file, *options)
         super().warm_up(task)
 
     def run(self, task: Task) -> Run:
