@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks import queries
 from benchmarks.controllers.data import Data
-from benchmarks.queries import arms, bulk, control, images, tagging, tuning
+from benchmarks.queries import arms, bases, bulk, control, images, tagging, tuning
 from benchmarks.reporting import machine
 from benchmarks.speed.launch import STORE
 
@@ -17,6 +17,7 @@ def main() -> None:
         "arms": lambda: arms.report(*given, options.items, options.model, unseen=False),
         "unseen": lambda: arms.report(*given, options.items, options.model, unseen=True),
         "tuning": lambda: tuning.report(*given[:2], options.items, options.model),
+        "bases": lambda: bases.report(*given[:2], options.items),
         "bulk": lambda: bulk.report(*given, options.model),
         "images": lambda: images.report(options.home),
     }

@@ -7,7 +7,9 @@ from typing import Any
 
 from benchmarks.controllers.data import Data
 from steerline.v1.training_pb2 import EntitySpan, TrainingExample
+from steerline_evaluators.queries.entities import Entity
 from steerline_evaluators.queries.words import PIECE, tidied
+from steerline_workers.queries.titles import Title
 
 # One name for one name, so that F1 is still over queryner's own 17 types.
 QUERY_TYPES = {
@@ -115,6 +117,11 @@ def title(row: Row, *, others: str) -> TrainingExample:
         if piece[0][0].isalnum() and taken.keys().isdisjoint(range(*piece.span())):
             spans.append(EntitySpan(start=piece.start(), end=piece.end()))
     return TrainingExample(text=text, entities=sorted(spans, key=lambda span: span.start))
+
+
+def as_title(example: TrainingExample) -> Title:
+    spans = (span for span in example.entities if span.type)
+    return Title.of(example.text, [Entity(span.type, span.start, span.end) for span in spans])
 
 
 def _labels(row: Row, others: str) -> Iterator[tuple[str, str]]:

@@ -23,26 +23,38 @@ class Pipeline:
         self.config = ScoringConfig(controller_cache=self._shelf)
         self.suggester = Suggester(self.config)
         self._engines: dict[str, Engine] = {}
+        self._copies: dict[Path, Path] = {}
 
     def shelve(self, file: Path) -> Path:
-        self._shelf.mkdir(parents=True, exist_ok=True)
-        if not (copy := self._shelf / f"{digest_of(file)}.safetensors").exists():
-            shutil.copy(file, copy)
-        return copy
+        if file not in self._copies:
+            self._shelf.mkdir(parents=True, exist_ok=True)
+            self._copies[file] = self._shelf / f"{digest_of(file)}.safetensors"
+            if not self._copies[file].exists():
+                shutil.copy(file, self._copies[file])
+        return self._copies[file]
 
-    def task(
+    def drafted(
         self, arm: int, files: Mapping[str, Path], items: Sequence[CatalogueItem], **settings
     ) -> SuggestTask:
-        """`files` are by role. The generated arm's task comes with the engine's replies."""
+        """`files` are by role."""
         generator = QueryGenerator(arm=arm, **{role: role for role in files}, **settings)
         digests = {role: self.shelve(file).stem for role, file in files.items()}
         task = SuggestTask(generator=generator, digests=digests, items=items, n=5)
         if arm == QUERY_ARM_GENERATED:
             task.drafts.extend(self.suggester.draft(task))
-            requests = [request for draft in task.drafts for request in draft.requests]
-            replies = iter(self.generate(files["writer"], requests))
-            for draft in task.drafts:
-                draft.replies.extend([next(replies) for _ in draft.requests])
+        return task
+
+    def answer(self, writer: Path, tasks: Sequence[SuggestTask]) -> None:
+        drafts = [draft for task in tasks for draft in task.drafts]
+        replies = iter(self.generate(writer, [r for draft in drafts for r in draft.requests]))
+        for draft in drafts:
+            draft.replies.extend([next(replies) for _ in draft.requests])
+
+    def task(self, arm: int, files: Mapping[str, Path], *arguments, **settings) -> SuggestTask:
+        """The generated arm's comes with the engine's replies."""
+        task = self.drafted(arm, files, *arguments, **settings)
+        if task.drafts:
+            self.answer(files["writer"], [task])
         return task
 
     def suggest(self, *arguments, **settings) -> list[ItemQueries]:
@@ -59,5 +71,7 @@ class Pipeline:
             engine.submit(str(number), request)
         while engine.busy:
             for event in engine.step().events:
+                if event.HasField("failure"):
+                    raise RuntimeError(event.failure.message)
                 replies[int(event.request_id)] = event.update.result
         return replies

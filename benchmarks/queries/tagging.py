@@ -20,7 +20,7 @@ def report(data: Data, home: Path, split: str) -> str:
     starter, chinese = shipped()[STARTER_TAGGER], home / "chinese-tagger.safetensors"
     if not chinese.exists():
         base = BUILT_IN_SCORERS["minilm-multilingual"].path
-        training = Training(tagger={}, model=base, steps=500, learning_rate=2e-3)
+        training = Training(tagger={}, model=base, steps=300, learning_rate=3e-3)
         train(trainer_on(training, labelled.chinese_titles(data, "train")), chinese)
     pipeline, titles = Pipeline(home), labelled.chinese_titles(data, split)
     sets = [

@@ -13,6 +13,8 @@ from steerline_evaluators.queries.words import PIECE
 OUTSIDE, UNKNOWN = 0, -100
 # In nats: a type is taken if it is a twentieth as likely as the best.
 _MOST_FAVOUR = 3
+# A brand that is asked for ends before a word that is less sure than this, beside its first.
+_LEAST_BRAND_RATIO = 0.95
 
 Pattern = tuple[str, ...]
 """Entity types in order."""
@@ -74,12 +76,29 @@ def entities_with(
     """A wanted type that is not found gets the benefit of the doubt, little by little."""
     favoured = log_probs.copy()
     for _ in range(_MOST_FAVOUR + 1):
-        entities = _entities(units, _best_tags(favoured), log_probs, types)
+        tags = _best_tags(favoured)
+        if "brand" in wanted:
+            _end_brands(tags, 1 + 2 * types.index("brand"), units, log_probs)
+        entities = _entities(units, tags, log_probs, types)
         if not (missing := set(wanted) - {entity.type for entity in entities}):
             break
         for place in map(types.index, missing):
             favoured[:, 1 + 2 * place : 3 + 2 * place] += 1
     return entities
+
+
+def _end_brands(
+    tags: list[int], opening: int, units: Sequence[Unit], log_probs: NDArray[np.float32]
+) -> None:
+    """A tagger tends to run on from a brand into a product line, as in "Persil ProClean"."""
+    chances, least = np.exp(log_probs[:, opening : opening + 2]).sum(1), 0.0
+    for at, tag in enumerate(tags):
+        if tag == opening:
+            least = _LEAST_BRAND_RATIO * chances[at]
+        elif tag == opening + 1:
+            is_new_word = units[at].start > units[at - 1].end
+            if tags[at - 1] == OUTSIDE or (is_new_word and chances[at] < least):
+                tags[at] = OUTSIDE
 
 
 def _entities(

@@ -8,8 +8,8 @@ import regex
 
 from steerline_evaluators.text.scripts import SPACED_LETTER, UNSPACED
 
-_JOINER = r"(?:['’&-]|(?<=\d)[./](?=\d)|(?<=\d),(?=\d{3}\b)|(?<=\b\p{L})\.(?=\p{L}\b))"
-_SPACED_WORD = rf"{SPACED_LETTER}+(?:{_JOINER}{SPACED_LETTER}+)*[%+]?"
+_JOINER = r"(?:['’&-]|(?<=\d)[.,/](?=\d)|(?<=\b\p{L})\.(?=\p{L}\b))"
+_SPACED_WORD = rf"{SPACED_LETTER}+(?:{_JOINER}{SPACED_LETTER}+)*(?:%|\++(?!{SPACED_LETTER}))?"
 PIECE = regex.compile(rf"(?V1){_SPACED_WORD}|\S")
 """The least that an entity can be: a word, a Chinese character or a mark."""
 _WORD = regex.compile(rf"(?V1){_SPACED_WORD}|(?:{UNSPACED}[\p{{M}}ー]*)+|(?<= )&(?= )")
@@ -20,7 +20,11 @@ _INVISIBLE = regex.compile(r"[\p{Cf}\ufe0f]")
 # Normalizing would join these marks and fractions to what comes before them.
 _SPACE = regex.compile(r"[\p{Cc}™®©℠]|(?=[¼-¾⅐-⅞])")
 _SLOGANS = regex.compile(
-    "包邮|正品|特价|促销|热卖|爆款|清仓|现货|厂家直销|批发|(?:20\\d\\d年?)?新[款品]"
+    r"包邮|正品|特价|促销|热卖|爆款|清仓|现货|厂家直销|批发|(?:20\d\d年?)?新[款品]"
+    r"|-?\b(?:(?:free|drop) ?shipping|hot (?:sale|selling)|best ?seller|new arrivals?|brand new"
+    r"|high quality|discontinued|\w+ may vary)\b"
+    r"|\([^()]*\b(?:not included|sold separately)\)",
+    regex.IGNORECASE,
 )
 _LONGEST_WORD, _FIRST_WORDS, _MOST_CHARACTERS = 40, 4, 14
 
@@ -38,6 +42,11 @@ def tidied(text: str) -> str:
     return " ".join(text.split())
 
 
+def without_slogans(title: str) -> str:
+    """Tidied, and without what a seller says of the sale and not of the product."""
+    return tidied(_SLOGANS.sub(" ", title := tidied(title))) or title
+
+
 def query_words(text: str, *, splits_chinese: bool = True) -> list[str]:
     """In lower case, without punctuation. Chinese is split by a dictionary."""
     found: list[str] = []
@@ -48,9 +57,12 @@ def query_words(text: str, *, splits_chinese: bool = True) -> list[str]:
 
 
 def trimmed(words: Sequence[str]) -> list[str]:
-    """Without a word such as "for" at either end."""
-    kept = [at for at, word in enumerate(words) if word not in LINKS]
-    return list(words[kept[0] : kept[-1] + 1]) if kept else []
+    """Without a word such as "for" at either end. Those of "16 in" and "vitamin a" stay."""
+    if not (kept := [at for at, word in enumerate(words) if word not in LINKS]):
+        return []
+    end = kept[-1] + 1
+    stays = ("in", "a") if words[end - 1][-1].isdigit() else ("a",)
+    return list(words[kept[0] : end + (end < len(words) and words[end] in stays)])
 
 
 def joined(words: Iterable[str]) -> str:
@@ -59,7 +71,7 @@ def joined(words: Iterable[str]) -> str:
 
 def keywords(title: str) -> list[str]:
     """Queries for any title, the best first. They are its opening words, so they cannot mislead."""
-    title = tidied(title)
+    title = without_slogans(title)
     if _has_han(title):
         words = _chinese_opening(title)
     else:
@@ -69,9 +81,9 @@ def keywords(title: str) -> list[str]:
 
 
 def _chinese_opening(title: str) -> list[str]:
-    """Whole words, without a seller's slogans, to the last noun that fits."""
+    """Whole words, to the last noun that fits."""
     words, length, end = list[str](), 0, 0
-    for stretch in query_words(_SLOGANS.sub(" ", title), splits_chinese=False):
+    for stretch in query_words(title, splits_chinese=False):
         for word, part in _parts_of_speech(stretch) if _has_han(stretch) else [(stretch, "")]:
             if word not in words:
                 length += len(word) if _has_han(word) else 2

@@ -17,7 +17,7 @@ from steerline_workers.config import EngineConfig
 from steerline_workers.engine.model.loading import find_device
 from steerline_workers.queries.indexing import Indexer
 from steerline_workers.queries.pairs import value_examples, worth, writer_pair
-from steerline_workers.queries.titles import Title
+from steerline_workers.queries.titles import Title, read_titles
 from steerline_workers.training.loop import Trainer
 from steerline_workers.training.plan import first_card, kind_of
 
@@ -61,16 +61,11 @@ def _examples(
     for turn in range(_MOST_ROUNDS):
         for at in range(held_out if turn else 0, len(clicked)):
             if at == len(titles):
-                titles += _tagged(clicked[at : at + _TITLES_AT_ONCE], tagger)
+                items = clicked[at : at + _TITLES_AT_ONCE]
+                titles += read_titles(tagger, (item.title for item in items))
             for example in _examples_of(kind_of(training), clicked[at], titles[at], dice):
                 example.validation = at < held_out and training.steps * training.batch_size > 1024
                 yield example
-
-
-def _tagged(items: Sequence[CatalogueItem], tagger: Tagger) -> list[Title]:
-    texts = [tidied(item.title) for item in items]
-    pairs = zip(texts, tagger.tag(texts), strict=True)
-    return [Title.of(text, entities if tagger.reads(text) else []) for text, entities in pairs]
 
 
 def _examples_of(

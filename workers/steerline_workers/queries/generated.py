@@ -9,7 +9,7 @@ from steerline.v1.generation_pb2 import GenerateRequest, GenerateResponse
 from steerline.v1.methods_pb2 import Beam, Only, Tuned
 from steerline_evaluators.queries.entities import Pattern
 from steerline_evaluators.queries.index import CatalogueIndex, Results
-from steerline_evaluators.queries.words import joined, trimmed
+from steerline_evaluators.queries.words import joined
 from steerline_workers.queries.titles import Part, Title, types_of, words_of
 
 _MOST_TOKENS = 24
@@ -77,12 +77,16 @@ def candidates_of(
 ) -> Iterator[Candidate]:
     for (code, share), reply in zip(codes.items(), replies, strict=True):
         for output in reply.outputs:
-            words = trimmed(output.text.split())
-            # A title may repeat a word, and a query has no need to.
-            words = list(dict.fromkeys(words))
-            if words and set(words) <= set(title.words):
-                parts = title.parse(words, code)
-                yield Candidate(joined(words), parts, output.log_prob, len(output.token_ids), share)
+            words = output.text.split()
+            # A title may repeat a word, and a query has no need to, but for "2 x 2".
+            words = [w for at, w in enumerate(words) if w not in words[:at] or not _is_wordy(w)]
+            parts = title.parse(words, code)
+            if text := joined(words_of(parts)):
+                yield Candidate(text, parts, output.log_prob, len(output.token_ids), share)
+
+
+def _is_wordy(word: str) -> bool:
+    return len(word) > 2 and not word[0].isdigit()
 
 
 def score(candidate: Candidate, value: float, results: Results | None, tuning: Tuning) -> float:

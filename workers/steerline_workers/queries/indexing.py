@@ -27,7 +27,7 @@ from steerline_evaluators.scorers.queries import Tagger
 from steerline_workers.queries import patterns
 from steerline_workers.queries.images import ImageEncoder, new_vector_index, pixels_of
 from steerline_workers.queries.pairs import worth
-from steerline_workers.queries.titles import Title, types_of
+from steerline_workers.queries.titles import read_titles, types_of
 
 _KEPT_QUERIES = 20
 # Tagging is the slow part, and patterns show in a few items of each category.
@@ -91,10 +91,9 @@ class Indexer:
         uses: list[tuple[str, Pattern, float]] = []
         for start in range(0, len(chosen), _TITLES_A_STEP):
             items = chosen[start : start + _TITLES_A_STEP]
-            texts = [tidied(item.title) for item in items]
-            for item, text, entities in zip(items, texts, self._tagger.tag(texts), strict=True):
-                title = Title.of(text, entities)
-                for row in item.clicks if self._tagger.reads(text) else ():
+            titles = read_titles(self._tagger, (item.title for item in items))
+            for item, title in zip(items, titles, strict=True):
+                for row in item.clicks:
                     uses += [(item.category, types_of(title.project(row.query)), worth(row))]
             yield start / len(chosen)
         (self._folder / PATTERNS).write_text(json.dumps(patterns.learn(u for u in uses if u[2])))

@@ -59,12 +59,19 @@ def usual(title: Title, category: str, learned: Shares) -> dict[Pattern, float]:
     """The shares of those that the title can fill, the commonest first."""
     shares: defaultdict[Pattern, float] = defaultdict(float)
     own = [learned[key] for key in dict.fromkeys([category_key(category), ""]) if key in learned]
-    for level, known in enumerate([*own, _USUAL]):
+    usual = {code: share for code, share in _USUAL.items() if _has_tails(title, code)}
+    for level, known in enumerate([*own, usual]):
         for code, share in known.items():
             shares[parse_pattern(code)] += share * _BACK_OFF**level
-    # A query without the product, such as "white", leads away from it.
-    fitting = [each for each in shares if PRODUCT in each or PRODUCT not in title.types]
-    fitting = [each for each in fitting if title.arranged(each)]
+    fitting = [
+        each for each in shares if (parts := title.arranged(each)) and title.is_named_by(parts)
+    ]
     if not fitting:
         return {title.types[:count]: 1 / count for count in (2, 3) if title.types}
     return {each: shares[each] for each in sorted(fitting, key=lambda each: -shares[each])}
+
+
+def _has_tails(title: Title, code: str) -> bool:
+    """What follows the product in the usual orders is a phrase such as "for women"."""
+    pattern = parse_pattern(code)
+    return all(p.is_tail for p in (title.arranged(pattern) or [])[pattern.index(PRODUCT) + 1 :])

@@ -20,7 +20,7 @@ from steerline_evaluators.text.scripts import is_written_in
 from steerline_workers.queries import generated, patterns
 from steerline_workers.queries.filters import misleads
 from steerline_workers.queries.logged import Neighbours, own_queries
-from steerline_workers.queries.titles import Part, Title, types_of, words_of
+from steerline_workers.queries.titles import Part, Title, read_titles, types_of, words_of
 
 _MOST_CHECKED = 20
 _TUNING = generated.Tuning()
@@ -74,11 +74,7 @@ class _Work:
                 raise invalid(f"types: {unknown('entity type', name, self._tagger.types)}")
 
     def titles(self) -> list[Title]:
-        """One that the tagger cannot read has no entities."""
-        texts = [tidied(item.title) for item in self._task.items]
-        readable = list(filter(self._tagger.reads, texts))
-        entities = dict(zip(readable, self._tagger.tag(readable, self._wanted), strict=True))
-        return [Title.of(text, entities.get(text, [])) for text in texts]
+        return read_titles(self._tagger, (item.title for item in self._task.items), self._wanted)
 
     def draft(self, item: CatalogueItem, title: Title) -> QueryDraft:
         codes = self._patterns(item, title)
@@ -99,6 +95,8 @@ class _Work:
         candidates = list(generated.candidates_of(title, codes, draft.replies))
         if self._wanted:
             candidates = [each for each in candidates if types_of(each.parts) in codes]
+        else:
+            candidates = [each for each in candidates if title.is_named_by(each.parts)]
         if not candidates:
             found = self.extracted(item, title)
             if found.queries and not found.fallback:

@@ -1,19 +1,23 @@
 """A title as typed words: what the extractive arm arranges, and what the writer reads."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import NamedTuple, Self
 
 from rapidfuzz import fuzz, process
 
 from steerline_evaluators.queries.entities import Entity, Pattern, pattern_of
 from steerline_evaluators.queries.terms import terms_of
-from steerline_evaluators.queries.words import LINKS, query_words, trimmed
+from steerline_evaluators.queries.words import LINKS, joined, query_words, trimmed, without_slogans
+from steerline_evaluators.scorers.queries import Tagger
 
 PRODUCT = "product"
 _MOST_WORDS = 40
 # For a shopper's word to count as a misspelling of the title's.
 _LEAST_LETTERS, _LEAST_LIKENESS = 5, 80
+_NAMES, _MEASURES = ("brand", "model", "theme"), ("number", "quantity", "size")
+_DENIALS = frozenset(["free", "no", "non", "not", "without"])
+_OPENING_A_TAIL = frozenset(["by", "for", "no", "with", "without"])
 
 
 class Part(NamedTuple):
@@ -21,6 +25,32 @@ class Part(NamedTuple):
     """Empty between entities."""
     words: tuple[str, ...]
     confidence: float = 1.0
+
+    @property
+    def is_tail(self) -> bool:
+        """Whether it reads well only after the product, as "with pockets" does."""
+        return self.type not in (PRODUCT, *_NAMES) and self.words[0] in _OPENING_A_TAIL
+
+    def excerpt(self, taken: Sequence[str]) -> "Part | None":
+        """Some of its words, with the links among them, if they still mean the same.
+
+        A name keeps its start, a measure its number and no gap, and any other phrase its end.
+        """
+        whole, taken = trimmed(self.words), trimmed(taken)
+        if not self.type:
+            is_fair = True
+        elif self.type in _NAMES:
+            is_fair = taken[0] == whole[0]
+        elif self.type in _MEASURES:
+            opens = taken[0] == whole[0] or taken[0][0].isdigit()
+            is_unbroken = _without_links(taken) in _without_links(whole)
+            is_fair = opens and is_unbroken and taken[-1] != "x"
+        else:
+            is_fair = taken[-1] == whole[-1]
+        if not is_fair or not _DENIALS.intersection(whole).issubset(taken):
+            return None
+        is_whole = set(whole) - LINKS <= set(taken)
+        return self if is_whole and self.type else self._replace(words=tuple(taken))
 
 
 def words_of(parts: Iterable[Part]) -> list[str]:
@@ -32,6 +62,15 @@ def words_of(parts: Iterable[Part]) -> list[str]:
     return trimmed(words)
 
 
+def reads_well(parts: Sequence[Part]) -> bool:
+    """Unlike "with pockets dress" and "dress women's"."""
+    product = next((at for at, part in enumerate(parts) if part.type == PRODUCT), None)
+    if product is None:
+        return True
+    dangling = (p for p in parts[product + 1 :] if not p.is_tail and p.words[-1].endswith("'s"))
+    return not any(part.is_tail for part in parts[:product]) and not any(dangling)
+
+
 def types_of(parts: Iterable[Part]) -> Pattern:
     return pattern_of(part.type for part in parts)
 
@@ -40,12 +79,15 @@ class Title(NamedTuple):
     parts: Sequence[Part]
 
     @classmethod
-    def of(cls, text: str, entities: Iterable[Entity]) -> Self:
+    def of(cls, text: str, entities: Sequence[Entity]) -> Self:
         stretches, done = [], 0
-        for entity in entities:
+        for entity, after in zip_longest(entities, entities[1:]):
             stretches.append(Part("", tuple(query_words(text[done : entity.start]))))
             words = query_words(text[entity.start : entity.end], splits_chinese=False)
-            kind = entity.type if trimmed(words) else ""
+            # In "door refrigerator", only the last is what is sold.
+            modifies = after and entity.type == after.type == PRODUCT
+            modifies = modifies and text[entity.end : after.start] == " "
+            kind = entity.type if trimmed(words) and not modifies else ""
             stretches.append(Part(kind, tuple(words), entity.confidence))
             done = entity.end
         parts, room = [], _MOST_WORDS
@@ -69,24 +111,36 @@ class Title(NamedTuple):
         return " ".join(["", *map(str.capitalize, code), "|", *marked])
 
     def arranged(self, pattern: Pattern) -> list[Part] | None:
-        """The surest entity of each type, if the title has them all."""
+        """The surest entity of each type that suits its place, if the title has them all."""
         left, chosen = sorted(self.parts, key=lambda part: -part.confidence), []
-        for kind in pattern:
-            if not (part := next((each for each in left if each.type == kind), None)):
+        for at, kind in enumerate(pattern):
+            if not (own := [each for each in left if each.type == kind]):
                 return None
-            chosen.append(part)
+            follows = PRODUCT in pattern[:at]
+            chosen.append(part := next((each for each in own if each.is_tail == follows), own[0]))
             left = [each for each in left if each.words != part.words]
         return chosen
 
+    def is_named_by(self, parts: Sequence[Part]) -> bool:
+        """A query without the product, such as "white", leads away from it."""
+        return (PRODUCT in types_of(parts) or PRODUCT not in self.types) and reads_well(parts)
+
     def parse(self, words: Sequence[str], wanted: Pattern = ()) -> list[Part]:
-        """Splits words that come from this title into its entities, the longest runs first."""
+        """Splits words that come from this title into its entities, the longest runs first.
+
+        Nothing, if they garble one.
+        """
         parts: list[Part] = []
         while words:
             runs = ((_run(words, part.words), part.type in wanted, part) for part in self.parts)
             length, _, part = max(runs, key=lambda run: (*run[:2], run[2].confidence))
             taken, words = tuple(words[: max(length, 1)]), words[max(length, 1) :]
-            is_typed = length and not LINKS.issuperset(taken)
-            parts.append(part._replace(words=taken) if is_typed else Part("", taken))
+            if LINKS.issuperset(taken):
+                parts.append(Part("", taken))
+            elif length and (excerpt := part.excerpt(taken)):
+                parts.append(excerpt)
+            else:
+                return []
         return parts
 
     def project(self, query: str) -> list[Part]:
@@ -102,6 +156,20 @@ class Title(NamedTuple):
             return []
         runs = groupby(dict.fromkeys(found), key=lambda place: place[0])
         return [part._replace(words=tuple(word for _, word in run)) for part, run in runs]
+
+
+def read_titles(tagger: Tagger, titles: Iterable[str], wanted: Pattern = ()) -> list[Title]:
+    """One that the tagger cannot read has no entities. Nearly every title names a product."""
+    if not wanted and PRODUCT in tagger.types:
+        wanted = (PRODUCT,)
+    texts = list(map(without_slogans, titles))
+    readable = list(filter(tagger.reads, texts))
+    entities = dict(zip(readable, tagger.tag(readable, wanted), strict=True))
+    return [Title.of(text, entities.get(text, [])) for text in texts]
+
+
+def _without_links(words: Iterable[str]) -> str:
+    return f" {joined(word for word in words if word not in LINKS)} "
 
 
 def _run(words: Sequence[str], among: Sequence[str]) -> int:

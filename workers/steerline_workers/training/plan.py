@@ -60,8 +60,8 @@ KINDS = {
     "rewriter": Kind(Labels.UNUSED, [LORA, FULL], batch_size=16, takes_sources=False),
     "tagger": Kind(Labels.UNUSED, [LORA], steps=1500, batch_size=32, takes_sources=False),
     "query_index": Kind(Labels.UNUSED, [HEAD], steps=100),
-    "query_writer": Kind(Labels.UNUSED, [LORA], steps=400, batch_size=16),
-    "query_value": Kind(Labels.UNUSED, [LORA], steps=600, batch_size=32),
+    "query_writer": Kind(Labels.UNUSED, [LORA], steps=240, batch_size=16),
+    "query_value": Kind(Labels.UNUSED, [LORA], steps=400, batch_size=32),
 }
 
 
