@@ -6,6 +6,7 @@ from google.protobuf import text_format
 from steerline.errors import SteerlineError
 from steerline.v1 import queries_pb2 as pb
 from steerline.v1.controllers_pb2 import ControllerCard
+from steerline.v1.generation_pb2 import GenerateResponse
 from steerline.v1.queries_pb2 import CatalogueItem, QueryClicks, QueryGenerator
 from steerline.v1.scorer_pb2 import SuggestTask
 from steerline.v1.training_pb2 import EntitySpan, Training, TrainingExample
@@ -14,11 +15,15 @@ from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.controllers.files import digest_of, read_card, shipped
 from steerline_evaluators.items import Item
 from steerline_evaluators.measuring import measure
+from steerline_evaluators.queries.entities import Entity
+from steerline_evaluators.queries.words import keywords
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_workers.config import EngineConfig
 from steerline_workers.queries.building import trainer_for
 from steerline_workers.queries.defaults import BASES, STARTER_TAGGER, STARTER_WRITER
+from steerline_workers.queries.generated import candidates_of
 from steerline_workers.queries.suggesting import Suggester
+from steerline_workers.queries.titles import Title
 from steerline_workers.training.plan import completed, first_card
 from tests import tiny_controllers, tiny_queries
 from tests.workers.harness import SHELF, Served, start
@@ -150,10 +155,63 @@ def test_even_an_untrained_writer_keeps_to_the_titles_words(shop):
     assert scores == sorted(scores, reverse=True) and len(set(texts(found))) == len(scores)
 
 
+def titled(*parts):
+    example = tiny_queries.tagged(parts)
+    entities = [Entity(span.type, span.start, span.end) for span in example.entities]
+    return Title.of(example.text, entities)
+
+
+@pytest.mark.parametrize(
+    "written, kept",
+    [
+        ("hampton fan", "hampton fan"),
+        ("bronze ceiling fan", "bronze ceiling fan"),
+        ("52 in fan", "52 in fan"),
+        ("fan light kit", "fan with light kit"),
+        ("fan fan", "fan"),
+        ("bay fan", None),
+        ("rubbed fan", None),
+        ("hampton bay ceiling", None),
+        ("lead fan", None),
+        ("3.5 ft fan", None),
+        ("in fan", "fan"),
+        ("light kit fan", None),
+        ("fan kid's", None),
+        ("bronze", None),
+        ("desk fan", None),
+    ],
+)
+def test_a_beam_that_garbles_an_entity_or_lacks_the_product_is_dropped(written, kept):
+    title = titled(
+        ("brand", "Hampton Bay"), ("size", "52 in."), ("size", "3.5 cu. ft."),
+        ("audience", "Kid's"), ("feature", "No Lead"), ("colour", "Oil Rubbed Bronze"),
+        ("product", "Ceiling Fan"), ("feature", "with Light Kit"),
+    )  # fmt: skip
+    reply = GenerateResponse(outputs=[{"text": written, "token_ids": [1]}])
+    found = candidates_of(title, {(): 1.0}, [reply])
+    assert [each.text for each in found if title.is_named_by(each.parts)] == [kept] * bool(kept)
+
+
+@pytest.mark.parametrize(
+    "title, query",
+    [
+        ("FREE SHIPPING Hot Sale Leather Wallet", "leather wallet"),
+        ("Garden Sprayer-DISCONTINUED", "garden sprayer"),
+        ("(Cable Not Included) Charger", "charger"),
+        ("Wasserkocher 1,7 Liter", "wasserkocher 1,7 liter"),
+        ("Phone 8GB+256GB", "phone 8gb 256gb"),
+        ("Vitamin A, 100 Count", "vitamin a"),
+        ("Best Seller", "best seller"),
+    ],
+)
+def test_slogans_are_left_out_and_numbers_stay_whole(title, query):
+    assert keywords(title) == [query]
+
+
 def test_the_value_model_prefers_what_was_clicked(shop):
     value = Scorers(CONFIG).shelved.value(shop.files["value"])
     clicked, ignored = value.rate([("red mug", MUG.title), ("gift", MUG.title)])
-    assert clicked > 0 > ignored
+    assert clicked > ignored + 1
 
 
 def test_a_script_that_a_model_has_not_learned_gets_a_named_fallback(shop):
@@ -220,3 +278,8 @@ def test_the_starter_suggests_with_no_catalogue():
     assert (texts(chinese), chinese.fallback) == (["男士 真皮 商务 皮鞋"], "keywords")
     asked = texts(suggest(GENERATED, kettle, types=["colour", "material", "product"]))
     assert asked[0].startswith("red stainless steel") and asked[0].endswith("kettle")
+    dress = CatalogueItem(title="Women's Floral Maxi Dress with Pockets")
+    for arm in (GENERATED, EXTRACTIVE):
+        assert all(text.endswith(("dress", "with pockets")) for text in texts(suggest(arm, dress)))
+    detergent = CatalogueItem(title="Persil ProClean Power-Liquid Laundry Detergent, 96 Loads")
+    assert texts(suggest(EXTRACTIVE, detergent, types=["size", "brand"])) == ["96 loads persil"]

@@ -14,7 +14,9 @@ PIECE = regex.compile(rf"(?V1){_SPACED_WORD}|\S")
 """The least that an entity can be: a word, a Chinese character or a mark."""
 _WORD = regex.compile(rf"(?V1){_SPACED_WORD}|(?:{UNSPACED}[\p{{M}}ー]*)+|(?<= )&(?= )")
 _has_han = regex.compile(r"\p{Han}").search
-_PHRASE_END = regex.compile(r"[,;|(\[]| [-–] | (?:with|for|in(?!\.)) ", regex.IGNORECASE)
+_PHRASE_END = regex.compile(
+    r"[;|(\[]|(?<!\d),|,(?!\d)| [-–] | (?:with|for|in(?!\.)) ", regex.IGNORECASE
+)
 _HTML_ENTITY = regex.compile(r"&#?\w{1,8};")
 _INVISIBLE = regex.compile(r"[\p{Cf}\ufe0f]")
 # Normalizing would join these marks and fractions to what comes before them.

@@ -84,10 +84,7 @@ class Title(NamedTuple):
         for entity, after in zip_longest(entities, entities[1:]):
             stretches.append(Part("", tuple(query_words(text[done : entity.start]))))
             words = query_words(text[entity.start : entity.end], splits_chinese=False)
-            # In "door refrigerator", only the last is what is sold.
-            modifies = after and entity.type == after.type == PRODUCT
-            modifies = modifies and text[entity.end : after.start] == " "
-            kind = entity.type if trimmed(words) and not modifies else ""
+            kind = entity.type if trimmed(words) and not _modifies(entity, after, text) else ""
             stretches.append(Part(kind, tuple(words), entity.confidence))
             done = entity.end
         parts, room = [], _MOST_WORDS
@@ -166,6 +163,13 @@ def read_titles(tagger: Tagger, titles: Iterable[str], wanted: Pattern = ()) -> 
     readable = list(filter(tagger.reads, texts))
     entities = dict(zip(readable, tagger.tag(readable, wanted), strict=True))
     return [Title.of(text, entities.get(text, [])) for text in texts]
+
+
+def _modifies(entity: Entity, after: Entity | None, text: str) -> bool:
+    """Of two products such as "door refrigerator", the second is what is sold."""
+    if not after or not entity.type == after.type == PRODUCT:
+        return False
+    return text[entity.end : after.start] == " " and after.confidence >= entity.confidence
 
 
 def _without_links(words: Iterable[str]) -> str:
