@@ -9,12 +9,13 @@ from steerline.v1.generation_pb2 import GenerateRequest, GenerateResponse
 from steerline.v1.methods_pb2 import Beam, Only, Tuned
 from steerline_evaluators.queries.entities import Pattern
 from steerline_evaluators.queries.index import CatalogueIndex, Results
-from steerline_evaluators.queries.words import joined
+from steerline_evaluators.queries.words import joined, trimmed
 from steerline_workers.queries.titles import Part, Title, types_of, words_of
 
 _MOST_TOKENS = 24
 _PATTERNS_TRIED = 16
 _ENOUGH_FOUND = 10
+_ASKED_SUREST = 6.0
 
 
 class Tuning(NamedTuple):
@@ -26,9 +27,14 @@ class Tuning(NamedTuple):
     # The weights of a candidate's qualities, beside the writer's score.
     share: float = 0.5
     confidence: float = 2.0
+    surest: float = 0.0
     value: float = 4.0
     finds_item: float = 8.0
     finds_enough: float = 3.0
+
+    def for_one_code(self) -> "Tuning":
+        """Types that are asked for get more beams, and the surest entities come first."""
+        return self._replace(beams=2 * self.beams, surest=_ASKED_SUREST)
 
 
 class Candidate(NamedTuple):
@@ -38,6 +44,14 @@ class Candidate(NamedTuple):
     tokens: int
     share: float
     """That of the code under which it was written."""
+    doubts: int
+    """How many of its entities are not the title's surest of their type."""
+
+    @property
+    def types(self) -> Pattern | None:
+        """None if it has a word of no type."""
+        is_typed = all(part.type or not trimmed(part.words) for part in self.parts)
+        return types_of(self.parts) if is_typed else None
 
 
 def choose_codes(
@@ -75,25 +89,30 @@ def request_for(title: Title, code: Pattern, writer: str, tuning: Tuning) -> Gen
 def candidates_of(
     title: Title, codes: Mapping[Pattern, float], replies: Sequence[GenerateResponse]
 ) -> Iterator[Candidate]:
+    surest = {p.type: p.confidence for p in sorted(title.parts, key=lambda p: p.confidence)}
     for (code, share), reply in zip(codes.items(), replies, strict=True):
         for output in reply.outputs:
-            words = output.text.split()
-            # A title may repeat a word, and a query has no need to, but for "2 x 2".
-            words = [w for at, w in enumerate(words) if w not in words[:at] or not _is_wordy(w)]
-            parts = title.parse(words, code)
+            parts = list(_without_repeats(title.parse(output.text.split(), code)))
+            doubts = sum(part.confidence < surest[part.type] for part in parts if part.type)
             if text := joined(words_of(parts)):
-                yield Candidate(text, parts, output.log_prob, len(output.token_ids), share)
+                yield Candidate(text, parts, output.log_prob, len(output.token_ids), share, doubts)
 
 
-def _is_wordy(word: str) -> bool:
-    return len(word) > 2 and not word[0].isdigit()
+def _without_repeats(parts: Sequence[Part]) -> Iterator[Part]:
+    """A title may say a thing twice, and a query has no need to."""
+    said = set[str]()
+    for part in parts:
+        if not said.issuperset(part.words):
+            yield part
+        said.update(part.words)
 
 
 def score(candidate: Candidate, value: float, results: Results | None, tuning: Tuning) -> float:
     return (
         candidate.log_prob / math.pow(candidate.tokens, tuning.length_penalty)
         + tuning.share * math.log(candidate.share)
-        + tuning.confidence * math.log(min(part.confidence for part in candidate.parts))
+        + tuning.confidence * sum(math.log(part.confidence) for part in candidate.parts)
+        - tuning.surest * candidate.doubts
         + tuning.value * value
         + _reach(results, types_of(candidate.parts), tuning)
     )

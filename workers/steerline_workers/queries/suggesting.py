@@ -61,7 +61,8 @@ class _Work:
     """One task, with its controllers."""
 
     def __init__(self, task: SuggestTask, shelved: Shelved, tuning: generated.Tuning) -> None:
-        self._task, self._generator, self._tuning = task, task.generator, tuning
+        self._task, self._generator = task, task.generator
+        self._tuning = tuning.for_one_code() if task.generator.types else tuning
         self._shelved, generator = shelved, task.generator
         self.index = shelved.index(self._file(generator.index)) if generator.index else None
         self._tagger = shelved.tagger(self._file(generator.tagger))
@@ -94,7 +95,7 @@ class _Work:
         codes = {tuple(code): share for code, share in shares}
         candidates = list(generated.candidates_of(title, codes, draft.replies))
         if self._wanted:
-            candidates = [each for each in candidates if types_of(each.parts) in codes]
+            candidates = [each for each in candidates if each.types in codes]
         else:
             candidates = [each for each in candidates if title.is_named_by(each.parts)]
         if not candidates:
