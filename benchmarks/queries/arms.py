@@ -71,8 +71,13 @@ def report(
     items = [item for item, _ in cases]
     task = pipeline.task(pb.QUERY_ARM_GENERATED, files, items)
     systems = {GENERATED: firsts(pipeline.suggester.suggest(task))}
+    suggester, tuning = pipeline.suggester, pipeline.suggester.tuning
+    suggester.tuning = tuning._replace(demand=0)
+    systems["Generated, with no demand"] = firsts(suggester.suggest(task))
     task.generator.ClearField("value")
-    systems["Generated, with no value model"] = firsts(pipeline.suggester.suggest(task))
+    systems["Generated, with no demand and no value model"] = firsts(suggester.suggest(task))
+    suggester.tuning = tuning
+    systems["Generated, with no value model"] = firsts(suggester.suggest(task))
     for name, arm in (
         ("Extractive", pb.QUERY_ARM_EXTRACTIVE),
         ("Item2Item2Query, by title", pb.QUERY_ARM_ITEM2ITEM2QUERY),

@@ -18,6 +18,7 @@ _TRIED = {
     "share": (0, 0.5, 1),
     "confidence": (0, 2),
     "value": (0, 2, 4, 8),
+    "demand": (0, 15, 30, 60),
     "finds_item": (0, 4, 8, 16),
     "finds_enough": (0, 2, 4, 6),
 }

@@ -22,6 +22,7 @@ from steerline_workers.config import EngineConfig
 from steerline_workers.queries.building import trainer_for
 from steerline_workers.queries.defaults import BASES, STARTER_TAGGER, STARTER_WRITER
 from steerline_workers.queries.generated import candidates_of
+from steerline_workers.queries.logged import Demand
 from steerline_workers.queries.suggesting import Suggester
 from steerline_workers.queries.titles import Title
 from steerline_workers.training.plan import completed, first_card
@@ -116,7 +117,8 @@ def test_queries_that_find_nothing_or_name_another_brand_or_size_are_dropped(sho
 def test_neighbours_by_title_lend_their_queries_but_not_their_brand(shop):
     found = texts(shop.suggest(NEAR, MUG))
     assert found[0] == "red mug" and "acme mug" not in found
-    assert "acme mug" in texts(shop.suggest(NEAR, MUG, unfiltered=True, n=20))
+    every = texts(shop.suggest(NEAR, MUG, unfiltered=True, n=20))
+    assert "acme mug" in every and all("mug" in text for text in every)
 
 
 def test_neighbours_by_image_ignore_the_title_and_a_damaged_image_fails_alone(shop):
@@ -155,6 +157,14 @@ def test_even_an_untrained_writer_keeps_to_the_titles_words(shop):
     assert scores == sorted(scores, reverse=True) and len(set(texts(found))) == len(scores)
 
 
+def test_demand_is_the_share_of_like_items_clicked_words_that_a_query_has(shop):
+    title = titled(("brand", "Nova"), ("colour", "Red"), ("material", "Steel"), ("product", "Mug"))
+    demand = Demand(Scorers(CONFIG).shelved.index(shop.files["index"]), MUG, title)
+    assert demand.met_by("red mugs") > demand.met_by("blue mug") > demand.met_by("steel mug") > 0
+    assert demand.met_by("steel chair") == 0
+    assert demand.met_by("acme red blue green mug") == pytest.approx(1)
+
+
 def titled(*parts):
     example = tiny_queries.tagged(parts)
     entities = [Entity(span.type, span.start, span.end) for span in example.entities]
@@ -164,24 +174,21 @@ def titled(*parts):
 @pytest.mark.parametrize(
     "written, kept",
     [
-        ("hampton fan", "hampton fan"),
         ("bronze ceiling fan", "bronze ceiling fan"),
-        ("52 in fan", "52 in fan"),
-        ("fan light kit", "fan with light kit"),
-        ("fan fan", "fan"),
-        ("bay fan", None),
-        ("rubbed fan", None),
-        ("hampton bay ceiling", None),
-        ("lead fan", None),
-        ("3.5 ft fan", None),
-        ("in fan", "fan"),
+        ("52 in ceiling fan", "52 in ceiling fan"),
+        ("bay fan", "hampton bay ceiling fan"),
+        ("rubbed ceiling", "oil rubbed bronze ceiling fan"),
+        ("3.5 ft fan", "3.5 cu ft ceiling fan"),
+        ("fan light kit", "ceiling fan with light kit"),
+        ("fan lead", "ceiling fan no lead"),
+        ("fan fan", "ceiling fan"),
         ("light kit fan", None),
         ("fan kid's", None),
         ("bronze", None),
         ("desk fan", None),
     ],
 )
-def test_a_beam_that_garbles_an_entity_or_lacks_the_product_is_dropped(written, kept):
+def test_a_garbled_entity_is_mended_and_a_beam_that_misses_the_product_is_dropped(written, kept):
     title = titled(
         ("brand", "Hampton Bay"), ("size", "52 in."), ("size", "3.5 cu. ft."),
         ("audience", "Kid's"), ("feature", "No Lead"), ("colour", "Oil Rubbed Bronze"),

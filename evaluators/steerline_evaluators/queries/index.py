@@ -82,9 +82,12 @@ class CatalogueIndex:
     def numbered(self, number: int) -> Clicked:
         return self._clicked(Query.term_query(self._schema, "number", number), 1)[0]
 
-    def alike(self, title: str, count: int) -> list[tuple[Clicked, float]]:
-        """The clicked items whose titles are nearest by BM25, with their scores."""
-        query = self._matching("clicked", set(terms_of(title)), Occur.Should)
+    def alike(self, title: str, one_of: set[str], count: int) -> list[tuple[Clicked, float]]:
+        """The clicked items nearest by BM25, with their scores. Each has one of those terms."""
+        sets = filter(None, (set(terms_of(title)), one_of))
+        query = Query.boolean_query(
+            [(Occur.Must, self._matching("clicked", terms, Occur.Should)) for terms in sets]
+        )
         hits = self._searcher.search(query, count, count=False).hits
         return [(self._read(address), score) for score, address in hits]
 

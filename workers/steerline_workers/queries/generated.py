@@ -29,6 +29,7 @@ class Tuning(NamedTuple):
     confidence: float = 2.0
     surest: float = 0.0
     value: float = 4.0
+    demand: float = 30.0
     finds_item: float = 8.0
     finds_enough: float = 3.0
 
@@ -107,13 +108,16 @@ def _without_repeats(parts: Sequence[Part]) -> Iterator[Part]:
         said.update(part.words)
 
 
-def score(candidate: Candidate, value: float, results: Results | None, tuning: Tuning) -> float:
+def score(
+    candidate: Candidate, value: float, demand: float, results: Results | None, tuning: Tuning
+) -> float:
     return (
         candidate.log_prob / math.pow(candidate.tokens, tuning.length_penalty)
         + tuning.share * math.log(candidate.share)
         + tuning.confidence * sum(math.log(part.confidence) for part in candidate.parts)
         - tuning.surest * candidate.doubts
         + tuning.value * value
+        + tuning.demand * demand
         + _reach(results, types_of(candidate.parts), tuning)
     )
 

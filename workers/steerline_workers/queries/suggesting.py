@@ -19,7 +19,7 @@ from steerline_evaluators.queries.words import joined, keywords, tidied
 from steerline_evaluators.text.scripts import is_written_in
 from steerline_workers.queries import generated, patterns
 from steerline_workers.queries.filters import misleads
-from steerline_workers.queries.logged import Neighbours, own_queries
+from steerline_workers.queries.logged import Demand, Neighbours, own_queries
 from steerline_workers.queries.titles import Part, Title, read_titles, types_of, words_of
 
 _MOST_CHECKED = 20
@@ -49,9 +49,9 @@ class Suggester:
         if any(item.image for item in task.items):
             self._neighbours.load(index)
         found = []
-        for item in task.items:
+        for item, title in zip(task.items, work.titles(), strict=True):
             try:
-                found.append(work.logged(item, self._neighbours.queries(index, item)))
+                found.append(work.logged(item, self._neighbours.queries(index, item, title)))
             except SteerlineError as error:
                 found.append(ItemQueries(error=error.message))
         return found
@@ -107,15 +107,13 @@ class _Work:
         values = dict.fromkeys(texts, 0.0)
         if self._value and self._value.reads(text):
             values.update(zip(texts, self._value.rate([(t, text) for t in texts]), strict=True))
-        results = {each: self.index.search(each, text) if self.index else None for each in texts}
-        queries = [
-            SuggestedQuery(
-                text=each.text,
-                score=generated.score(each, values[each.text], results[each.text], self._tuning),
-                types=types_of(each.parts),
-            )
-            for each in candidates
-        ]
+        demand = Demand(self.index, item, title) if self.index else None
+        queries = []
+        for each in candidates:
+            results = self.index.search(each.text, text) if self.index else None
+            met = demand.met_by(each.text) if demand else 0.0
+            score = generated.score(each, values[each.text], met, results, self._tuning)
+            queries.append(SuggestedQuery(text=each.text, score=score, types=types_of(each.parts)))
         return self._best(item, sorted(queries, key=lambda query: -query.score))
 
     def extracted(self, item: CatalogueItem, title: Title) -> ItemQueries:

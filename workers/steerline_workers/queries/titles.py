@@ -16,6 +16,8 @@ _MOST_WORDS = 40
 # For a shopper's word to count as a misspelling of the title's.
 _LEAST_LETTERS, _LEAST_LIKENESS = 5, 80
 _NAMES, _MEASURES = ("brand", "model", "theme"), ("number", "quantity", "size")
+# "Brushed nickel" is still nickel.
+_ENDING_IN_THEIR_KIND = ("colour", "material")
 _DENIALS = frozenset(["free", "no", "non", "not", "without"])
 _OPENING_A_TAIL = frozenset(["by", "for", "no", "with", "without"])
 
@@ -31,26 +33,22 @@ class Part(NamedTuple):
         """Whether it reads well only after the product, as "with pockets" does."""
         return self.type not in (PRODUCT, *_NAMES) and self.words[0] in _OPENING_A_TAIL
 
-    def excerpt(self, taken: Sequence[str]) -> "Part | None":
-        """Some of its words, with the links among them, if they still mean the same.
-
-        A name keeps its start, a measure its number and no gap, and any other phrase its end.
-        """
+    def excerpt(self, taken: Sequence[str]) -> "Part":
+        """Those of its words, if they still mean the same. If not, enough more of them."""
         whole, taken = trimmed(self.words), trimmed(taken)
         if not self.type:
-            is_fair = True
-        elif self.type in _NAMES:
-            is_fair = taken[0] == whole[0]
-        elif self.type in _MEASURES:
-            opens = taken[0] == whole[0] or taken[0][0].isdigit()
+            return self._replace(words=tuple(taken))
+        if set(whole) - LINKS <= set(taken) or _DENIALS.intersection(whole):
+            return self
+        if self.type == PRODUCT:
+            kept = [w for at, w in enumerate(whole) if w in taken or at >= len(whole) - 2]
+            return self._replace(words=tuple(trimmed(kept)))
+        if self.type in _MEASURES:
             is_unbroken = _without_links(taken) in _without_links(whole)
-            is_fair = opens and is_unbroken and taken[-1] != "x"
+            is_fair = is_unbroken and taken[0][0].isdigit() and taken[-1] != "x" and len(taken) > 1
         else:
-            is_fair = taken[-1] == whole[-1]
-        if not is_fair or not _DENIALS.intersection(whole).issubset(taken):
-            return None
-        is_whole = set(whole) - LINKS <= set(taken)
-        return self if is_whole and self.type else self._replace(words=tuple(taken))
+            is_fair = self.type in _ENDING_IN_THEIR_KIND and taken[-1] == whole[-1]
+        return self._replace(words=tuple(taken)) if is_fair else self
 
 
 def words_of(parts: Iterable[Part]) -> list[str]:
@@ -125,7 +123,7 @@ class Title(NamedTuple):
     def parse(self, words: Sequence[str], wanted: Pattern = ()) -> list[Part]:
         """Splits words that come from this title into its entities, the longest runs first.
 
-        Nothing, if they garble one.
+        Nothing, if one is not the title's.
         """
         parts: list[Part] = []
         while words:
@@ -134,8 +132,8 @@ class Title(NamedTuple):
             taken, words = tuple(words[: max(length, 1)]), words[max(length, 1) :]
             if LINKS.issuperset(taken):
                 parts.append(Part("", taken))
-            elif length and (excerpt := part.excerpt(taken)):
-                parts.append(excerpt)
+            elif length:
+                parts.append(part.excerpt(taken))
             else:
                 return []
         return parts
