@@ -20,6 +20,8 @@ RECIPES: dict[str, tuple[str, list[dict[str, object]] | list[dict[str, str]]]] =
     "ctrlsum": ("ctrlsum", _PAIRS),
     "gsum": ("gsum", _PAIRS),
     "cocon": ("cocon", _LABELLED),
+    "critics": ("l2w:samples=4", _PAIRS),
+    "classifier": ("classifier", _LABELLED),
 }
 """The arguments of `steerline train`, and the rows."""
 
@@ -28,7 +30,8 @@ def files_for(task: Task, model: str) -> dict[str, Path]:
     """Those that a task names. Each is made on first use, and every system gets the same."""
     specs = " ".join(spec for job in task.jobs for spec in SPECS[method_of(task.method, job)])
     names = RECIPES.keys() & re.findall(r"controller=([\w-]+)", specs)
-    return {name: _trained(name, model) for name in names}
+    beside = files_for(task.beside, model) if task.beside else {}
+    return beside | {name: _trained(name, model) for name in names}
 
 
 def _trained(name: str, model: str) -> Path:
