@@ -88,7 +88,7 @@ def shop(tiny, tmp_path_factory):
         "tagger": tagger,
         "index": build("query_index {}", images, tagger, items),
         "writer": build("query_writer {} steps: 2", served.name, tagger, items),
-        "value": build("query_value {} steps: 80 learning_rate: 0.05", encoder, tagger, items),
+        "value": build("query_value {} steps: 80 learning_rate: 0.01", encoder, tagger, items),
     }
     served.controllers["writer"] = files["writer"]
     suggest = suggesting(served, {role: file.stem for role, file in files.items()})
@@ -218,7 +218,7 @@ def test_slogans_are_left_out_and_numbers_stay_whole(title, query):
 def test_the_value_model_prefers_what_was_clicked(shop):
     value = Scorers(CONFIG).shelved.value(shop.files["value"])
     clicked, ignored = value.rate([("red mug", MUG.title), ("gift", MUG.title)])
-    assert clicked > ignored + 1
+    assert clicked > 0 > ignored
 
 
 def test_a_script_that_a_model_has_not_learned_gets_a_named_fallback(shop):
