@@ -6,6 +6,7 @@ from google.protobuf import text_format
 from steerline.errors import SteerlineError
 from steerline.v1 import queries_pb2 as pb
 from steerline.v1.controllers_pb2 import ControllerCard
+from steerline.v1.generation_pb2 import GenerateResponse
 from steerline.v1.queries_pb2 import CatalogueItem, QueryClicks, QueryGenerator
 from steerline.v1.scorer_pb2 import SuggestTask
 from steerline.v1.training_pb2 import EntitySpan, Training, TrainingExample
@@ -14,11 +15,16 @@ from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.controllers.files import digest_of, read_card, shipped
 from steerline_evaluators.items import Item
 from steerline_evaluators.measuring import measure
+from steerline_evaluators.queries.entities import Entity
+from steerline_evaluators.queries.words import keywords
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_workers.config import EngineConfig
 from steerline_workers.queries.building import trainer_for
 from steerline_workers.queries.defaults import BASES, STARTER_TAGGER, STARTER_WRITER
+from steerline_workers.queries.generated import candidates_of
+from steerline_workers.queries.logged import Demand
 from steerline_workers.queries.suggesting import Suggester
+from steerline_workers.queries.titles import Title
 from steerline_workers.training.plan import completed, first_card
 from tests import tiny_controllers, tiny_queries
 from tests.workers.harness import SHELF, Served, start
@@ -82,7 +88,7 @@ def shop(tiny, tmp_path_factory):
         "tagger": tagger,
         "index": build("query_index {}", images, tagger, items),
         "writer": build("query_writer {} steps: 2", served.name, tagger, items),
-        "value": build("query_value {} steps: 80 learning_rate: 0.05", encoder, tagger, items),
+        "value": build("query_value {} steps: 80 learning_rate: 0.01", encoder, tagger, items),
     }
     served.controllers["writer"] = files["writer"]
     suggest = suggesting(served, {role: file.stem for role, file in files.items()})
@@ -111,7 +117,8 @@ def test_queries_that_find_nothing_or_name_another_brand_or_size_are_dropped(sho
 def test_neighbours_by_title_lend_their_queries_but_not_their_brand(shop):
     found = texts(shop.suggest(NEAR, MUG))
     assert found[0] == "red mug" and "acme mug" not in found
-    assert "acme mug" in texts(shop.suggest(NEAR, MUG, unfiltered=True, n=20))
+    every = texts(shop.suggest(NEAR, MUG, unfiltered=True, n=20))
+    assert "acme mug" in every and all("mug" in text for text in every)
 
 
 def test_neighbours_by_image_ignore_the_title_and_a_damaged_image_fails_alone(shop):
@@ -148,6 +155,64 @@ def test_even_an_untrained_writer_keeps_to_the_titles_words(shop):
     assert all(set(text.split()) <= {"nova", "red", "steel", "mug"} for text in texts(found))
     scores = [query.score for query in found.queries]
     assert scores == sorted(scores, reverse=True) and len(set(texts(found))) == len(scores)
+
+
+def test_demand_is_the_share_of_like_items_clicked_words_that_a_query_has(shop):
+    title = titled(("brand", "Nova"), ("colour", "Red"), ("material", "Steel"), ("product", "Mug"))
+    demand = Demand(Scorers(CONFIG).shelved.index(shop.files["index"]), MUG, title)
+    assert demand.met_by("red mugs") > demand.met_by("blue mug") > demand.met_by("steel mug") > 0
+    assert demand.met_by("steel chair") == 0
+    assert demand.met_by("acme red blue green mug") == pytest.approx(1)
+
+
+def titled(*parts):
+    example = tiny_queries.tagged(parts)
+    entities = [Entity(span.type, span.start, span.end) for span in example.entities]
+    return Title.of(example.text, entities)
+
+
+@pytest.mark.parametrize(
+    "written, kept",
+    [
+        ("bronze ceiling fan", "bronze ceiling fan"),
+        ("52 in ceiling fan", "52 in ceiling fan"),
+        ("bay fan", "hampton bay ceiling fan"),
+        ("rubbed ceiling", "oil rubbed bronze ceiling fan"),
+        ("3.5 ft fan", "3.5 cu ft ceiling fan"),
+        ("fan light kit", "ceiling fan with light kit"),
+        ("fan lead", "ceiling fan no lead"),
+        ("fan fan", "ceiling fan"),
+        ("light kit fan", None),
+        ("fan kid's", None),
+        ("bronze", None),
+        ("desk fan", None),
+    ],
+)
+def test_a_garbled_entity_is_mended_and_a_beam_that_misses_the_product_is_dropped(written, kept):
+    title = titled(
+        ("brand", "Hampton Bay"), ("size", "52 in."), ("size", "3.5 cu. ft."),
+        ("audience", "Kid's"), ("feature", "No Lead"), ("colour", "Oil Rubbed Bronze"),
+        ("product", "Ceiling Fan"), ("feature", "with Light Kit"),
+    )  # fmt: skip
+    reply = GenerateResponse(outputs=[{"text": written, "token_ids": [1]}])
+    found = candidates_of(title, {(): 1.0}, [reply])
+    assert [each.text for each in found if title.is_named_by(each.parts)] == [kept] * bool(kept)
+
+
+@pytest.mark.parametrize(
+    "title, query",
+    [
+        ("FREE SHIPPING Hot Sale Leather Wallet", "leather wallet"),
+        ("Garden Sprayer-DISCONTINUED", "garden sprayer"),
+        ("(Cable Not Included) Charger", "charger"),
+        ("Wasserkocher 1,7 Liter", "wasserkocher 1,7 liter"),
+        ("Phone 8GB+256GB", "phone 8gb 256gb"),
+        ("Vitamin A, 100 Count", "vitamin a"),
+        ("Best Seller", "best seller"),
+    ],
+)
+def test_slogans_are_left_out_and_numbers_stay_whole(title, query):
+    assert keywords(title) == [query]
 
 
 def test_the_value_model_prefers_what_was_clicked(shop):
@@ -220,3 +285,8 @@ def test_the_starter_suggests_with_no_catalogue():
     assert (texts(chinese), chinese.fallback) == (["男士 真皮 商务 皮鞋"], "keywords")
     asked = texts(suggest(GENERATED, kettle, types=["colour", "material", "product"]))
     assert asked[0].startswith("red stainless steel") and asked[0].endswith("kettle")
+    dress = CatalogueItem(title="Women's Floral Maxi Dress with Pockets")
+    for arm in (GENERATED, EXTRACTIVE):
+        assert all(text.endswith(("dress", "with pockets")) for text in texts(suggest(arm, dress)))
+    detergent = CatalogueItem(title="Persil ProClean Power-Liquid Laundry Detergent, 96 Loads")
+    assert texts(suggest(EXTRACTIVE, detergent, types=["size", "brand"])) == ["96 loads persil"]
