@@ -41,7 +41,8 @@ class Repetition(nn.Module):
         pairs = cosines * pad(cosines, (1, -1, 1, -1))
         states = self.reader(torch.stack((cosines.amax(2), pairs.amax(2)), 2))[0]
         # A sum, as each repeat adds to the evidence.
-        return (self.verdict(states)[..., 0] * text.present).sum(1) / 4
+        odds: Tensor = self.verdict(states)[..., 0]
+        return (odds * text.present).sum(1) / 4
 
 
 class Entailment(nn.Module):
@@ -65,7 +66,7 @@ class Entailment(nn.Module):
         # [texts, sentence, earlier sentence].
         total = weights.sum(2, keepdim=True).expand(-1, -1, count)
         shares = [weights @ each / (total + 1) for each in (aligned, aligned**4)]
-        odds = 4 * self.verdict(torch.stack((*shares, total.log1p()), 3))[..., 0]
+        odds: Tensor = 4 * self.verdict(torch.stack((*shares, total.log1p()), 3))[..., 0]
         is_pair = members.any(2, keepdim=True) & (numbers < numbers[:, None])
         return odds.where(is_pair, _NO_PAIR).amin((1, 2))
 

@@ -130,7 +130,8 @@ class L2w(Learner):
     @torch.no_grad()
     def _contests(self) -> tuple[list[_Contest], list[_Contest]]:
         """For the discriminators, and apart from those, for the weights. The same on every run."""
-        seed, contests = self.card.training.seed, []
+        seed = self.card.training.seed
+        contests: list[_Contest] = []
         chosen = random.Random(seed).sample(
             self._passages, min(self.params.samples, len(self._passages))
         )
