@@ -19,8 +19,8 @@ from steerline_evaluators.queries.words import joined, keywords, tidied
 from steerline_evaluators.text.scripts import is_written_in
 from steerline_workers.queries import generated, patterns
 from steerline_workers.queries.filters import misleads
-from steerline_workers.queries.logged import Neighbours, own_queries
-from steerline_workers.queries.titles import Part, Title, types_of, words_of
+from steerline_workers.queries.logged import Demand, Neighbours, own_queries
+from steerline_workers.queries.titles import Part, Title, read_titles, types_of, words_of
 
 _MOST_CHECKED = 20
 _TUNING = generated.Tuning()
@@ -49,9 +49,9 @@ class Suggester:
         if any(item.image for item in task.items):
             self._neighbours.load(index)
         found = []
-        for item in task.items:
+        for item, title in zip(task.items, work.titles(), strict=True):
             try:
-                found.append(work.logged(item, self._neighbours.queries(index, item)))
+                found.append(work.logged(item, self._neighbours.queries(index, item, title)))
             except SteerlineError as error:
                 found.append(ItemQueries(error=error.message))
         return found
@@ -61,7 +61,8 @@ class _Work:
     """One task, with its controllers."""
 
     def __init__(self, task: SuggestTask, shelved: Shelved, tuning: generated.Tuning) -> None:
-        self._task, self._generator, self._tuning = task, task.generator, tuning
+        self._task, self._generator = task, task.generator
+        self._tuning = tuning.for_one_code() if task.generator.types else tuning
         self._shelved, generator = shelved, task.generator
         self.index = shelved.index(self._file(generator.index)) if generator.index else None
         self._tagger = shelved.tagger(self._file(generator.tagger))
@@ -74,11 +75,7 @@ class _Work:
                 raise invalid(f"types: {unknown('entity type', name, self._tagger.types)}")
 
     def titles(self) -> list[Title]:
-        """One that the tagger cannot read has no entities."""
-        texts = [tidied(item.title) for item in self._task.items]
-        readable = list(filter(self._tagger.reads, texts))
-        entities = dict(zip(readable, self._tagger.tag(readable, self._wanted), strict=True))
-        return [Title.of(text, entities.get(text, [])) for text in texts]
+        return read_titles(self._tagger, (item.title for item in self._task.items), self._wanted)
 
     def draft(self, item: CatalogueItem, title: Title) -> QueryDraft:
         codes = self._patterns(item, title)
@@ -98,7 +95,9 @@ class _Work:
         codes = {tuple(code): share for code, share in shares}
         candidates = list(generated.candidates_of(title, codes, draft.replies))
         if self._wanted:
-            candidates = [each for each in candidates if types_of(each.parts) in codes]
+            candidates = [each for each in candidates if each.types in codes]
+        else:
+            candidates = [each for each in candidates if title.is_named_by(each.parts)]
         if not candidates:
             found = self.extracted(item, title)
             if found.queries and not found.fallback:
@@ -108,15 +107,13 @@ class _Work:
         values = dict.fromkeys(texts, 0.0)
         if self._value and self._value.reads(text):
             values.update(zip(texts, self._value.rate([(t, text) for t in texts]), strict=True))
-        results = {each: self.index.search(each, text) if self.index else None for each in texts}
-        queries = [
-            SuggestedQuery(
-                text=each.text,
-                score=generated.score(each, values[each.text], results[each.text], self._tuning),
-                types=types_of(each.parts),
-            )
-            for each in candidates
-        ]
+        demand = Demand(self.index, item, title) if self.index else None
+        queries = []
+        for each in candidates:
+            results = self.index.search(each.text, text) if self.index else None
+            met = demand.met_by(each.text) if demand else 0.0
+            score = generated.score(each, values[each.text], met, results, self._tuning)
+            queries.append(SuggestedQuery(text=each.text, score=score, types=types_of(each.parts)))
         return self._best(item, sorted(queries, key=lambda query: -query.score))
 
     def extracted(self, item: CatalogueItem, title: Title) -> ItemQueries:
