@@ -175,6 +175,10 @@ STUDIES = {
             "top-p": f"{_TOP_P} tuned:controller=likelihood",
             "contrastive": "contrastive tuned:controller=likelihood",
             "simctg": "contrastive tuned:controller=simctg",
+            **{
+                f"simctg-{alpha}": f"contrastive:k=8,alpha={alpha} tuned:controller=simctg"
+                for alpha in (0.7, 0.8)
+            },
         },
         ["repetition", "coherence"],
         ["diversity", "coherence"],
