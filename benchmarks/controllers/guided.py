@@ -89,7 +89,7 @@ RECIPES = {
     "by-keywords": Recipe(_summaries, f"gsum {_SUMMARISER} --steps 120"),
     "conditioner": Recipe(
         _plain_texts,
-        f"cocon:masked=0.25,late_share=0.1 --model {DISTILGPT2} --steps 150 --batch-size 8",
+        f"cocon --model {DISTILGPT2} --steps 150 --batch-size 8",
     ),
 }
 
@@ -125,14 +125,14 @@ STUDIES = {
     "gsum": _summary_study(_with_oracle, 60, _GUIDANCES, ["rouge"], ["rouge1", "rouge2"]),
     # The judge costs far more than the summaries do.
     "gsum-consistency": _summary_study(
-        _with_oracle, 16, _GUIDANCES, ["consistency"], ["consistency"]
+        _with_oracle, 12, _GUIDANCES, ["consistency"], ["consistency"]
     ),
     "cocon": Study(
         _with_content,
-        100,
-        {"base": "sample:top_p=0.9", **{str(each): f"{_COCON}{each}" for each in (-2, 0, 2, 4)}},
+        50,
+        {"base": "sample:top_p=0.9", **{str(each): f"{_COCON}{each}" for each in (-2, 0, 2)}},
         ["coverage", "rouge", "perplexity:model=gpt2", "distinct"],
-        ["coverage", "rouge2", "perplexity", "distinct2"],
+        ["coverage", "rouge1", "perplexity", "distinct2"],
         model=DISTILGPT2,
     ),
 }

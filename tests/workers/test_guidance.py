@@ -129,7 +129,8 @@ def test_a_position_cannot_see_the_content_that_it_must_predict(tiny_models):
 @pytest.mark.parametrize("loss", ["null", "cycle", "adversarial"])
 def test_each_of_cocons_losses_reaches_the_block(tiny_models, loss):
     def gradient(weight):
-        weights = {"null": 0, "cycle": 0, "adversarial": 0, loss: weight}
+        # With no random mask, as making a discriminator moves the dice.
+        weights = {"masked": 1, "null": 0, "cycle": 0, "adversarial": 0, loss: weight}
         recipe = " ".join(f"{name}: {value}" for name, value in weights.items())
         torch.manual_seed(0)
         random.seed(0)
