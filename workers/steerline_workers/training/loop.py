@@ -176,7 +176,7 @@ def _rate_share(name: str, parameter: Tensor) -> float:
     """An inserted layer's matrices are whole, so each moves in proportion to its size."""
     if not name.startswith(INSERTS) or parameter.dim() < 2:
         return 1
-    return 4 * max(float(parameter.detach().square().mean()), 1 / parameter[0].numel()) ** 0.5
+    return 4 * math.sqrt(max(float(parameter.detach().square().mean()), 1 / parameter[0].numel()))
 
 
 def _has_bfloat16(device: torch.device) -> bool:

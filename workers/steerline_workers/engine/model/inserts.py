@@ -85,7 +85,8 @@ class Block(nn.Module):
         return remembered
 
     def forward(self, states: Tensor, attend: Attend) -> Tensor:
-        states = states + self.spread * self.attention(self.standard(states), attend)
+        attended: Tensor = self.attention(self.standard(states), attend)
+        states = states + self.spread * attended
         added: Tensor = self.narrow(gelu(self.wide(self.standard(states))))
         return states + self.spread * added
 

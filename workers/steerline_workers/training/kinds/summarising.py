@@ -64,7 +64,8 @@ class _Summariser(Learner):
         """Extracts come only from the part of a source that the model reads."""
         encoder, most = self.base.encoder, self.card.training.max_tokens
         source = unicodedata.normalize("NFC", source)
-        tokens, spans = (each[:most] for each in encoder.placed(source))
+        tokens, spans = encoder.placed(source)
+        tokens, spans = tokens[:most], spans[:most]
         edges = [(0, 0)] * len(encoder.opening), [(0, 0)] * len(encoder.closing)
         return _Case(
             lesson.passage._replace(source=encoder.closed(tokens)),
