@@ -58,7 +58,7 @@ def value_examples(
         if words := words_of(parts):
             value = max(value * _overlap(words, words_of(other)) for other, value in clicked)
             yield TrainingExample(source=text, text=joined(words), value=value)
-    if ignored := [query for row in rows if not worth(row) and (query := tidied(row.query))]:
+    if ignored := [typed for row in rows if not worth(row) and (typed := tidied(row.query))]:
         yield TrainingExample(source=text, text=dice.choice(ignored).lower(), value=0)
 
 
