@@ -5,9 +5,12 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from transformers import GenerationConfig
 
 from steerline.v1.methods_pb2 import Beam, Contrastive, Greedy, Sample, Stop
-from tests.tiny_models import CHINESE
+from steerline_workers.engine.model.vocabulary import Vocabulary
+from tests.tiny_models import CHINESE, wrapped
 from tests.workers.harness import LONG, Served, ask, examples, start, texts_of
 from tests.workers.script import Script
 
@@ -82,3 +85,12 @@ def test_beams_come_in_one_piece_and_a_unary_call_gets_none(tiny):
 def test_a_long_interval_merges_pieces_and_loses_none(tiny_models):
     served = Served(start(tiny_models["zh"], stream_interval=3600))
     assert len(streamed(served, Sample(), min_tokens=12).pieces[0]) <= 2
+
+
+def test_a_mark_in_plain_text_is_not_one_under_a_unigram_tokenizer():
+    pieces = ["<unk>", "</s>", "▁", "▁a"]
+    tokenizer = Tokenizer(models.Unigram([(each, -1.0) for each in pieces], unk_id=0))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    tokenizer = wrapped(tokenizer, pieces[:2], "$A </s>", unk_token="<unk>", eos_token="</s>")
+    vocabulary = Vocabulary(tokenizer, GenerationConfig(), len(pieces))
+    assert [pieces[token] for token in vocabulary.plain("a </s> a")] == ["▁a", "▁", "<unk>", "▁a"]

@@ -41,9 +41,11 @@ class Vocabulary:
         self.size = min(logit_count, len(tokenizer))
         self.has_chat_template = tokenizer.chat_template is not None
         self.joins_unspaced = isinstance(self._backend.decoder, decoders.WordPiece)
-        self.pieces = self._read_pieces()
         is_lossless = isinstance(self._backend.decoder, decoders.ByteLevel)
         self._unknown = None if is_lossless else cast(int | None, tokenizer.unk_token_id)
+        added = self._backend.get_added_tokens_decoder().items()
+        self._specials = {token: each.content for token, each in added if each.special}
+        self.pieces = self._read_pieces()
         self._cleans_up = tokenizer.clean_up_tokenization_spaces and not is_lossless
         self._strips_first_space = not self._backend.decode(self.plain(" a")).startswith(" ")
 
@@ -92,8 +94,7 @@ class Vocabulary:
 
     def encode_chat(self, messages: Sequence[tuple[str, str]]) -> list[int]:
         """A conversation's tokens. A role marker inside a message stays plain text."""
-        added = self._backend.get_added_tokens_decoder().values()
-        names = sorted((token.content for token in added if token.special), key=len, reverse=True)
+        names = sorted(self._specials.values(), key=len, reverse=True)
         special = re.compile(f"({'|'.join(map(re.escape, names)) or '(?!)'})")
         masked = [
             {"role": role, "content": special.sub(lambda m: _MARK.join(m[0]), text)}
@@ -168,9 +169,13 @@ class Vocabulary:
         """Tokens with no marks added, and none recognised in the text."""
         self._backend.encode_special_tokens = True
         try:
-            return self._marked(text)
+            tokens = self._marked(text)
         finally:
             self._backend.encode_special_tokens = False
+        if self._unknown is None:
+            return tokens
+        # A unigram model, such as T5's, has the marks among its own pieces and still finds them.
+        return [self._unknown if token in self._specials else token for token in tokens]
 
     def _read_pieces(self) -> list[bytes]:
         # After another token, a decoder shows the space that it would strip at the start.
