@@ -137,6 +137,12 @@ def test_one_strength_holds_for_every_phrase(tiny):
             [Gsum(controller="guided", guidance=["a"]), Pplm(words=["cat"])],
             "gsum and pplm both move the hidden state",
         ),
+        (
+            "t5",
+            "a",
+            [Gsum(controller="guided"), Ctrlsum(controller="keyworded")],
+            "ctrlsum and gsum both bring a summariser",
+        ),
     ],
 )
 def test_refusals(tiny, family, prompt, controls, phrase):

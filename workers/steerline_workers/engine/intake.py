@@ -25,6 +25,7 @@ from steerline_workers.engine.tracks import Track, View
 from steerline_workers.methods.base import Control, GradientControl, Method
 from steerline_workers.methods.ends import Ends
 from steerline_workers.methods.opening import Opening
+from steerline_workers.methods.summarising import Summariser
 from steerline_workers.methods.trained import Judging, Remembering, Reranker, Trained
 from steerline_workers.plugins import load_methods
 
@@ -103,6 +104,7 @@ class Intake:
         controls = request.controls = [self._method(each)(each, request) for each in control_params]
         _refuse_two(controls, GradientControl | Remembering, "move the hidden state")
         _refuse_two(controls, Reranker, "rank the finished texts")
+        _refuse_two(controls, Summariser, "bring a summariser of their own")
         for control in controls:
             with _naming(control):
                 request.view = control.condition(request.view)
