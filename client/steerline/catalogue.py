@@ -28,9 +28,11 @@ def _traits(descriptor: Descriptor) -> MethodTraits:
     return descriptor.GetOptions().Extensions[methods_pb2.traits]
 
 
-def _default_rank(traits: MethodTraits) -> tuple[bool, bool, str]:
+def _default_rank(traits: MethodTraits) -> tuple[bool, bool, bool, str]:
     """Whose default search wins, in whatever order a request lists its controls."""
-    return not traits.needs_default_search, not traits.outputs_limited_by, traits.name
+    # A control that is made for a beam may write nonsense when sampled.
+    samples = traits.default_search.HasField("sample")
+    return not traits.needs_default_search, not traits.outputs_limited_by, samples, traits.name
 
 
 def pack(params: Message) -> Method:

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steerline import SteerlineError
-from steerline.catalogue import Catalogue
+from steerline.catalogue import Catalogue, pack
 from steerline.specs import parse_spec
 from steerline.v1.methods_pb2 import (
     Ban,
@@ -105,3 +105,9 @@ def test_unclear_specs_are_refused_with_the_right_form(spec, advice):
 def test_any_text_can_be_quoted(first, second):
     spec = f"stop:strings={json.dumps(first)},strings={json.dumps(second, ensure_ascii=False)}"
     assert parse_spec(spec, CATALOGUE) == Stop(strings=[first, second])
+
+
+def test_a_default_beam_wins_over_default_sampling():
+    specs = "cocon:controller=block,content=moon", "mmi"
+    search, _ = CATALOGUE.resolve(pack(parse_spec(each, CATALOGUE)) for each in specs)
+    assert search == Beam()
