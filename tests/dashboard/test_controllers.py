@@ -6,7 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.site import AWKWARD, settled
-from tests.dashboard.widgets import choose, close_popover, column, playground, popover, row
+from tests.dashboard.widgets import choose, close_popover, column, enter, playground, popover, row
+from tests.server.gateway import steerline
 
 NAME = "cat-or-rocket"
 LABELS = [AWKWARD, "space"]
@@ -63,3 +64,24 @@ def test_a_caller_types_a_controller_and_saves_no_variant(site, open_page, train
     expect(popover(page, 0, "Keep").get_by_role("tab")).to_have_text(["Command", "Python"])
     page.goto("/controllers")
     expect(page.get_by_text("not for the role caller")).to_be_visible()
+
+
+def test_a_list_of_numbers_may_hold_one_twice(open_page):
+    page = open_page(playground(a="cocon:controller=block,content=a,b,c,strength=2,1,2"))
+    spec = column(page, 0).locator(".sl-spec").last
+    expect(spec).to_contain_text("strength=[2.0,1.0,2.0]")
+    enter(popover(page, 0, "Parameters"), "strength", "3, 3, -1")
+    expect(spec).to_contain_text("strength=[3.0,3.0,-1.0]")
+
+
+def test_a_run_shows_which_outputs_fell_back(site, open_page, fresh):
+    evaluator, name = site.client.evaluator, fresh()
+    evaluator.create_prompt_set(name, ["The cat sat on the mat"])
+    evaluator.create_variant(name, methods=["mucoco:most_distance=1e-9,steps=1"], max_tokens=3)
+    run = evaluator.wait_for_run(evaluator.create_run(name, [name], ["length"]).name)
+    page = open_page(f"/runs?run={run.name}&tab=Outputs")
+    expect(page.locator(".sl-row .sl-badge")).to_have_text("fallback")
+    shown = steerline(
+        "runs", "outputs", run.name, f"--address={site.address}", STEERLINE_API_KEY=site.key
+    )
+    assert shown.stdout.rstrip().endswith(" (fallback)")

@@ -12,6 +12,7 @@ from steerline.cli.results import print_comparison
 from steerline.cli.stored import print_record, steps_in_words
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.evaluator import AsyncEvaluator
+from steerline.v1.generation_pb2 import FINISH_REASON_FALLBACK
 from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED
 from steerline.v1.runs_pb2 import Run, RunRow
 
@@ -99,6 +100,7 @@ def _print_row(row: RunRow) -> None:
     lines = [f"[{row.prompt.id}] {row.prompt.text}".replace("\n", "\n    ")]
     for output in row.outputs:
         text = f"failed: {output.error}" if output.error else output.text
+        text += " (fallback)" * (output.finish_reason == FINISH_REASON_FALLBACK)
         lines.append(f"  {output.variant:{width}} | {text}".replace("\n", f"\n  {'':{width}} | "))
     print_text("\n".join(lines), end="\n\n")
 

@@ -73,6 +73,8 @@ def _field(
         start = _json(initial) if initial else ""
         return str(st.text_area(value=start, height=68, **widget)).strip()
     is_text = parameter.type in ("string", "enum")
+    if parameter.repeated and parameter.type in ("int", "float"):
+        return _numbers(initial or [], widget)
     if parameter.repeated:
         return _list(choices, initial or [], is_text, widget)
     start, unset = "" if initial is None else str(initial), parameter.default_value or "unset"
@@ -103,6 +105,14 @@ def _list(choices: list[str], initial: list[Any], is_text: bool, widget: dict[st
         **widget,
     )
     items = ",".join(_json(item) if is_text and item[:1] != '"' else item for item in chosen)
+    return items and f"[{items}]"
+
+
+def _numbers(initial: list[Any], widget: dict[str, Any]) -> str:
+    """Typed as one line, since a list of choices cannot hold a number twice."""
+    start = ", ".join(map(str, initial))
+    typed = st.text_input(value=start, placeholder="Numbers, with commas between", **widget)
+    items = str(typed).strip(" []")
     return items and f"[{items}]"
 
 

@@ -8,6 +8,7 @@ import streamlit as st
 from markupsafe import Markup
 
 from steerline.records import Record, output_records
+from steerline.v1.generation_pb2 import FINISH_REASON_FALLBACK
 from steerline.v1.prompts_pb2 import PromptSlice
 from steerline.v1.runs_pb2 import ListRunRowsRequest, ListRunRowsResponse, Run, RunOutput, RunRow
 from steerline.v1.variants_pb2 import Variant
@@ -133,7 +134,10 @@ def _cell(variant: Variant, outputs: Sequence[RunOutput], score: str) -> Markup:
 def _text(output: RunOutput) -> Markup:
     if output.HasField("error"):
         return text.joined(text.badge("failed", "error"), text.literal(output.error))
-    return text.literal(output.text) if output.text.strip() else text.badge("blank")
+    written = text.literal(output.text) if output.text.strip() else text.badge("blank")
+    if output.finish_reason == FINISH_REASON_FALLBACK:
+        return text.joined(text.badge("fallback", "warning"), written)
+    return written
 
 
 def _figure(value: float) -> str:
