@@ -99,7 +99,7 @@ class CatalogueIndex:
         self, hits: Sequence[tuple[float, tantivy.DocAddress]], terms: Sequence[str]
     ) -> bool:
         titles = (self._searcher.doc(address)["title"][0] for _, address in hits)
-        return tuple(terms) in map(terms_of, titles)
+        return any(terms_of(title) == tuple(terms) for title in titles)
 
     def _matching(self, field: str, terms: set[str], occur: Occur) -> Query:
         each = (Query.term_query(self._schema, field, term, "freq") for term in sorted(terms))

@@ -15,12 +15,10 @@ from steerline_evaluators.controllers.reading import Passage, padded, read
 from steerline_evaluators.queries.entities import UNKNOWN, tags_of, units_of
 from steerline_evaluators.scorers.framing import Frame, Tokens
 from steerline_evaluators.scorers.queries import value_row
-from steerline_workers.queries.defaults import BASES, STARTER_WRITER
+from steerline_workers.queries.defaults import STARTER_WRITER
 from steerline_workers.training.data import Course, Lesson
 from steerline_workers.training.kinds.learner import Batch, Learner
 from steerline_workers.training.kinds.tuning import Likelihood
-
-_MOST_UNKNOWN_SHARE = 0.1
 
 
 class _TaggedCourse(Course):
@@ -54,16 +52,6 @@ class _ValuedCourse(Course):
         return [Lesson(Passage(row.tokens, row.segments or ()), (), example, (example.value,))]
 
 
-def _require_readable(learner: Learner, course: Course, others: str) -> None:
-    tokens = [token for each in course.lessons for token in each.passage.text]
-    share = tokens.count(learner.base.tokenizer.unk_token_id) / len(tokens)
-    if share > _MOST_UNKNOWN_SHARE:
-        raise invalid(
-            f"model: {learner.card.base.name} cannot read {share:.0%} of the examples' tokens; "
-            f"try {others}"
-        )
-
-
 class _Headed(Learner):
     def prepare(self, course: Course) -> None:
         if self.base.has_encoder or not self.base.encoder.closing:
@@ -85,10 +73,6 @@ class _Headed(Learner):
 
 class Tagging(_Headed):
     course_type = _TaggedCourse
-
-    def prepare(self, course: Course) -> None:
-        super().prepare(course)
-        _require_readable(self, course, "minilm-multilingual, or bert-chinese")
 
     def loss(self, batch: Batch) -> Tensor:
         logits, tags = self._logits_and_tags(batch)
@@ -127,7 +111,6 @@ class Writing(Likelihood):
             raise invalid(
                 f"model: must be an encoder-decoder such as BART, got {self.card.base.name}"
             )
-        _require_readable(self, course, BASES["query_writer"])
         if self.params.fresh or not (file := files.shipped().get(STARTER_WRITER)):
             return
         starter = files.read_card(file)
