@@ -49,6 +49,11 @@ ODD = CatalogueItem(
     ],
 )
 LARGER = CatalogueItem(id="larger", title="Nova Bowl 16 oz")
+# The tagger has not learned their script, which the writer has.
+RUSSIAN = [
+    CatalogueItem(id=brand, title=f"{brand} кружка", clicks=[{"query": "заря кружка", "clicks": 1}])
+    for brand in ("Заря", "Луч")
+]
 
 
 def build(recipe, model, tagger, items):
@@ -92,7 +97,9 @@ def shop(tiny, tmp_path_factory):
     }
     served.controllers["writer"] = files["writer"]
     suggest = suggesting(served, {role: file.stem for role, file in files.items()})
-    return SimpleNamespace(suggest=suggest, files=files, encoder=encoder, images=images)
+    return SimpleNamespace(
+        suggest=suggest, files=files, encoder=encoder, images=images, served=served
+    )
 
 
 def texts(found):
@@ -112,6 +119,18 @@ def test_queries_that_find_nothing_or_name_another_brand_or_size_are_dropped(sho
     item = CatalogueItem(id=ODD.id, title=ODD.title)
     assert set(texts(shop.suggest(OWN, item))) == {"12 oz bowls", "green bowl"}
     assert len(shop.suggest(OWN, item, unfiltered=True).queries) == 5
+
+
+def test_with_a_script_that_the_tagger_lacks_queries_keep_to_the_title(shop):
+    items, tagger = [*RUSSIAN, *tiny_queries.items()[:3]], shop.files["tagger"]
+    index = build("query_index {}", shop.images, tagger, items)
+    writer = build("query_writer {} steps: 1", shop.served.name, tagger, items)
+    assert "Cyrillic" in read_card(writer).scripts
+    files = {"tagger": tagger, "index": index, "writer": writer}
+    suggest = suggesting(shop.served, {role: file.stem for role, file in files.items()})
+    assert list(map(texts, suggest(OWN, *RUSSIAN))) == [["заря кружка"], []]
+    assert not suggest(NEAR, CatalogueItem(title="Восток кружка")).queries
+    assert suggest(GENERATED, RUSSIAN[1]).fallback == "keywords"
 
 
 def test_neighbours_by_title_lend_their_queries_but_not_their_brand(shop):

@@ -81,7 +81,9 @@ class _Work:
         codes = self._patterns(item, title)
         if not self._wanted:
             codes = generated.choose_codes(item.title, title, codes, self.index, self._tuning)
-        if not title.words or not is_written_in(tidied(item.title), self._scripts):
+        # Without entities, nothing would mend a beam that cuts one in two.
+        text = tidied(item.title)
+        if not (title.words and self._tagger.reads(text) and is_written_in(text, self._scripts)):
             codes = {}
         writer = self._generator.writer
         return QueryDraft(
@@ -137,9 +139,9 @@ class _Work:
         """Shoppers' queries, unlike those made of the title's words, may name another product."""
         tagged = self._tagger.tag([text for text, _ in scored])
         for (text, score), entities in zip(scored, tagged, strict=True):
-            entities = entities if self._tagger.reads(text) else []
-            types = pattern_of(entity.type for entity in entities)
-            is_fair = self._generator.unfiltered or not misleads(text, entities, item.title)
+            read = entities if self._tagger.reads(text) else None
+            types = pattern_of(entity.type for entity in read or ())
+            is_fair = self._generator.unfiltered or not misleads(text, read, item.title)
             if is_fair and self._wanted in ((), types):
                 yield SuggestedQuery(text=text, score=score, types=types)
 
