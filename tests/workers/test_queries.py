@@ -148,6 +148,15 @@ def test_neighbours_by_image_ignore_the_title_and_a_damaged_image_fails_alone(sh
     assert [each.error for each in damaged] == ["image: must be a whole JPEG, PNG or WebP file"] * 2
 
 
+def test_an_image_finds_neighbours_in_its_own_category_or_else_the_title_does(shop):
+    def lent(category):
+        item = CatalogueItem(title="Oak Table", category=category)
+        item.image = tiny_queries.drawn("Mug", "Blue")
+        return {text.split()[0] for text in texts(shop.suggest(NEAR, item))}
+
+    assert (lent("FURNITURE"), lent("Garden")) == ({"chair", "table"}, {"table"})
+
+
 def test_extraction_follows_each_categorys_shoppers_or_the_types_asked_for(shop):
     assert [texts(each)[0] for each in shop.suggest(EXTRACTIVE, MUG, CHAIR)] == [
         "red mug",

@@ -20,7 +20,7 @@ from steerline_evaluators.controllers.files import read_card
 from steerline_evaluators.queries.terms import ANALYZER, terms_of
 
 FIRST_PAGE = 20
-PATTERNS, IMAGES = "patterns.json", "images.faiss"
+PATTERNS, IMAGES, IMAGE_CATEGORIES = "patterns.json", "images.faiss", "image-categories.json"
 
 Scored = tuple[str, float]
 

@@ -1,6 +1,7 @@
 """Embeds product images, and finds the nearest among a snapshot's."""
 
 import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from transformers import AutoModel
 
 from steerline.errors import invalid
 from steerline_evaluators.config import ScoringConfig
+from steerline_evaluators.queries.index import IMAGE_CATEGORIES
 from steerline_evaluators.scorers.layers import speed_up
 from steerline_evaluators.scorers.network import scorer_device
 from steerline_workers.engine.model.loading import refusing
@@ -73,10 +75,15 @@ def new_vector_index(size: int) -> Any:
 class VectorIndex:
     def __init__(self, file: Path) -> None:
         self._index: Any = faiss.read_index(str(file), faiss.IO_FLAG_MMAP_IFC)
+        self._categories = json.loads(file.with_name(IMAGE_CATEGORIES).read_bytes())
 
-    def nearest(self, vector: Vectors, count: int) -> list[tuple[int, float]]:
-        """Items' numbers, and their cosines."""
+    def nearest(self, vector: Vectors, category: str, count: int) -> list[tuple[int, float]]:
+        """Items' numbers, and their cosines. None is of another category, however alike."""
         wide = faiss.SearchParametersHNSW()
         wide.efSearch = _SEARCH_WIDTH
-        cosines, numbers = self._index.search(vector[None], count, params=wide)
-        return [(int(n), float(c)) for n, c in zip(numbers[0], cosines[0], strict=True) if n >= 0]
+        cosines, numbers = self._index.search(vector[None], _SEARCH_WIDTH, params=wide)
+        return [
+            (int(number), float(cosine))
+            for number, cosine in zip(numbers[0], cosines[0], strict=True)
+            if number >= 0 and (not category or self._categories[str(number)] in ("", category))
+        ][:count]

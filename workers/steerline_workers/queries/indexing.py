@@ -20,7 +20,7 @@ from steerline.v1.queries_pb2 import CatalogueItem
 from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.controllers.files import FORMAT, metadata_of
 from steerline_evaluators.queries.entities import Pattern
-from steerline_evaluators.queries.index import IMAGES, PATTERNS, Scored, search_index
+from steerline_evaluators.queries.index import IMAGE_CATEGORIES, IMAGES, PATTERNS, Scored, search_index
 from steerline_evaluators.queries.terms import searchable
 from steerline_evaluators.queries.words import tidied
 from steerline_evaluators.scorers.queries import Tagger
@@ -126,6 +126,8 @@ class Indexer:
         self.card.validation.update(images=count, damaged_images=len(numbers) - count)
         if index:
             faiss.write_index(index, str(self._folder / IMAGES))
+            categories = {at: patterns.category_key(self._items[at].category) for at in numbers}
+            (self._folder / IMAGE_CATEGORIES).write_text(json.dumps(categories))
 
 
 def _clicks(item: CatalogueItem) -> dict[str, float]:

@@ -12,6 +12,7 @@ from steerline_evaluators.queries.index import IMAGES, CatalogueIndex, Clicked, 
 from steerline_evaluators.queries.terms import terms_of
 from steerline_evaluators.queries.words import joined
 from steerline_workers.queries.images import ImageEncoder, VectorIndex, pixels_of
+from steerline_workers.queries.patterns import category_key
 from steerline_workers.queries.titles import PRODUCT, Title
 
 _NEIGHBOURS = 10
@@ -67,8 +68,8 @@ class Neighbours:
         if not item.image or not (vectors := self._vectors.get(index.folder / IMAGES)):
             return _alike(index, item, title)
         (vector,) = self._encoders[index.card.base.name].embed([pixels_of(item.image)])
-        nearest = vectors.nearest(vector, _NEIGHBOURS + 1)
-        return [(index.numbered(number), cosine) for number, cosine in nearest]
+        nearest = vectors.nearest(vector, category_key(item.category), _NEIGHBOURS + 1)
+        return [(index.numbered(n), cosine) for n, cosine in nearest] or _alike(index, item, title)
 
 
 def _alike(index: CatalogueIndex, item: CatalogueItem, title: Title) -> list[Neighbour]:
