@@ -202,6 +202,8 @@ def test_what_cannot_work_is_refused_by_name(client, shop):
             call()
     with refused("INVALID_ARGUMENT", "must be a query_writer"):
         queries.create_variant(f"{shop}-2", writer="sentiment")
+    with refused("INVALID_ARGUMENT", "did you mean colour"):
+        queries.create_variant(f"{shop}-2", types="Color, product")
     with refused("INVALID_ARGUMENT", "steps: has no effect"):
         queries.train(shop, index_only=True, steps=5)
     client.evaluator.delete_variant(shop)

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, Final, Literal
 
+from steerline import wording
 from steerline.cli.bases import located, models_for_generators
 from steerline.cli.exporting import Target, write_records
 from steerline.cli.following import follow
@@ -61,7 +62,7 @@ async def import_clicks(
     elif not first.HasField("clicks"):
         print_note("With no clicks column, a row is one click; --column clicks=NAME names one.")
     if reply.unknown_count:
-        print_note(f"{reply.unknown_count} pairs were left out, since {name} lacks their items.")
+        print_note(f"Left out {wording.counted(reply.unknown_count, 'pair')} of items that {name} lacks.")
 
 
 async def train(gateway: Gateway, name: str, settings: Settings, wait: bool, as_json: bool) -> None:

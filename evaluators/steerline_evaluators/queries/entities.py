@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from steerline.errors import invalid
 from steerline.v1.training_pb2 import EntitySpan
+from steerline.wording import unknown
 from steerline_evaluators.queries.words import PIECE
 
 OUTSIDE, UNKNOWN = 0, -100
@@ -42,6 +44,14 @@ def pattern_of(types: Iterable[str]) -> Pattern:
 
 def parse_pattern(code: str) -> Pattern:
     return pattern_of(name.strip().casefold() for name in code.split(","))
+
+
+def asked_pattern(types: Iterable[str], known: Sequence[str]) -> Pattern:
+    """Refuses a type that the tagger does not know."""
+    for name in (pattern := parse_pattern(",".join(types))):
+        if name not in known:
+            raise invalid(f"types: {unknown('entity type', name, known)}")
+    return pattern
 
 
 def units_of(text: str, encoding: Any, most_tokens: int) -> list[Unit]:

@@ -9,6 +9,7 @@ from steerline.query_arms import ARMS, FROM_THE_LOG, ROLES, arm_name, controller
 from steerline.v1.controllers_pb2 import Controller
 from steerline.v1.queries_pb2 import QUERY_ARM_GENERATED, QueryGenerator
 from steerline.v1.query_service_pb2 import ItemCatalogue
+from steerline_evaluators.queries.entities import asked_pattern
 from steerline_server.controllers import registry
 from steerline_server.store import catalogues
 from steerline_server.store.database import Store
@@ -41,7 +42,10 @@ async def completed(store: Store, given: QueryGenerator) -> Recipe:
     generator.MergeFrom(given)
     generator.arm = generator.arm or QUERY_ARM_GENERATED
     _check_options(generator)
-    return await recipe_of(store, generator)
+    recipe = await recipe_of(store, generator)
+    if generator.types:
+        asked_pattern(generator.types, recipe.controllers["tagger"].card.labels)
+    return recipe
 
 
 async def recipe_of(store: Store, generator: QueryGenerator) -> Recipe:

@@ -8,10 +8,9 @@ from steerline.errors import SteerlineError, invalid
 from steerline.v1 import queries_pb2 as arms
 from steerline.v1.queries_pb2 import CatalogueItem, ItemQueries, SuggestedQuery
 from steerline.v1.scorer_pb2 import QueryDraft, SuggestTask
-from steerline.wording import unknown
 from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.controllers.files import read_card
-from steerline_evaluators.queries.entities import Pattern, parse_pattern, pattern_of
+from steerline_evaluators.queries.entities import Pattern, asked_pattern, pattern_of
 from steerline_evaluators.queries.index import Scored
 from steerline_evaluators.queries.shelved import Shelved
 from steerline_evaluators.queries.terms import terms_of
@@ -69,10 +68,7 @@ class _Work:
         self._value = shelved.value(self._file(generator.value)) if generator.value else None
         writer = read_card(self._file(generator.writer)) if generator.writer else None
         self._scripts = tuple(writer.scripts if writer else ())
-        self._wanted = parse_pattern(",".join(generator.types))
-        for name in self._wanted:
-            if name not in self._tagger.types:
-                raise invalid(f"types: {unknown('entity type', name, self._tagger.types)}")
+        self._wanted = asked_pattern(generator.types, self._tagger.types)
 
     def titles(self) -> list[Title]:
         return read_titles(self._tagger, (item.title for item in self._task.items), self._wanted)
