@@ -62,7 +62,9 @@ async def import_clicks(
     elif not first.HasField("clicks"):
         print_note("With no clicks column, a row is one click; --column clicks=NAME names one.")
     if reply.unknown_count:
-        print_note(f"Left out {wording.counted(reply.unknown_count, 'pair')} of items that {name} lacks.")
+        print_note(
+            f"Left out {wording.counted(reply.unknown_count, 'pair')} of items that {name} lacks."
+        )
 
 
 async def train(gateway: Gateway, name: str, settings: Settings, wait: bool, as_json: bool) -> None:

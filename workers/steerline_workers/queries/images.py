@@ -75,7 +75,8 @@ def new_vector_index(size: int) -> Any:
 class VectorIndex:
     def __init__(self, file: Path) -> None:
         self._index: Any = faiss.read_index(str(file), faiss.IO_FLAG_MMAP_IFC)
-        self._categories = json.loads(file.with_name(IMAGE_CATEGORIES).read_bytes())
+        named = file.with_name(IMAGE_CATEGORIES)
+        self._categories: dict[str, str] = json.loads(named.read_bytes()) if named.exists() else {}
 
     def nearest(self, vector: Vectors, category: str, count: int) -> list[tuple[int, float]]:
         """Items' numbers, and their cosines. None is of another category, however alike."""
@@ -85,5 +86,5 @@ class VectorIndex:
         return [
             (int(number), float(cosine))
             for number, cosine in zip(numbers[0], cosines[0], strict=True)
-            if number >= 0 and (not category or self._categories[str(number)] in ("", category))
+            if number >= 0 and category in ("", self._categories.get(str(number), category))
         ][:count]

@@ -20,7 +20,13 @@ from steerline.v1.queries_pb2 import CatalogueItem
 from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.controllers.files import FORMAT, metadata_of
 from steerline_evaluators.queries.entities import Pattern
-from steerline_evaluators.queries.index import IMAGE_CATEGORIES, IMAGES, PATTERNS, Scored, search_index
+from steerline_evaluators.queries.index import (
+    IMAGE_CATEGORIES,
+    IMAGES,
+    PATTERNS,
+    Scored,
+    search_index,
+)
 from steerline_evaluators.queries.terms import searchable
 from steerline_evaluators.queries.words import tidied
 from steerline_evaluators.scorers.queries import Tagger
@@ -126,7 +132,8 @@ class Indexer:
         self.card.validation.update(images=count, damaged_images=len(numbers) - count)
         if index:
             faiss.write_index(index, str(self._folder / IMAGES))
-            categories = {at: patterns.category_key(self._items[at].category) for at in numbers}
+        keys = ((at, patterns.category_key(self._items[at].category)) for at in numbers)
+        if categories := {at: key for at, key in keys if key}:
             (self._folder / IMAGE_CATEGORIES).write_text(json.dumps(categories))
 
 
