@@ -49,6 +49,11 @@ ODD = CatalogueItem(
     ],
 )
 LARGER = CatalogueItem(id="larger", title="Nova Bowl 16 oz")
+# The tagger has not learned their script, which the writer has.
+RUSSIAN = [
+    CatalogueItem(id=brand, title=f"{brand} кружка", clicks=[{"query": "заря кружка", "clicks": 1}])
+    for brand in ("Заря", "Луч")
+]
 
 
 def build(recipe, model, tagger, items):
@@ -92,7 +97,9 @@ def shop(tiny, tmp_path_factory):
     }
     served.controllers["writer"] = files["writer"]
     suggest = suggesting(served, {role: file.stem for role, file in files.items()})
-    return SimpleNamespace(suggest=suggest, files=files, encoder=encoder, images=images)
+    return SimpleNamespace(
+        suggest=suggest, files=files, encoder=encoder, images=images, served=served
+    )
 
 
 def texts(found):
@@ -114,6 +121,18 @@ def test_queries_that_find_nothing_or_name_another_brand_or_size_are_dropped(sho
     assert len(shop.suggest(OWN, item, unfiltered=True).queries) == 5
 
 
+def test_with_a_script_that_the_tagger_lacks_queries_keep_to_the_title(shop):
+    items, tagger = [*RUSSIAN, *tiny_queries.items()[:3]], shop.files["tagger"]
+    index = build("query_index {}", shop.images, tagger, items)
+    writer = build("query_writer {} steps: 1", shop.served.name, tagger, items)
+    assert "Cyrillic" in read_card(writer).scripts
+    files = {"tagger": tagger, "index": index, "writer": writer}
+    suggest = suggesting(shop.served, {role: file.stem for role, file in files.items()})
+    assert list(map(texts, suggest(OWN, *RUSSIAN))) == [["заря кружка"], []]
+    assert not suggest(NEAR, CatalogueItem(title="Восток кружка")).queries
+    assert suggest(GENERATED, RUSSIAN[1]).fallback == "keywords"
+
+
 def test_neighbours_by_title_lend_their_queries_but_not_their_brand(shop):
     found = texts(shop.suggest(NEAR, MUG))
     assert found[0] == "red mug" and "acme mug" not in found
@@ -127,6 +146,15 @@ def test_neighbours_by_image_ignore_the_title_and_a_damaged_image_fails_alone(sh
     found, *damaged = shop.suggest(NEAR, *items)
     assert set(texts(found)[:2]) == {"blue mug", "blue bowl"}
     assert [each.error for each in damaged] == ["image: must be a whole JPEG, PNG or WebP file"] * 2
+
+
+def test_an_image_finds_neighbours_in_its_own_category_or_else_the_title_does(shop):
+    def lent(category):
+        item = CatalogueItem(title="Oak Table", category=category)
+        item.image = tiny_queries.drawn("Mug", "Blue")
+        return {text.split()[0] for text in texts(shop.suggest(NEAR, item))}
+
+    assert (lent("FURNITURE"), lent("Garden")) == ({"chair", "table"}, {"table"})
 
 
 def test_extraction_follows_each_categorys_shoppers_or_the_types_asked_for(shop):

@@ -20,7 +20,7 @@ from steerline_evaluators.controllers.files import read_card
 from steerline_evaluators.queries.terms import ANALYZER, terms_of
 
 FIRST_PAGE = 20
-PATTERNS, IMAGES = "patterns.json", "images.faiss"
+PATTERNS, IMAGES, IMAGE_CATEGORIES = "patterns.json", "images.faiss", "image-categories.json"
 
 Scored = tuple[str, float]
 
@@ -99,7 +99,7 @@ class CatalogueIndex:
         self, hits: Sequence[tuple[float, tantivy.DocAddress]], terms: Sequence[str]
     ) -> bool:
         titles = (self._searcher.doc(address)["title"][0] for _, address in hits)
-        return tuple(terms) in map(terms_of, titles)
+        return any(terms_of(title) == tuple(terms) for title in titles)
 
     def _matching(self, field: str, terms: set[str], occur: Occur) -> Query:
         each = (Query.term_query(self._schema, field, term, "freq") for term in sorted(terms))

@@ -8,10 +8,9 @@ from steerline.errors import SteerlineError, invalid
 from steerline.v1 import queries_pb2 as arms
 from steerline.v1.queries_pb2 import CatalogueItem, ItemQueries, SuggestedQuery
 from steerline.v1.scorer_pb2 import QueryDraft, SuggestTask
-from steerline.wording import unknown
 from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.controllers.files import read_card
-from steerline_evaluators.queries.entities import Pattern, parse_pattern, pattern_of
+from steerline_evaluators.queries.entities import Pattern, asked_pattern, pattern_of
 from steerline_evaluators.queries.index import Scored
 from steerline_evaluators.queries.shelved import Shelved
 from steerline_evaluators.queries.terms import terms_of
@@ -69,10 +68,7 @@ class _Work:
         self._value = shelved.value(self._file(generator.value)) if generator.value else None
         writer = read_card(self._file(generator.writer)) if generator.writer else None
         self._scripts = tuple(writer.scripts if writer else ())
-        self._wanted = parse_pattern(",".join(generator.types))
-        for name in self._wanted:
-            if name not in self._tagger.types:
-                raise invalid(f"types: {unknown('entity type', name, self._tagger.types)}")
+        self._wanted = asked_pattern(generator.types, self._tagger.types)
 
     def titles(self) -> list[Title]:
         return read_titles(self._tagger, (item.title for item in self._task.items), self._wanted)
@@ -81,7 +77,9 @@ class _Work:
         codes = self._patterns(item, title)
         if not self._wanted:
             codes = generated.choose_codes(item.title, title, codes, self.index, self._tuning)
-        if not title.words or not is_written_in(tidied(item.title), self._scripts):
+        # Without entities, nothing would mend a beam that cuts one in two.
+        text = tidied(item.title)
+        if not (title.words and self._tagger.reads(text) and is_written_in(text, self._scripts)):
             codes = {}
         writer = self._generator.writer
         return QueryDraft(
@@ -137,9 +135,9 @@ class _Work:
         """Shoppers' queries, unlike those made of the title's words, may name another product."""
         tagged = self._tagger.tag([text for text, _ in scored])
         for (text, score), entities in zip(scored, tagged, strict=True):
-            entities = entities if self._tagger.reads(text) else []
-            types = pattern_of(entity.type for entity in entities)
-            is_fair = self._generator.unfiltered or not misleads(text, entities, item.title)
+            read = entities if self._tagger.reads(text) else None
+            types = pattern_of(entity.type for entity in read or ())
+            is_fair = self._generator.unfiltered or not misleads(text, read, item.title)
             if is_fair and self._wanted in ((), types):
                 yield SuggestedQuery(text=text, score=score, types=types)
 
