@@ -121,6 +121,18 @@ def test_queries_that_find_nothing_or_name_another_brand_or_size_are_dropped(sho
     assert len(shop.suggest(OWN, item, unfiltered=True).queries) == 5
 
 
+def test_a_brand_is_known_by_the_title_that_it_finds_and_a_size_by_its_unit(shop):
+    clicks = [{"query": q, "clicks": 1} for q in ("hanes t-shirt", "cotton t-shirt", "12 inch pan")]
+    titles = "Hanes Men's Black Cotton T-Shirt, Large", "Lodge 12 Inch Pan"
+    items = [CatalogueItem(id=title, title=title, clicks=clicks) for title in titles]
+    tagger = shipped()[STARTER_TAGGER]
+    index = build("query_index {}", shop.images, tagger, items)
+    suggest = suggesting(None, {"tagger": digest_of(tagger), "index": index.stem})
+    others = "Gildan Women's White T-Shirt", "Lodge 10 Inch Pan, 12 Pack"
+    found = suggest(NEAR, *(CatalogueItem(title=title) for title in others))
+    assert list(map(texts, found)) == [["cotton t-shirt"]] * 2
+
+
 def test_with_a_script_that_the_tagger_lacks_queries_keep_to_the_title(shop):
     items, tagger = [*RUSSIAN, *tiny_queries.items()[:3]], shop.files["tagger"]
     index = build("query_index {}", shop.images, tagger, items)

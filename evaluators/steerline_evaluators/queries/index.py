@@ -76,6 +76,12 @@ class CatalogueIndex:
         count += not self._has_title(own)
         return Results(count, count <= FIRST_PAGE or self._among(found.hits, own))
 
+    def first_title(self, query: str) -> str:
+        """That of the query's first result, or nothing."""
+        matching = self._matching("title", set(terms_of(query)), Occur.Must)
+        hits = self._searcher.search(matching, 1, count=False).hits
+        return next((self._searcher.doc(address)["title"][0] for _, address in hits), "")
+
     def clicked(self, item_id: str) -> Clicked | None:
         return next(iter(self._clicked(Query.term_query(self._schema, "id", item_id), 1)), None)
 

@@ -10,14 +10,14 @@ from steerline.v1.queries_pb2 import CatalogueItem, ItemQueries, SuggestedQuery
 from steerline.v1.scorer_pb2 import QueryDraft, SuggestTask
 from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.controllers.files import read_card
-from steerline_evaluators.queries.entities import Pattern, asked_pattern, pattern_of
+from steerline_evaluators.queries.entities import Entity, Pattern, asked_pattern, pattern_of
 from steerline_evaluators.queries.index import Scored
 from steerline_evaluators.queries.shelved import Shelved
 from steerline_evaluators.queries.terms import terms_of
 from steerline_evaluators.queries.words import joined, keywords, tidied
 from steerline_evaluators.text.scripts import is_written_in
 from steerline_workers.queries import generated, patterns
-from steerline_workers.queries.filters import misleads
+from steerline_workers.queries.filters import misleads, names_another
 from steerline_workers.queries.logged import Demand, Neighbours, own_queries
 from steerline_workers.queries.titles import Part, Title, read_titles, types_of, words_of
 
@@ -137,9 +137,18 @@ class _Work:
         for (text, score), entities in zip(scored, tagged, strict=True):
             read = entities if self._tagger.reads(text) else None
             types = pattern_of(entity.type for entity in read or ())
-            is_fair = self._generator.unfiltered or not misleads(text, read, item.title)
-            if is_fair and self._wanted in ((), types):
+            if self._wanted in ((), types) and self._is_fair(text, read, item.title):
                 yield SuggestedQuery(text=text, score=score, types=types)
+
+    def _is_fair(self, query: str, entities: Sequence[Entity] | None, title: str) -> bool:
+        if self._generator.unfiltered or not self.index:
+            return True
+        if misleads(query, entities, title):
+            return False
+        if set(terms_of(query)) <= set(terms_of(title)):
+            return True
+        found = self.index.first_title(query)
+        return bool(found) and not names_another(query, found, self._tagger.tag([found])[0], title)
 
     def _patterns(self, item: CatalogueItem, title: Title) -> dict[Pattern, float]:
         """Of the types that are asked for, those that the title has."""
