@@ -13,5 +13,5 @@ def findings_in_words(output: Output) -> list[str]:
     notes = ["no text met every constraint, so this is the beam's"] * fell_back
     for each in output.findings:
         verdict = (", met" if each.met else ", not met") * each.HasField("met")
-        notes.append(f"{each.name} {each.value:.3g}{verdict}")
+        notes.append(f"{each.name} {each.value:z.3g}{verdict}")
     return notes
