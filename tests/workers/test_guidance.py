@@ -160,7 +160,8 @@ def test_a_file_can_be_imported_and_one_that_lacks_a_layer_is_refused(tiny, fami
     [
         ("gpt2", "ctrlsum {}", True, "ctrlsum needs BART or T5"),
         ("t5", "gsum {}", False, "needs a source"),
-        ("t5", "cocon {}", False, "has an encoder"),
+        ("t5", "cocon {}", False, "cocon needs a decoder-only model"),
+        ("t5", "likelihood {}", False, "has an encoder, so every example needs a source"),
         ("gpt2", "cocon {}", True, "texts alone"),
         ("gpt2", "cocon { after: 3 }", False, "cocon.after: must be at most 2"),
         ("gpt2", "cocon {} tune: TUNE_LORA", False, "tune: must be block"),

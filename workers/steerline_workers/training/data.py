@@ -13,6 +13,7 @@ from steerline_evaluators.controllers.labels import is_classifier
 from steerline_evaluators.controllers.reading import SPARE_TOKENS, Passage
 from steerline_evaluators.scorers.framing import Tokens, windows
 from steerline_workers.training.base import Base
+from steerline_workers.training.plan import KINDS, kind_of
 
 _MOST_HELD_OUT = 256
 _MOST_UNKNOWN_SHARE = 0.2
@@ -89,6 +90,8 @@ class Course:
         base, training = self._base, self._training
         writes = not is_classifier(self._card)
         if writes and base.has_encoder and not self._has_sources:
+            if not KINDS[kind := kind_of(training)].takes_sources:
+                raise invalid(f"{kind} needs a decoder-only model, and got {training.model}")
             raise invalid(f"{training.model} has an encoder, so every example needs a source")
         joins = writes and self._has_sources and not base.has_encoder
         if joins and base.encoder.end is None:

@@ -40,8 +40,6 @@ class Cocon(Learner):
 
     def prepare(self, course: Course) -> None:
         base, config = self.base, self.model.config
-        if base.has_encoder:
-            raise invalid(f"cocon needs a decoder-only model, and got {self.card.training.model}")
         if base.encoder.end is None:
             raise invalid(f"{self.card.training.model} has no end mark with which to open content")
         self.card.content_start = base.encoder.end
