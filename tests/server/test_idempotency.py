@@ -4,7 +4,6 @@ from datetime import timedelta
 
 import pytest
 
-from steerline.v1.generation_pb2 import GenerateResponse
 from steerline_server.store import generations
 from steerline_server.store.database import Store
 from steerline_server.store.generations import Attempt
@@ -57,18 +56,18 @@ async def test_of_two_attempts_the_first_to_finish_wins(store, monkeypatch):
     await store.write(generations.renew, slow)
     assert await store.write(generations.claim, quick, 8) == 7
     await store.write(generations.release, slow, forget=True)
-    first = GenerateResponse(request_id="quick")
+    first = b"quick"
     assert await store.write(generations.finish, quick, first) == first
-    assert await store.write(generations.finish, slow, GenerateResponse(request_id="slow")) == first
+    assert await store.write(generations.finish, slow, b"slow") == first
 
 
 async def test_old_results_are_forgotten(store, monkeypatch):
     attempts = [Attempt("", key, b"digest", "lease") for key in "ab"]
     for attempt in attempts:
         await store.write(generations.claim, attempt, 1)
-        await store.write(generations.finish, attempt, GenerateResponse(seed=1))
+        await store.write(generations.finish, attempt, b"result")
     await store.write(generations.forget_old)
-    assert await store.write(generations.claim, attempts[0], 2) == GenerateResponse(seed=1)
+    assert await store.write(generations.claim, attempts[0], 2) == b"result"
     with monkeypatch.context() as later:
         later.setattr(generations, "KEPT", timedelta(seconds=-1))
         assert await store.write(generations.claim, attempts[0]._replace(digest=b"other"), 2) == 2

@@ -56,6 +56,7 @@ def test_a_parameter_takes_each_prompts_own_value(evaluator, client, fresh):
     one, two, none = (row.outputs[0] for row in evaluator.list_run_rows(run.name))
     assert "moon" in one.text and "dog" in two.text and "cat" in two.text
     assert none.error == "{row.Wanted}: this prompt has no value in the column wanted"
+    client.evaluator.create_variant(variant, methods=methods)
     with refused("INVALID_ARGUMENT", "so it needs a run"):
         client.generate("A", variant=variant)
 
