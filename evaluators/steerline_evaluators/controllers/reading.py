@@ -111,13 +111,18 @@ def mean_states(model: Any, texts: Sequence[Tokens]) -> Tensor:
     tokens, present = padded(texts, model.device)
     body = model.get_encoder() if model.config.is_encoder_decoder else model
     states = normalize(body(tokens, attention_mask=present).last_hidden_state.float(), dim=2)
-    return (states * present[..., None]).sum(1) / present.sum(1, keepdim=True)
+    return mean_present(states, present)
 
 
 def mean_rows(table: Tensor, texts: Sequence[Tokens]) -> Tensor:
     """For each text, the mean of its tokens' rows."""
     tokens, present = padded(texts, table.device)
-    return (table[tokens] * present[..., None]).sum(1) / present.sum(1, keepdim=True)
+    return mean_present(table[tokens], present)
+
+
+def mean_present(vectors: Tensor, present: Tensor) -> Tensor:
+    """Each padded line's mean, over the places that are its own."""
+    return (vectors * present[..., None]).sum(1) / present.sum(1, keepdim=True)
 
 
 def last_lines(source: str, count: int) -> str:

@@ -25,7 +25,7 @@ from steerline_server.gateway.admission import Admission
 from steerline_server.gateway.backends import Backend
 from steerline_server.gateway.idempotency import generate_once
 from steerline_server.gateway.observed import generate_observed
-from steerline_server.gateway.validation import check_methods
+from steerline_server.gateway.validation import check_experiment_user, check_methods
 from steerline_server.generators import RECIPE_FIELDS, Generator, follow
 from steerline_server.placeholders import refuse_placeholders
 from steerline_server.store import experiments, variants
@@ -116,8 +116,7 @@ class GenerationService:
     async def _assign(self, request: GenerateRequest) -> ArmAssignment | None:
         """If the request names an experiment, gives it the variant of its user's arm."""
         name, user_id = request.experiment, request.user_id
-        if bool(name) != bool(user_id):
-            raise invalid("experiment and user_id: must be given together")
+        check_experiment_user(name, user_id)
         if not name:
             return None
         for field, _ in request.ListFields():

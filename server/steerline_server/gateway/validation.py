@@ -22,6 +22,11 @@ def check_request(request: GenerateRequest, catalogue: Catalogue) -> None:
     check_methods(request, catalogue)
 
 
+def check_experiment_user(experiment: str, user_id: str) -> None:
+    if bool(experiment) != bool(user_id):
+        raise invalid("experiment and user_id: must be given together")
+
+
 def check_methods(request: GenerateRequest, catalogue: Catalogue) -> None:
     """All of `check_request` that the rules in the request's .proto cannot say."""
     for method in request.methods:

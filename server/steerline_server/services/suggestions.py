@@ -19,6 +19,7 @@ from steerline_evaluators.queries.words import keywords
 from steerline_server.gateway.admission import Admission
 from steerline_server.gateway.calls import Call, current_call
 from steerline_server.gateway.idempotency import answer_once
+from steerline_server.gateway.validation import check_experiment_user
 from steerline_server.queries import recipes
 from steerline_server.queries.filling import Filler
 from steerline_server.queries.making import QueryMaker
@@ -122,8 +123,7 @@ class SuggestCalls:
 
 
 def _check(request: SuggestQueriesRequest) -> None:
-    if bool(request.experiment) != bool(request.user_id):
-        raise invalid("experiment and user_id: must be given together")
+    check_experiment_user(request.experiment, request.user_id)
     source = request.WhichOneof("source")
     if request.arm and source in ("variant", "experiment"):
         raise invalid(f"arm: must be unset, because the {source} fixes it")

@@ -115,7 +115,9 @@ class Generation:
         self._scratch_slots = self.model.cache.reserve(self._scratch)
         if memory := self.own.view.memory:
             self.own.admit_memory(memory, self.model.cache.reserve(self._remembered))
-        self._reused, *_ = (track.reuse(self.request.owner) for track in self.tracks)
+        self._reused = self.own.reuse(self.request.owner)
+        for guide in self.guides:
+            guide.reuse(self.request.owner)
         self._spare_slots = self.own.slots[self.own.length :][::-1].tolist()
         self.phase = Phase.ENCODING if self.model.has_encoder else Phase.READING
 

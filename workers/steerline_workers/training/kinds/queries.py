@@ -11,7 +11,7 @@ from steerline.errors import invalid
 from steerline.v1.training_pb2 import TrainingExample
 from steerline_evaluators.controllers import files
 from steerline_evaluators.controllers.labels import head_rows
-from steerline_evaluators.controllers.reading import Passage, padded, read
+from steerline_evaluators.controllers.reading import Passage, mean_present, padded, read
 from steerline_evaluators.queries.entities import UNKNOWN, tags_of, units_of
 from steerline_evaluators.scorers.framing import Frame, Tokens
 from steerline_evaluators.scorers.queries import value_row
@@ -95,9 +95,8 @@ class Valuing(_Headed):
         return self.measure(batch)["cross_entropy"].mean()
 
     def measure(self, batch: Batch) -> dict[str, Tensor]:
-        states, present = self._states(batch)
-        means = (states * present[..., None]).sum(1) / present.sum(1, keepdim=True)
-        values = torch.tensor([each.targets for each in batch], device=states.device)
+        means = mean_present(*self._states(batch))
+        values = torch.tensor([each.targets for each in batch], device=means.device)
         logits = self.head(means).float()
         return {"cross_entropy": binary_cross_entropy_with_logits(logits, values, reduction="none")}
 
