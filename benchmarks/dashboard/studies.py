@@ -50,7 +50,7 @@ def fill(client: Client, database: Path) -> None:
         {"item": item + 1, "rater": f"r{rater}", "criterion": CRITERION, "score": score}
         for item, rater, score in cells
     )
-    client.studies.create_study(NAME, "big", CRITERION, simulated=True)
+    client.studies.create(NAME, "big", CRITERION, simulated=True)
     client.studies.import_ratings(NAME, rows, simulated=True)
 
 

@@ -42,9 +42,9 @@ async def check(folder: Path, home: str) -> bool:
     ):
         studies = client.studies
         await studies.import_ratings("sentiment", ratings(folder, ["positive", "negative"]))
-        results = await studies.get_study_results("sentiment", "B")
+        results = await studies.get_results("sentiment", "B")
         whole = await studies.import_ratings("all", ratings(folder, None))
-        agreement = await studies.get_study_agreement("all")
+        agreement = await studies.get_agreement("all")
     found = {each.variant: (each.chosen_count, each.pair_count) for each in results.majorities}
     met = {name: found[name] == (count, 270) for name, count in PUBLISHED.items()}
     lines = [[name, *found[name], PUBLISHED[name], verdict(met[name])] for name in PUBLISHED]

@@ -88,11 +88,11 @@ def study_rows(admin: Client, server: Server) -> Iterator[list[str]]:
         )
     ]
     for name, work, repeats in [
-        ("CreateStudy", lambda: studies.create_study("s", "run", "fluency", simulated=True), 1),
+        ("CreateStudy", lambda: studies.create("s", "run", "fluency", simulated=True), 1),
         ("ImportRatings", lambda: studies.import_ratings("s", rows, simulated=True), 1),
-        ("GetStudy", lambda: studies.get_study("s"), 3),
-        ("GetStudyAgreement", lambda: studies.get_study_agreement("s"), 3),
-        ("GetStudyResults", lambda: studies.get_study_results("s"), 3),
+        ("GetStudy", lambda: studies.get("s"), 3),
+        ("GetStudyAgreement", lambda: studies.get_agreement("s"), 3),
+        ("GetStudyResults", lambda: studies.get_results("s"), 3),
     ]:
         yield timed(f"`{name}`", work, server, repeats)
 

@@ -108,7 +108,7 @@ class AsyncControllers(ServiceClient):
     async def get(self, name: str) -> Controller:
         return await self._ask("GetController", Controller, name=name)
 
-    def list_all(self) -> AsyncGenerator[Controller, None]:
+    def list(self) -> AsyncGenerator[Controller, None]:
         return self._list("ListControllers", service.ListControllersResponse)
 
     async def delete(self, name: str) -> None:
@@ -196,7 +196,7 @@ class Controllers:
     wait_for_training = blocking(AsyncControllers.wait_for_training)
     delete_training = blocking(AsyncControllers.delete_training)
     get = blocking(AsyncControllers.get)
-    list_all = iterating(AsyncControllers.list_all)
+    list = iterating(AsyncControllers.list)
     delete = blocking(AsyncControllers.delete)
     export_file = blocking(AsyncControllers.export_file)
     import_file = blocking(AsyncControllers.import_file)

@@ -133,7 +133,7 @@ class AsyncExperiments(ServiceClient):
                 setattr(total, field.name, getattr(total, field.name) + count)
         return total
 
-    async def events(self, name: str) -> AsyncGenerator[Impression | Click, None]:
+    async def list_events(self, name: str) -> AsyncGenerator[Impression | Click, None]:
         request = build(ExportEventsRequest, experiment=name)
         pages = self._client.replies("ExportEvents", request, ExportEventsResponse)
         async with aclosing(pages):
@@ -172,7 +172,7 @@ class Experiments:
     delete = blocking(AsyncExperiments.delete)
     assign = blocking(AsyncExperiments.assign)
     report = blocking(AsyncExperiments.report)
-    events = iterating(AsyncExperiments.events)
+    list_events = iterating(AsyncExperiments.list_events)
     analyze = blocking(AsyncExperiments.analyze)
     analyze_counts = blocking(AsyncExperiments.analyze_counts)
 

@@ -24,7 +24,7 @@ class AsyncStudies(ServiceClient):
     async def list_criteria(self) -> list[Criterion]:
         return list((await self._ask("ListCriteria", studies.ListCriteriaResponse)).criteria)
 
-    async def create_study(
+    async def create(
         self,
         /,
         name: str,
@@ -49,13 +49,13 @@ class AsyncStudies(ServiceClient):
             request_id=request_id,
         )
 
-    async def get_study(self, name: str) -> Study:
+    async def get(self, name: str) -> Study:
         return await self._ask("GetStudy", Study, name=name)
 
-    def list_studies(self) -> AsyncGenerator[Study, None]:
+    def list(self) -> AsyncGenerator[Study, None]:
         return self._list("ListStudies", studies.ListStudiesResponse)
 
-    async def delete_study(self, name: str, *, force: bool = False) -> None:
+    async def delete(self, name: str, *, force: bool = False) -> None:
         await self._ask("DeleteStudy", Empty, name=name, force=force)
 
     async def invite_rater(self, study: str, rater: str, *, new_key: bool = False) -> ApiKey:
@@ -66,7 +66,7 @@ class AsyncStudies(ServiceClient):
     async def dismiss_rater(self, study: str, rater: str) -> None:
         await self._ask("DismissRater", Empty, study=study, rater=rater)
 
-    def list_study_items(
+    def list_items(
         self,
         study: str,
         *,
@@ -85,13 +85,13 @@ class AsyncStudies(ServiceClient):
         with upload(first, "rows", read_ratings(ratings, with_texts=True)) as messages:
             return await self._client.call("ImportRatings", messages, Study)
 
-    async def get_study_agreement(
+    async def get_agreement(
         self, study: str, *, without_raters: Sequence[str] = ()
     ) -> dict[str, Agreement]:
         fields = {"study": study, "without_raters": without_raters}
         return _by_criterion(await self._ask("GetStudyAgreement", AgreementReport, **fields))
 
-    async def get_study_results(
+    async def get_results(
         self, study: str, baseline: str | None = None, *, without_raters: Sequence[str] = ()
     ) -> StudyResults:
         fields = {"study": study, "baseline": baseline, "without_raters": without_raters}
@@ -112,16 +112,16 @@ class Studies:
         self.coroutines = AsyncStudies(NeverSuspending(client))
 
     list_criteria = blocking(AsyncStudies.list_criteria)
-    create_study = blocking(AsyncStudies.create_study)
-    get_study = blocking(AsyncStudies.get_study)
-    list_studies = iterating(AsyncStudies.list_studies)
-    delete_study = blocking(AsyncStudies.delete_study)
+    create = blocking(AsyncStudies.create)
+    get = blocking(AsyncStudies.get)
+    list = iterating(AsyncStudies.list)
+    delete = blocking(AsyncStudies.delete)
     invite_rater = blocking(AsyncStudies.invite_rater)
     dismiss_rater = blocking(AsyncStudies.dismiss_rater)
-    list_study_items = iterating(AsyncStudies.list_study_items)
+    list_items = iterating(AsyncStudies.list_items)
     import_ratings = blocking(AsyncStudies.import_ratings)
-    get_study_agreement = blocking(AsyncStudies.get_study_agreement)
-    get_study_results = blocking(AsyncStudies.get_study_results)
+    get_agreement = blocking(AsyncStudies.get_agreement)
+    get_results = blocking(AsyncStudies.get_results)
     measure_agreement = blocking(AsyncStudies.measure_agreement)
 
 

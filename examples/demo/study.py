@@ -9,7 +9,7 @@ NAME = "first-look"
 
 def add_study(client: Client, run: str, variants: list[str]) -> str:
     """Returns the path of a rater's personal link."""
-    client.studies.create_study(
+    client.studies.create(
         NAME,
         run,
         ["attribute_match", "fluency"],

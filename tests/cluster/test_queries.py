@@ -159,7 +159,7 @@ def test_generators_are_compared_in_a_run_and_rated_in_a_study(client):
     }
     assert (texts[HEAD, OWN], texts["acme-red-oak-mug", OWN]) == ("red mug", "")
     assert texts["acme-red-oak-mug", EXTRACTIVE] == "chair nova"
-    study = client.studies.create_study("arms", "arms", ["fluency"])
+    study = client.studies.create("arms", "arms", ["fluency"])
     assert list(study.design.variants) == [OWN, EXTRACTIVE, GENERATED]
 
 

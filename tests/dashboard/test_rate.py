@@ -19,7 +19,7 @@ ONE_ITEM = {"sample_size": 1, "variants": VARIANTS[:1]}
 def create(site, rated_run, fresh):
     def create(criteria=("fluency",), **design) -> str:
         design = {"raters_per_item": 1} | design
-        return site.client.studies.create_study(fresh(), rated_run, criteria, **design).name
+        return site.client.studies.create(fresh(), rated_run, criteria, **design).name
 
     return create
 
@@ -125,7 +125,7 @@ def test_back_amend_skip_and_flag(site, create, rate):
         ([], 1),
         (["1", "negative"], 1),
     ]
-    (flagged,) = site.client.studies.list_study_items(study, flagged_only=True)
+    (flagged,) = site.client.studies.list_items(study, flagged_only=True)
     assert flagged.ratings[0].judgement.flag == "cut off: 5 *words*"
 
 
@@ -204,7 +204,7 @@ def test_a_rating_that_waits_never_goes_to_another_rater(site, create, invite, o
     assert stored(site, study) == []
     sign_in(ann.secret)
     rater.says("You have finished")
-    (item,) = studies.list_study_items(study)
+    (item,) = studies.list_items(study)
     assert [each.rater for each in item.ratings] == [ann.owner]
 
 
@@ -270,7 +270,7 @@ def test_chinese_with_an_input_method_and_a_scale_of_ten(site, create, rate):
     rater.item(3)
     rater.says("已全部保存")
     assert [row[2] for row in stored(site, study)] == [["10", "3"], ["1", "4"]]
-    (flagged,) = site.client.studies.list_study_items(study, flagged_only=True)
+    (flagged,) = site.client.studies.list_items(study, flagged_only=True)
     assert flagged.ratings[0].judgement.flag == "乱码"
     rater.page.get_by_role("button", name="English").click()
     rater.says("Item 3")

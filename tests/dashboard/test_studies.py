@@ -34,7 +34,7 @@ def test_from_a_run_to_its_results(site, rated_run, open_page, fresh):
     settled(page)
     page.get_by_role("button", name="Create study").click()
     expect(page.get_by_text("No raters yet")).to_be_visible()
-    assert site.client.studies.get_study(study).design.run == rated_run
+    assert site.client.studies.get(study).design.run == rated_run
 
     page.get_by_role("textbox", name="Rater's name").fill(ann)
     page.get_by_role("button", name="Invite").click()
@@ -53,7 +53,7 @@ def test_from_a_run_to_its_results(site, rated_run, open_page, fresh):
     expect(row(page, "Raters", ann)).to_contain_text("24")
     expect(page.get_by_text("#key=")).to_have_count(0)
     page.get_by_role("tab", name="Agreement").click()
-    found = site.client.studies.get_study_agreement(study)["fluency"]
+    found = site.client.studies.get_agreement(study)["fluency"]
     expect(row(page, "Agreement", "fluency")).to_contain_text(f"{found.alpha_ordinal.value:.2f}")
     expect(row(page, "Rater bias", harsh)).to_contain_text(re.compile(r"-1\.\d\d"))
     expect(row(page, "Disputed items", VARIANTS[0]).first).to_contain_text(AWKWARD)
@@ -66,7 +66,7 @@ def test_from_a_run_to_its_results(site, rated_run, open_page, fresh):
     assert site.client.studies.measure_agreement(exported)["fluency"] == found
 
     page.goto(f"/studies?study={study}&tab=Results&without={harsh}")
-    mean = site.client.studies.get_study_results(study, without_raters=[harsh]).results[0].value
+    mean = site.client.studies.get_results(study, without_raters=[harsh]).results[0].value
     expect(row(page, "Results", "fluency")).to_contain_text(re.compile(f"{mean:.3f}.*better"))
     expect(row(page, "Correlations", "fluency").first).to_contain_text("+1.00")
 
@@ -106,7 +106,7 @@ def test_an_own_rubric_a_new_link_a_dismissal_and_a_deletion(site, rated_run, op
     settled(page)
     page.get_by_role("button", name="Create study").click()
     expect(page.get_by_text("No raters yet")).to_be_visible()
-    found = studies.get_study(study)
+    found = studies.get(study)
     assert (found.design.criteria[-1].name, found.check_count) == ("appeal", 1)
 
     lost = studies.invite_rater(study, ann).secret
@@ -127,4 +127,4 @@ def test_an_own_rubric_a_new_link_a_dismissal_and_a_deletion(site, rated_run, op
     page.get_by_role("textbox", name="confirm").fill(study)
     page.get_by_role("button", name="Delete", exact=True).click()
     expect(page.get_by_role("heading", name="Studies", exact=True)).to_be_visible()
-    assert study not in [each.name for each in studies.list_studies()]
+    assert study not in [each.name for each in studies.list()]

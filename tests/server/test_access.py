@@ -145,7 +145,7 @@ def test_revoking_ends_an_upload_that_has_begun(locked, admin):
         refused("UNAUTHENTICATED", "revoked"),
     ):
         client.studies.import_ratings("cut", rows())
-    assert list(admin.studies.list_studies()) == []
+    assert list(admin.studies.list()) == []
 
 
 def test_the_first_key_locks_the_gateway_and_revoking_the_last_does_not_open_it(database):

@@ -155,7 +155,7 @@ def test_a_miss_is_a_flagged_fallback_with_an_impression_to_report(client, shop)
     assert client.experiments.analyze(shop).arms[0].sums.impressions == 0
     client.experiments.report(shop, [mug.impression, unknown.impression])
     stored = {
-        e.id: (e.arm, e.segment, e.fallback, e.empty) for e in client.experiments.events(shop)
+        e.id: (e.arm, e.segment, e.fallback, e.empty) for e in client.experiments.list_events(shop)
     }
     arm = mug.assignment.arm
     assert stored == {

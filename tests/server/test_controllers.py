@@ -59,7 +59,7 @@ def test_pages_hold_each_version_once_and_the_shipped_ones_last(registry, traine
         (only,) = page.controllers
         paged.append(full_name(only))
         request.page_token = page.next_page_token
-    assert paged == list(map(full_name, registry.controllers.list_all()))
+    assert paged == list(map(full_name, registry.controllers.list()))
     assert paged[len(paged) - len(files.shipped()) :] == [f"{name}@0" for name in files.shipped()]
 
 

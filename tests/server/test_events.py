@@ -36,7 +36,7 @@ def test_running_sums_equal_a_recount_in_any_order_and_batching(experiments, nam
     assert sum(reply.stored_count for reply in replies) == len(set(keys(events)))
     assert [reply.duplicate_count for reply in replies[-3:]] == list(map(len, batches[:3]))
     assert_counted_exactly(experiments.analyze(name), events)
-    assert keys(experiments.events(name)) == sorted(set(keys(events)))
+    assert keys(experiments.list_events(name)) == sorted(set(keys(events)))
 
 
 def test_a_table_of_the_same_counts_gives_the_same_analysis(experiments, name):
@@ -47,7 +47,7 @@ def test_a_table_of_the_same_counts_gives_the_same_analysis(experiments, name):
         {"user": e.user_id, "arm": e.arm, "impressions": 1, "clicks": int(e.id in clicked)}
         | {"date": date_of(e), "segment": e.segment}
         | {"fallbacks": int(e.fallback), "empties": int(e.empty)}
-        for e in experiments.events(name)
+        for e in experiments.list_events(name)
         if isinstance(e, Impression)
     ]
     live = experiments.analyze(name)
@@ -88,7 +88,7 @@ def test_a_bad_event_is_named_and_its_batch_is_not_stored(experiments, name, fie
     bad = Impression(**{"id": "bad", "user_id": "v"} | fields)
     with refused("INVALID_ARGUMENT", phrase):
         experiments.report(name, [Impression(id="good", user_id="u"), bad])
-    assert list(experiments.events(name)) == []
+    assert list(experiments.list_events(name)) == []
 
 
 def test_a_batch_has_a_limit_and_the_client_keeps_to_it(experiment_server, experiments, name):
@@ -139,5 +139,5 @@ def test_twenty_writers_lose_and_double_nothing_when_a_server_is_killed(database
         for writer in writers:
             writer.result()
         assert len(acknowledged) < len(batches)
-        assert keys(survivor.experiments.events("x")) == sorted(set(keys(events)))
+        assert keys(survivor.experiments.list_events("x")) == sorted(set(keys(events)))
         assert_counted_exactly(survivor.experiments.analyze("x"), events)

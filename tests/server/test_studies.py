@@ -39,7 +39,7 @@ def lab(lab_database):
 @pytest.fixture
 def create(lab, fresh):
     def create(criteria=("fluency",), **design) -> str:
-        return lab.admin.studies.create_study(fresh(), "first", criteria, **design).name
+        return lab.admin.studies.create(fresh(), "first", criteria, **design).name
 
     return create
 
@@ -68,15 +68,15 @@ def test_ratings_give_means_differences_and_correlations(lab, create):
     orders = [rate_all(lab.rater(study, name), study) for name in ("ann", "bo", "late")]
     assert list(map(len, orders)) == [3 * PROMPTS - 1, 3 * PROMPTS - 1, 0]
     assert [each.material for each in orders[0]] != [each.material for each in orders[1]]
-    found = lab.admin.studies.get_study(study)
+    found = lab.admin.studies.get(study)
     assert (found.complete_count, found.failed_counts) == (found.item_count, {"vendor-same": 1})
-    results = lab.admin.studies.get_study_results(study)
+    results = lab.admin.studies.get_results(study)
     assert {each.variant: each.value for each in results.results} == QUALITY
     good, _, same = (each.difference for each in results.results)
     assert (good.value, good.significant, good.prompt_count) == (2, True, PROMPTS)
     assert (same.value, same.significant, same.prompt_count) == (0, False, PROMPTS - 1)
     assert results.correlations[0].spearman.value == pytest.approx(1)
-    assert lab.admin.studies.get_study_agreement(study)["fluency"].alpha_ordinal.value == 1
+    assert lab.admin.studies.get_agreement(study)["fluency"].alpha_ordinal.value == 1
 
 
 def test_by_default_no_text_recurs_more_often_than_another(lab, create):
@@ -100,7 +100,7 @@ def test_pairs_are_blind_and_shuffled_and_their_sides_are_turned_back(lab, creat
     assert not any(text != text.strip() for each in done for text in each.material.texts)
     choices = Counter(each.judgement.answers[0].value for each in done)
     assert (min(choices["a"], choices["b"]) > 2, choices["both"]) == (True, PROMPTS - 1)
-    results = lab.admin.studies.get_study_results(study)
+    results = lab.admin.studies.get_results(study)
     assert {each.variant: each.value for each in results.results} == QUALITY
     assert [(w.variant, w.opponent, w.rate.value, w.significant) for w in results.win_rates] == [
         ("vendor-good", "vendor-poor", 1, True),
@@ -124,9 +124,9 @@ def test_held_is_not_finished_and_a_skip_passes_the_item_on(lab, one_item):
     ann.submit_rating(study, rated, skip=True, flag="junk\0")
     assert ann.lease_items(study).state == QUEUE_STATE_FINISHED
     assert len(rate_all(bo, study)) == 1
-    found = lab.admin.studies.get_study_agreement(study)["fluency"]
+    found = lab.admin.studies.get_agreement(study)["fluency"]
     assert (found.rating_count, found.missing_count) == (1, 1)
-    (flagged,) = lab.admin.studies.list_study_items(study, flagged_only=True)
+    (flagged,) = lab.admin.studies.list_items(study, flagged_only=True)
     assert flagged.ratings[0].judgement.flag == "junk\0"
 
 
@@ -137,7 +137,7 @@ def test_a_lease_expires_and_a_late_rating_is_kept(lab, one_item):
     wait_until(lambda: rate_all(bo, study))
     assert ann.lease_items(study).state == QUEUE_STATE_FINISHED
     ann.submit_rating(study, slow, {"fluency": 1})
-    assert lab.admin.studies.get_study(study).rating_count == 2
+    assert lab.admin.studies.get(study).rating_count == 2
 
 
 def test_a_repeat_is_stored_once_and_never_undoes_an_amendment(lab, one_item):
@@ -152,15 +152,11 @@ def test_a_repeat_is_stored_once_and_never_undoes_an_amendment(lab, one_item):
     assert rating.submit_rating(study, item, {"fluency": 2}) == amended
     with refused("ABORTED", "revision 2"):
         rating.submit_rating(study, item, {"fluency": 1})
-    (stored,) = lab.admin.studies.list_study_items(study, history=True)
+    (stored,) = lab.admin.studies.list_items(study, history=True)
     history = [(each.judgement.answers[0].value, each.replaced) for each in stored.ratings]
     assert history == [("2", True), ("5", False)]
-    assert lab.admin.studies.get_study_results(study).results[0].value == 5
-    assert (
-        not lab.admin.studies.get_study_results(study, without_raters=["ann"])
-        .results[0]
-        .output_count
-    )
+    assert lab.admin.studies.get_results(study).results[0].value == 5
+    assert not lab.admin.studies.get_results(study, without_raters=["ann"]).results[0].output_count
     assert (rating.get_queue(study).rated_count, rating.get_assignment(study, 1)) == (1, amended)
 
 
@@ -192,8 +188,8 @@ def test_a_queues_id_holds_for_no_other_rater_and_no_later_study_of_its_name(lab
     assert ann.call("LeaseItems", request, LeaseItemsResponse).assignments
     with refused("NOT_FOUND", "queue_id"):
         bo.call("LeaseItems", request, LeaseItemsResponse)
-    studies.delete_study(study)
-    studies.create_study(study, "first", "fluency")
+    studies.delete(study)
+    studies.create(study, "first", "fluency")
     studies.invite_rater(study, "ann")
     with refused("NOT_FOUND", "queue_id"):
         ann.call("LeaseItems", request, LeaseItemsResponse)
@@ -202,7 +198,7 @@ def test_a_queues_id_holds_for_no_other_rater_and_no_later_study_of_its_name(lab
 def test_progress_has_the_median_pace_and_the_time_of_the_last_change(lab, create):
     studies, study = lab.admin.studies, create(sample_size=2, variants=[*QUALITY][:2])
     ann = lab.rater(study, "ann")
-    assert not studies.get_study(study).HasField("rating_time")
+    assert not studies.get(study).HasField("rating_time")
     done, times = rate_all(ann, study), []
     for change in (
         lambda: None,
@@ -210,8 +206,8 @@ def test_progress_has_the_median_pace_and_the_time_of_the_last_change(lab, creat
         lambda: studies.import_ratings(study, [{"item": 1, "rater": "x"} | FLUENT]),
     ):
         change()
-        found = studies.get_study(study)
-        ratings = (each for item in studies.list_study_items(study) for each in item.ratings)
+        found = studies.get(study)
+        ratings = (each for item in studies.list_items(study) for each in item.ratings)
         paces = [r.seconds for r in ratings if r.rater == "ann" and not r.judgement.skipped]
         assert found.raters[0].median_seconds == pytest.approx(statistics.median(paces))
         times.append(found.rating_time.ToNanoseconds())
@@ -225,9 +221,9 @@ def test_check_items_score_the_rater_and_count_in_no_statistic(lab, create):
     ]
     study = create(sample_size=4, variants=["vendor-good"], checks=checks, check_every=2)
     assert len(rate_all(lab.rater(study, "ann"), study)) == 6
-    (ann,) = lab.admin.studies.get_study(study).raters
+    (ann,) = lab.admin.studies.get(study).raters
     assert (ann.checks_rated_count, ann.checks_passed_count) == (2, 1)
-    (bar,) = lab.admin.studies.get_study_agreement(study)["fluency"].histogram
+    (bar,) = lab.admin.studies.get_agreement(study)["fluency"].histogram
     assert (bar.score, bar.count) == ("4", 4)
 
 
@@ -240,7 +236,7 @@ def test_an_own_rubric_of_categories_gives_shares(lab, create):
         return {"size": "long" if honest(item)["fluency"] > 2 else "short"}
 
     rate_all(lab.rater(study, "ann"), study, answer)
-    shares = [(r.name, r.value) for r in lab.admin.studies.get_study_results(study).results]
+    shares = [(r.name, r.value) for r in lab.admin.studies.get_results(study).results]
     assert shares == [("size=long", 1), ("size=long", 0), ("size=short", 0), ("size=short", 1)]
 
 
@@ -268,7 +264,7 @@ def test_imported_ratings_find_their_pairs_either_way_round_and_are_stored_once(
     rows = [pair | {"prompt_id": n, "rater": "Li Na", "score": "B"} for n in range(1, 11)]
     for _ in range(2):
         assert studies.import_ratings(study, rows).complete_count == 10
-    assert studies.get_study_results(study).win_rates[0].win_count == 10
+    assert studies.get_results(study).win_rates[0].win_count == 10
     for change, phrase in [
         ({"score": "a"}, "is stored as"),
         ({"prompt_id": 99}, "line 2: the study"),
@@ -277,23 +273,23 @@ def test_imported_ratings_find_their_pairs_either_way_round_and_are_stored_once(
             studies.import_ratings(study, [rows[0] | {"prompt_id": 11}, rows[0] | change])
     with refused("INVALID_ARGUMENT", "holds real ratings"):
         studies.import_ratings(study, rows, simulated=True)
-    assert studies.get_study(study).rating_count == 10
+    assert studies.get(study).rating_count == 10
 
 
 def test_an_export_gives_the_same_statistics_when_it_is_imported(lab, create, fresh):
     studies, name = lab.admin.studies, create(["preference", "fluency"], sample_size=8)
     rate_all(lab.rater(name, "ann"), name)
     rate_all(lab.rater(name, "bo"), name, lambda item: honest(item) | {"fluency": [3, 5]})
-    study = studies.get_study(name)
+    study = studies.get(name)
     rows = [
         answer | item_record(item)
-        for item in studies.list_study_items(name)
+        for item in studies.list_items(name)
         for answer in answer_records(study, item)
     ]
     copy = studies.import_ratings(fresh(), rows).name
-    expected = studies.get_study_agreement(name)
-    assert studies.measure_agreement(rows) == studies.get_study_agreement(copy) == expected
-    results = [studies.get_study_results(each, "vendor-poor") for each in (name, copy)]
+    expected = studies.get_agreement(name)
+    assert studies.measure_agreement(rows) == studies.get_agreement(copy) == expected
+    results = [studies.get_results(each, "vendor-poor") for each in (name, copy)]
     rates = [[(w.variant, w.opponent, w.rate.value) for w in each.win_rates] for each in results]
     assert rates[0] == rates[1]
 
@@ -328,9 +324,9 @@ def test_results_do_not_depend_on_the_order_of_imported_rows(lab, fresh):
     studies, rows = lab.admin.studies, noisy_ratings()
     orders = rows, rows[::-1], random.Random(1).sample(rows, len(rows))
     names = [studies.import_ratings(fresh(), each).name for each in orders]
-    first, *others = (figures(studies.get_study_results(name)) for name in names)
+    first, *others = (figures(studies.get_results(name)) for name in names)
     assert others == [first, first]
-    first, *others = map(studies.get_study_agreement, names)
+    first, *others = map(studies.get_agreement, names)
     assert others == [first, first]
 
 
@@ -339,7 +335,7 @@ def test_results_do_not_depend_on_the_order_of_variants_or_of_a_pairs_sides(lab,
     for variants, baseline in zip(permutations(QUALITY), cycle(QUALITY)):
         name = create(["preference", "fluency"], variants=variants, baseline=baseline)
         studies.import_ratings(name, noisy_ratings())
-        found.append(figures(studies.get_study_results(name, "vendor-poor")))
+        found.append(figures(studies.get_results(name, "vendor-poor")))
     assert all(found[0])
     assert found == [found[0]] * len(found)
 
@@ -349,7 +345,7 @@ def test_a_slip_in_an_invitation_makes_no_second_rater(lab, one_item):
     studies.invite_rater(study, "ann")
     with refused("INVALID_ARGUMENT", "'Ann' is spelled 'ann' in the study"):
         studies.invite_rater(study, "Ann")
-    assert [each.rater for each in studies.get_study(study).raters] == ["ann"]
+    assert [each.rater for each in studies.get(study).raters] == ["ann"]
 
 
 def test_a_run_and_ratings_are_not_deleted_by_accident(lab, one_item):
@@ -358,10 +354,10 @@ def test_a_run_and_ratings_are_not_deleted_by_accident(lab, one_item):
     with refused("FAILED_PRECONDITION", "is used by the study"):
         lab.admin.evaluator.delete_run("first")
     with refused("FAILED_PRECONDITION", "has ratings"):
-        lab.admin.studies.delete_study(study)
-    lab.admin.studies.delete_study(study, force=True)
+        lab.admin.studies.delete(study)
+    lab.admin.studies.delete(study, force=True)
     with refused("NOT_FOUND", "the studies are"):
-        lab.admin.studies.get_study(study)
+        lab.admin.studies.get(study)
 
 
 async def test_the_async_client_does_the_same(lab, one_item):
@@ -407,7 +403,7 @@ def test_twenty_raters_lose_and_double_nothing_when_the_server_is_killed(lab, cr
         assert len(acknowledged) < 3 * (3 * PROMPTS - 1)
         with server():
             assert [each.exception() for each in working] == [None] * len(keys)
-    items = list(lab.admin.studies.list_study_items(study, history=True))
+    items = list(lab.admin.studies.list_items(study, history=True))
     assert {(len(i.ratings), len({r.rater for r in i.ratings})) for i in items} == {(3, 3)}
     stored = [
         (rating.rater, item.material.prompt, rating.judgement.answers[0].value)

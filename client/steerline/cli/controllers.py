@@ -23,7 +23,7 @@ _LISTED = ("controller", "kind", "base", "labels", "methods", "size", "created")
 
 async def print_list(gateway: Gateway, as_json: bool) -> None:
     async with gateway.connect("evaluator") as client:
-        found = [controller async for controller in client.controllers.list_all()]
+        found = [controller async for controller in client.controllers.list()]
     if as_json:
         return print_json(list(map(controller_record, found)))
     rows = (controller_in_words(each) | {"labels": labels_in_brief(each)} for each in found)

@@ -114,7 +114,7 @@ class Commands:
                     yield record
                 return
             label = {"simulated": True} if (await experiments.get(name)).simulated else {}
-            async for event in experiments.events(name):
+            async for event in experiments.list_events(name):
                 yield records.event_record(event) | label
 
         async with self._connect() as experiments:

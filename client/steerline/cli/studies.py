@@ -42,12 +42,12 @@ async def create(
 ) -> None:
     criteria: list[str | Criterion] = [*names, *read_rubric(rubric)]
     async with _studies(gateway) as studies:
-        _print_study(await studies.create_study(criteria=criteria, **request), as_json)
+        _print_study(await studies.create(criteria=criteria, **request), as_json)
 
 
 async def print_list(gateway: Gateway, as_json: bool) -> None:
     async with _studies(gateway) as studies:
-        found = [records.study_record(study) async for study in studies.list_studies()]
+        found = [records.study_record(study) async for study in studies.list()]
     print_records(found, as_json)
     if not (found or as_json):
         print_note("There are no studies yet; see `steerline studies create --help`.")
@@ -55,7 +55,7 @@ async def print_list(gateway: Gateway, as_json: bool) -> None:
 
 async def show(gateway: Gateway, name: str, as_json: bool) -> None:
     async with _studies(gateway) as studies:
-        _print_study(await studies.get_study(name), as_json)
+        _print_study(await studies.get(name), as_json)
 
 
 async def invite(gateway: Gateway, name: str, rater: str, new_key: bool, as_json: bool) -> None:
@@ -70,7 +70,7 @@ async def invite(gateway: Gateway, name: str, rater: str, new_key: bool, as_json
 async def dismiss(gateway: Gateway, name: str, rater: str, as_json: bool) -> None:
     async with _studies(gateway) as studies:
         await studies.dismiss_rater(name, rater)
-        _print_study(await studies.get_study(name), as_json)
+        _print_study(await studies.get(name), as_json)
 
 
 async def import_ratings(
@@ -86,16 +86,16 @@ async def show_agreement(
     gateway: Gateway, name: str, without: Sequence[str], as_json: bool
 ) -> None:
     async with _studies(gateway) as studies:
-        if (await studies.get_study(name)).design.simulated:
+        if (await studies.get(name)).design.simulated:
             print_note(SIMULATED)
-        _print_agreement(await studies.get_study_agreement(name, without_raters=without), as_json)
+        _print_agreement(await studies.get_agreement(name, without_raters=without), as_json)
 
 
 async def show_results(
     gateway: Gateway, name: str, baseline: str | None, without: Sequence[str], as_json: bool
 ) -> None:
     async with _studies(gateway) as studies:
-        results = await studies.get_study_results(name, baseline, without_raters=without)
+        results = await studies.get_results(name, baseline, without_raters=without)
     if as_json:
         print_json(records.results_record(results))
     else:
@@ -107,8 +107,8 @@ async def show_items(
 ) -> None:
     found = []
     async with _studies(gateway) as studies:
-        study = await studies.get_study(name)
-        items = studies.list_study_items(name, names=names, flagged_only=flagged)
+        study = await studies.get(name)
+        items = studies.list_items(name, names=names, flagged_only=flagged)
         async with aclosing(items):
             async for item in items:
                 found.append(item)
@@ -129,8 +129,8 @@ async def show_items(
 
 async def export(gateway: Gateway, name: str, history: bool, target: Target, as_json: bool) -> None:
     async def ratings(studies: AsyncStudies) -> AsyncIterator[Record]:
-        study = await studies.get_study(name)
-        async for item in studies.list_study_items(name, history=history):
+        study = await studies.get(name)
+        async for item in studies.list_items(name, history=history):
             for record in records.rating_records(study, item):
                 yield record
 
@@ -140,7 +140,7 @@ async def export(gateway: Gateway, name: str, history: bool, target: Target, as_
 
 async def delete(gateway: Gateway, name: str, force: bool, as_json: bool) -> None:
     async with _studies(gateway) as studies:
-        await studies.delete_study(name, force=force)
+        await studies.delete(name, force=force)
     print_deleted("study", name, as_json)
 
 

@@ -101,7 +101,7 @@ def _disputes(study: Study, found: Agreement) -> None:
         text.write(text.muted("No item has two different scores."))
         return
     names = [dispute.item for dispute in found.disputes]
-    items = {i.name: i for i in session.client().studies.list_study_items(study.name, names=names)}
+    items = {i.name: i for i in session.client().studies.list_items(study.name, names=names)}
     rows = [
         [
             dispute.item,

@@ -71,5 +71,5 @@ def _delete(study: Study) -> None:
             with shown_in_place():
                 if typed.strip() != study.name:
                     raise invalid(f"the study's name is {study.name}")
-                session.client().studies.delete_study(study.name, force=True)
+                session.client().studies.delete(study.name, force=True)
                 links.go()

@@ -141,5 +141,5 @@ def _create(
         if not design["variants"]:
             raise invalid("variants: choose one or more")
         table = stack.enter_context(as_table(checks)) if checks else ()
-        session.client().studies.create_study(name, run.name, criteria, checks=table, **design)
+        session.client().studies.create(name, run.name, criteria, checks=table, **design)
         links.go(study=name)

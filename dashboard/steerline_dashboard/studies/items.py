@@ -27,7 +27,7 @@ def show(study: Study) -> None:
             f"{study.name}-ratings",
             lambda: (
                 record
-                for item in studies.list_study_items(study.name)
+                for item in studies.list_items(study.name)
                 for record in rating_records(study, item)
             ),
         )

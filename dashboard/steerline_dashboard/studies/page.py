@@ -20,7 +20,7 @@ _TABS = {
 
 def show() -> None:
     if name := st.query_params.get("study"):
-        _show_study(session.client().studies.get_study(name))
+        _show_study(session.client().studies.get(name))
     elif "new" in st.query_params:
         form.show()
     else:

@@ -36,7 +36,7 @@ def show(study: Study) -> None:
 
 @st.fragment(run_every=_REFRESH_SECONDS)
 def _progress(name: str) -> None:
-    study = session.client().studies.get_study(name)
+    study = session.client().studies.get(name)
     items, ratings, latest = st.columns(3)
     items.metric("Items complete", f"{study.complete_count:,} of {study.item_count:,}")
     wanted = f" of {study.item_count * study.design.raters_per_item:,}" * bool(study.design.run)

@@ -20,12 +20,12 @@ _kept = st.cache_resource(
 
 @_kept
 def agreement(study: Study, without: Sequence[str]) -> dict[str, Agreement]:
-    return session.client().studies.get_study_agreement(study.name, without_raters=without)
+    return session.client().studies.get_agreement(study.name, without_raters=without)
 
 
 @_kept
 def results(study: Study, baseline: str | None, without: Sequence[str]) -> StudyResults:
-    return session.client().studies.get_study_results(study.name, baseline, without_raters=without)
+    return session.client().studies.get_results(study.name, baseline, without_raters=without)
 
 
 def with_interval(statistic: Statistic, form: str) -> str:

@@ -32,7 +32,7 @@ class Methods:
     def controllers(self) -> dict[str, Controller] | None:
         """By each name that they go by. None if the gateway does not list them for this visitor."""
         try:
-            found = list(islice(session.client().controllers.list_all(), MOST_CHOICES))
+            found = list(islice(session.client().controllers.list(), MOST_CHOICES))
         except SteerlineError as error:
             if error.code in (StatusCode.PERMISSION_DENIED, StatusCode.UNIMPLEMENTED):
                 return None
