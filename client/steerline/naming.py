@@ -11,21 +11,31 @@ from steerline.errors import invalid
 from steerline.v1 import methods_pb2
 from steerline.v1.controllers_pb2 import Controller
 from steerline.v1.generation_pb2 import ModelInfo
+from steerline.v1.methods_pb2 import ControllerNeeds, MethodTraits
 from steerline.v1.training_pb2 import Training
 from steerline.wording import shown
 
 _NAME = re.compile(r"([\w.-]+)(?:@([0-9]{1,9}))?")
-_GUIDES = ("gedi", "dexperts", "mmi_rerank")
-_SHARING_TOKENS = ("gedi", "dexperts", "constraint", "l2w")
-_READERS = ("rerank", "scorer")
-_JUDGES = (*_READERS, "constraint", "l2w")
+_WRITER, _GUIDE, _JUDGE = (
+    ControllerNeeds.ROLE_WRITER,
+    ControllerNeeds.ROLE_GUIDE,
+    ControllerNeeds.ROLE_JUDGE,
+)
 
 
 class Use(NamedTuple):
-    method: str
+    method: MethodTraits
     name: str
     """As the method's parameter has it."""
     controller: Controller
+
+    @property
+    def role(self) -> ControllerNeeds.Role.ValueType:
+        return self.method.controller.role or _WRITER
+
+    @property
+    def is_whole_model(self) -> bool:
+        return self.controller.card.training.tune == Training.TUNE_FULL
 
 
 def full_name(controller: Controller) -> str:
@@ -45,43 +55,40 @@ def controller_fields(params: Message) -> list[str]:
 
 def in_order_of_need(uses: Iterable[Use]) -> list[Use]:
     """First those that work only on their own base. A classifier of plain text has no say."""
-    others = (
-        use
-        for use in uses
-        if not (use.method in _READERS and use.controller.card.training.HasField("classifier"))
-    )
-    return sorted(others, key=lambda use: (use.method in _JUDGES, use.method in _GUIDES))
+    return sorted((use for use in uses if not _reads_plain_text(use)), key=lambda use: use.role)
 
 
 def require_fit(uses: Sequence[Use], model: ModelInfo) -> None:
     """The misfits that cards alone show. The engine finds any others."""
-    cards = [(use, use.controller.card) for use in uses]
-    apart = (*_JUDGES, *_GUIDES)
     # A whole model writes in this one's place.
-    if not model.weights_digest or any(
-        card.training.tune == Training.TUNE_FULL and use.method not in apart for use, card in cards
-    ):
+    if not model.weights_digest or any(use.role == _WRITER and use.is_whole_model for use in uses):
         return
-    for use, card in cards:
-        shares_tokens = card.base.tokenizer_digest == model.tokenizer_digest
-        is_base = shares_tokens and card.base.weights_digest == model.weights_digest
-        if not (shares_tokens if use.method in _SHARING_TOKENS else is_base or use.method in apart):
+    for use in uses:
+        base = use.controller.card.base
+        fits = base.tokenizer_digest == model.tokenizer_digest
+        if use.role == _WRITER:
+            fits &= base.weights_digest == model.weights_digest
+        elif not use.method.controller.shares_tokens:
+            continue
+        if not fits:
             raise invalid(
-                f"{use.method}: {use.name} was trained on {card.base.name}, "
+                f"{use.method.name}: {use.name} was trained on {base.name}, "
                 f"and does not fit {model.name}"
             )
 
 
 def bases_for(uses: Sequence[Use], model: str = "") -> list[str]:
     """The model to write with, if it is given or one is plain, and then those that guides need."""
-    cards = [(use.method, use.controller.card) for use in in_order_of_need(uses)]
-    writer = model or next((card.base.name for _, card in cards if card.base.weights_digest), "")
-    guides = [
-        card.base.name
-        for method, card in cards
-        if method in _GUIDES and card.training.tune != Training.TUNE_FULL
-    ]
-    return list(dict.fromkeys(filter(None, [writer, *guides])))
+    bases = (use.controller.card.base for use in in_order_of_need(uses))
+    writer = model or next((base.name for base in bases if base.weights_digest), "")
+    guides = (use for use in uses if use.role == _GUIDE and not use.is_whole_model)
+    names = [writer, *(use.controller.card.base.name for use in guides)]
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _reads_plain_text(use: Use) -> bool:
+    is_apart = use.role == _JUDGE and not use.method.controller.shares_tokens
+    return is_apart and use.controller.card.training.HasField("classifier")
 
 
 @lru_cache(maxsize=256)

@@ -6,8 +6,13 @@ from pathlib import Path
 import pytest
 
 from steerline import Client, SteerlineError
+from steerline.catalogue import traits_of
+from steerline.naming import Use, bases_for, require_fit
 from steerline.specs import parse_spec
+from steerline.v1.controllers_pb2 import Controller
+from steerline.v1.generation_pb2 import ModelInfo
 from steerline.v1.methods_pb2 import Greedy
+from steerline_evaluators.controllers.files import read_card
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.engine import Engine
 from tests.server.gateway import serving
@@ -151,3 +156,43 @@ def test_a_search_may_ponder_and_report_findings(tiny_models, tmp_path):
     slow = served.run(ask("The cat", parse_spec("slow", served.engine.catalogue)))
     assert tokens_of(slow) == tokens_of(served.run(ask("The cat", Greedy())))
     assert slow.outputs[0].findings[0].value == 2 * slow.generated_tokens
+
+
+ADVISER = '''
+from steerline_workers.methods import dexperts
+from steerline_workers.plugins import message
+
+class Adviser(dexperts.Dexperts):
+    params_type = message("Adviser", """
+        option (traits) = {name: "adviser" kind: METHOD_KIND_CONTROL
+          controller: {role: ROLE_GUIDE, skill: SKILL_RIVAL_LABELS, shares_tokens: true}};
+        string controller = 1 [(names_controller) = true];
+        string label = 2;
+        repeated string against = 3;
+        double alpha = 4;
+        double top_p = 5 [default = 1];
+    """)
+'''
+
+
+def test_a_methods_message_alone_says_which_controllers_it_takes(tiny_models, tmp_path):
+    (plugin := tmp_path / "adviser.py").write_text(ADVISER)
+    served = Served(start(tiny_models["gpt2"], plugins=[str(plugin)]))
+
+    def asking(method, controller):
+        spec = f"{method}:controller={controller},label=sky,alpha=9,top_p=1"
+        return ask("The cat", Greedy(), parse_spec(spec, served.engine.catalogue))
+
+    new, known, misfit = served.together(
+        [asking("adviser", "others"), asking("dexperts", "others"), asking("adviser", "head")]
+    )
+    assert tokens_of(new.reply) == tokens_of(known.reply)
+    assert "head does not work with adviser, but with pplm or" in misfit.outcome.message
+
+    guide = Controller(card=read_card(served.controllers["others"]))
+    uses = [Use(traits_of(served.engine.catalogue.types["adviser"]), "others", guide)]
+    assert bases_for(uses, "larger") == ["larger", tiny_models["gpt2"]]
+    tokens = guide.card.base.tokenizer_digest
+    require_fit(uses, ModelInfo(weights_digest="other", tokenizer_digest=tokens))
+    with pytest.raises(SteerlineError, match="does not fit"):
+        require_fit(uses, ModelInfo(weights_digest="other", tokenizer_digest="other"))

@@ -56,8 +56,8 @@ async def _bases(client: AsyncClient, methods: Sequence[Message], model: str) ->
     uses = []
     for params in methods:
         for field in controller_fields(params):
-            name, method = getattr(params, field), traits_of(params).name
-            with prefixed(method):
+            name, method = getattr(params, field), traits_of(params)
+            with prefixed(method.name):
                 uses.append(Use(method, name, await client.controllers.get(name)))
     return bases_for(uses, model)
 

@@ -194,6 +194,7 @@ class MethodTraits(_message.Message):
     REPEATS_FIELD_NUMBER: _builtins.int
     NEEDS_DEFAULT_SEARCH_FIELD_NUMBER: _builtins.int
     CLASSIFIES_FIELD_NUMBER: _builtins.int
+    CONTROLLER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: Global___MethodKind.ValueType
     summary: _builtins.str
@@ -215,6 +216,10 @@ class MethodTraits(_message.Message):
     def default_search(self) -> Global___Method:
         """The search that a control runs with when the request names none."""
 
+    @_builtins.property
+    def controller(self) -> Global___ControllerNeeds:
+        """For a method that has a `names_controller` parameter."""
+
     def __init__(
         self,
         *,
@@ -229,14 +234,117 @@ class MethodTraits(_message.Message):
         repeats: _builtins.bool | None = ...,
         needs_default_search: _builtins.bool | None = ...,
         classifies: _builtins.bool | None = ...,
+        controller: Global___ControllerNeeds | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "controller", b"controller", "default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "controller", b"controller", "default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MethodTraits: _TypeAlias = MethodTraits  # noqa: Y015
+
+@_typing.final
+class ControllerNeeds(_message.Message):
+    """Which controllers a method takes, and what it does with one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Role:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _RoleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ControllerNeeds._Role.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        ROLE_UNSPECIFIED: ControllerNeeds._Role.ValueType  # 0
+        ROLE_WRITER: ControllerNeeds._Role.ValueType  # 1
+        """It changes the request's model, which must be its base, or writes in that model's place."""
+        ROLE_GUIDE: ControllerNeeds._Role.ValueType  # 2
+        """It runs beside the request's model, on its own base, which must be served too."""
+        ROLE_JUDGE: ControllerNeeds._Role.ValueType  # 3
+        """It rates text, and its base need not be served."""
+
+    class Role(_Role, metaclass=_RoleEnumTypeWrapper): ...
+    ROLE_UNSPECIFIED: ControllerNeeds.Role.ValueType  # 0
+    ROLE_WRITER: ControllerNeeds.Role.ValueType  # 1
+    """It changes the request's model, which must be its base, or writes in that model's place."""
+    ROLE_GUIDE: ControllerNeeds.Role.ValueType  # 2
+    """It runs beside the request's model, on its own base, which must be served too."""
+    ROLE_JUDGE: ControllerNeeds.Role.ValueType  # 3
+    """It rates text, and its base need not be served."""
+
+    class _Skill:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _SkillEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ControllerNeeds._Skill.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        SKILL_UNSPECIFIED: ControllerNeeds._Skill.ValueType  # 0
+        SKILL_PREFIXES: ControllerNeeds._Skill.ValueType  # 1
+        """It writes under prefixes."""
+        SKILL_CODES: ControllerNeeds._Skill.ValueType  # 2
+        """It is a model or an adapter that writes under control codes."""
+        SKILL_TUNED: ControllerNeeds._Skill.ValueType  # 3
+        """It is a model or an adapter with no labels."""
+        SKILL_ONE_LABEL: ControllerNeeds._Skill.ValueType  # 4
+        """It gives each next token's probability under a label."""
+        SKILL_RIVAL_LABELS: ControllerNeeds._Skill.ValueType  # 5
+        """It does so under two labels or more."""
+        SKILL_CLASSIFYING: ControllerNeeds._Skill.ValueType  # 6
+        """It gives each label's probability for a text alone."""
+        SKILL_HEAD: ControllerNeeds._Skill.ValueType  # 7
+        """It does so by a head, which has a gradient to the text's tokens."""
+        SKILL_BARE_HEAD: ControllerNeeds._Skill.ValueType  # 8
+        """That head reads the states of its unchanged base."""
+
+    class Skill(_Skill, metaclass=_SkillEnumTypeWrapper):
+        """What a controller can do, whichever training made it."""
+
+    SKILL_UNSPECIFIED: ControllerNeeds.Skill.ValueType  # 0
+    SKILL_PREFIXES: ControllerNeeds.Skill.ValueType  # 1
+    """It writes under prefixes."""
+    SKILL_CODES: ControllerNeeds.Skill.ValueType  # 2
+    """It is a model or an adapter that writes under control codes."""
+    SKILL_TUNED: ControllerNeeds.Skill.ValueType  # 3
+    """It is a model or an adapter with no labels."""
+    SKILL_ONE_LABEL: ControllerNeeds.Skill.ValueType  # 4
+    """It gives each next token's probability under a label."""
+    SKILL_RIVAL_LABELS: ControllerNeeds.Skill.ValueType  # 5
+    """It does so under two labels or more."""
+    SKILL_CLASSIFYING: ControllerNeeds.Skill.ValueType  # 6
+    """It gives each label's probability for a text alone."""
+    SKILL_HEAD: ControllerNeeds.Skill.ValueType  # 7
+    """It does so by a head, which has a gradient to the text's tokens."""
+    SKILL_BARE_HEAD: ControllerNeeds.Skill.ValueType  # 8
+    """That head reads the states of its unchanged base."""
+
+    ROLE_FIELD_NUMBER: _builtins.int
+    SKILL_FIELD_NUMBER: _builtins.int
+    TRAINING_FIELD_NUMBER: _builtins.int
+    SHARES_TOKENS_FIELD_NUMBER: _builtins.int
+    role: Global___ControllerNeeds.Role.ValueType
+    skill: Global___ControllerNeeds.Skill.ValueType
+    training: _builtins.str
+    """A kind of training that is made for this method. Its controllers have no skill."""
+    shares_tokens: _builtins.bool
+    """A guide or a judge that must have the token ids of the request's model."""
+    def __init__(
+        self,
+        *,
+        role: Global___ControllerNeeds.Role.ValueType | None = ...,
+        skill: Global___ControllerNeeds.Skill.ValueType | None = ...,
+        training: _builtins.str | None = ...,
+        shares_tokens: _builtins.bool | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["role", b"role", "shares_tokens", b"shares_tokens", "skill", b"skill", "takes", b"takes", "training", b"training"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["role", b"role", "shares_tokens", b"shares_tokens", "skill", b"skill", "takes", b"takes", "training", b"training"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_takes: _TypeAlias = _typing.Literal["skill", "training"]  # noqa: Y015
+    _WhichOneofArgType_takes: _TypeAlias = _typing.Literal["takes", b"takes"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_takes) -> _WhichOneofReturnType_takes | None: ...
+
+Global___ControllerNeeds: _TypeAlias = ControllerNeeds  # noqa: Y015
 
 @_typing.final
 class Greedy(_message.Message):

@@ -1,4 +1,4 @@
-"""What a controller's labels mean to a model, and which methods can use it."""
+"""What a controller's labels mean to a model."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -33,37 +33,6 @@ def head_rows(card: ControllerCard) -> int:
 
 def has_topics(card: ControllerCard) -> bool:
     return card.training.gedi.topics
-
-
-def methods_for(card: ControllerCard) -> list[str]:
-    tune = card.training.tune
-    if (kind := card.training.WhichOneof("kind")) in ("ctrlsum", "gsum", "cocon"):
-        return [kind]
-    if card.training.WhichOneof("kind") in ("tagger", "query_index", "query_value"):
-        return []
-    if is_classifier(card):
-        return [*["pplm"] * (tune == Training.TUNE_HEAD), "rerank", "scorer", "constraint"]
-    if card.training.HasField("backward"):
-        return ["mmi_rerank"]
-    if card.training.HasField("l2w"):
-        return ["l2w"]
-    own = "prefix" if tune == Training.TUNE_PREFIX else "ctrl" if card.labels else "tuned"
-    if not card.labels:
-        return [own]
-    # Codes go before the source, which would take an encoder's pass for each of them.
-    if card.base.encoder_decoder and own != "prefix":
-        return [own]
-    compares = len(card.labels) > 1
-    # A reranker has a text alone to go by.
-    reranks = compares and not (card.base.encoder_decoder or card.HasField("source_end"))
-    return [own, "dexperts", *["gedi"] * compares, *["rerank", "scorer"] * reranks]
-
-
-def require_usable(name: str, card: ControllerCard, method: str) -> None:
-    if not (methods := methods_for(card)):
-        raise invalid(f"{name} does not work with {method}: it is for suggesting queries")
-    if method not in methods:
-        raise invalid(f"{name} does not work with {method}, but with {' or '.join(methods)}")
 
 
 def label_index(card: ControllerCard, label: str) -> int:

@@ -18,6 +18,7 @@ class Attribute(TargetedMetric):
     )
     kind = Kind.CLASSIFIER
     controller_field = "controller"
+    classifies = True
 
     model: ScorerName = "sentiment"
     controller: str = Field("", description="A controller to classify with, in place of model.")

@@ -69,6 +69,8 @@ class Metric(BaseModel):
     """Whether it may be chosen for a caller who names no metric."""
     controller_field: ClassVar[str] = ""
     """The parameter that names a controller, if one does."""
+    classifies: ClassVar[bool] = False
+    """Whether that controller must be one that gives a text's labels."""
 
     @property
     def named_controller(self) -> str:

@@ -9,6 +9,7 @@ from steerline.naming import Use, controller_fields, full_name, in_order_of_need
 from steerline.v1.generation_pb2 import ModelInfo
 from steerline.v1.methods_pb2 import Method
 from steerline_evaluators.controllers import labels
+from steerline_evaluators.controllers.skills import require_usable
 from steerline_server.controllers.registry import find
 from steerline_server.store.database import Store
 
@@ -19,12 +20,12 @@ async def resolve(store: Store, methods: Iterable[Method], catalogue: Catalogue)
     for method in methods:
         params = catalogue.unpack(method)
         for field in controller_fields(params):
-            name, method_name = getattr(params, field), traits_of(params).name
+            name, traits = getattr(params, field), traits_of(params)
             # One version for one name, even if a newer one is stored meanwhile.
             known = next((use.controller for use in uses if use.name == name), None)
-            with prefixed(method_name):
-                uses.append(use := Use(method_name, name, known or await find(store, name)))
-                if not method.HasField("custom"):
+            with prefixed(traits.name):
+                uses.append(use := Use(traits, name, known or await find(store, name)))
+                if traits.HasField("controller"):
                     _check(use, params)
     return uses
 
@@ -55,8 +56,8 @@ def pin(methods: MutableSequence[Method], catalogue: Catalogue, uses: Sequence[U
 
 def _check(use: Use, params: Any) -> None:
     card = use.controller.card
-    labels.require_usable(use.name, card, use.method)
-    if traits_of(params).classifies:
+    require_usable(use.name, card, use.method)
+    if use.method.classifies:
         labels.label_index(card, params.label)
     elif hasattr(params, "label"):
         labels.condition_of(card, params.label)

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from grpc import StatusCode
 
 from steerline.errors import SteerlineError, unable
-from steerline.naming import Use, full_name
+from steerline.naming import full_name
 from steerline.v1.generation_pb2 import (
     PRIORITY_BATCH,
     PRIORITY_LIVE,
@@ -17,7 +17,6 @@ from steerline.v1.generation_pb2 import (
 )
 from steerline.v1.queries_pb2 import CatalogueItem, ItemQueries
 from steerline.v1.scorer_pb2 import QueryDraft, SuggestTask
-from steerline_server.controllers.serving import fitting
 from steerline_server.generators import NO_WORKER, Generator, require_generator
 from steerline_server.jobs.allowance import Allowance
 from steerline_server.queries.batching import Batcher
@@ -48,8 +47,8 @@ class QueryMaker:
         if not listing.models:
             raise SteerlineError(StatusCode.UNAVAILABLE, NO_WORKER)
         base = writer.card.base
-        same = [model for model in listing.models if model.weights_digest == base.weights_digest]
-        if not (model := fitting([Use("tuned", full_name(writer), writer)], same)):
+        same = (each.name for each in listing.models if each.weights_digest == base.weights_digest)
+        if not (model := next(same, "")):
             raise unable(f"the generated arm needs a server or a worker with --model {base.name}")
         return model
 

@@ -39,7 +39,7 @@ class Scoring:
         """A controller is pinned to the version that its name means now."""
         controllers = {}
         for metric in self.metrics.controllers_in(specs):
-            name, classifies = metric.named_controller, metric.name == "attribute"
+            name, classifies = metric.named_controller, metric.classifies
             with prefixed(metric.name):
                 found = (
                     find_classifier(self._store, name) if classifies else find(self._store, name)

@@ -13,7 +13,8 @@ from steerline.catalogue import traits_of
 from steerline.errors import invalid
 from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.generation_pb2 import Output
-from steerline_evaluators.controllers.labels import Condition, label_index, require_usable
+from steerline_evaluators.controllers.labels import Condition, label_index
+from steerline_evaluators.controllers.skills import require_usable
 from steerline_evaluators.scorers.classifier import Classifier
 from steerline_workers.engine.controllers import Controller
 from steerline_workers.engine.library import MOST_CLASSIFIERS
@@ -33,7 +34,7 @@ class Trained(Method[P]):
     def controller(self) -> Controller:
         params: Any = self.params
         controller = self.request.controllers[params.controller]
-        require_usable(controller.name, controller.card, traits_of(params).name)
+        require_usable(controller.name, controller.card, traits_of(params))
         return controller
 
     @property
