@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from steerline.v1.generation_pb2 import FINISH_REASON_END, FINISH_REASON_LENGTH, FINISH_REASON_STOP
-from steerline.v1.methods_pb2 import Require
+from steerline.v1.methods_pb2 import Require, Sample
 from steerline_workers.methods.pplm import TOPICS
 from tests.oracles import controls, guided, mmi, pplm, trained
 
@@ -48,6 +48,8 @@ class Task:
         ]
         cuts, additions, filters = ([each[at] for each in guides if each[at]] for at in range(3))
         additions += [mmi.anti_lm(methods["mmi"], setting)] if "mmi" in methods else []
+        if "mmi" in methods and "sample" in methods:
+            cuts.append(trained.nucleus(Sample(top_p=0.9), notes_edges and self._margins.append))
         penalty, ngrams, ban = (
             [getattr(controls, name)(methods[name])] if name in methods else []
             for name in ("repetition_penalty", "no_repeat_ngram", "ban")

@@ -129,6 +129,12 @@ def test_a_prefix_counts_towards_the_context(tiny):
     assert f"at most {room}" in served.refusal(ask("a", prefix, max_tokens=room + 1))
 
 
+def test_a_whole_model_answers_under_the_name_of_its_base(tiny):
+    served = Served(start(tiny["llama"].name))
+    served.controllers = tiny["gpt2"].controllers
+    assert served.run(ask("a", Tuned(controller="answers"))).model == tiny["gpt2"].name
+
+
 def test_tuned_models_take_turns_where_few_may_be_loaded(tiny):
     served = Served(start(tiny["gpt2"].name, max_tuned_models=1))
     served.controllers = tiny["gpt2"].controllers

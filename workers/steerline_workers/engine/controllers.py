@@ -20,7 +20,7 @@ from steerline_workers.engine.model.adapters import Adapter
 from steerline_workers.engine.model.discriminators import KINDS, Discriminators
 from steerline_workers.engine.model.inserts import Conditioner, GuidanceLayers, Inserts
 from steerline_workers.engine.model.layers import speed_up
-from steerline_workers.engine.model.model import HALVED, Model
+from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.tracks import View
 from steerline_workers.guidance.extracts import Archive
 
@@ -90,7 +90,7 @@ class Weights:
                 layers = Conditioner(size, heads, training.cocon.after)
         for path, layer in layers.loaded(self._tensors(files.INSERTS)).named_modules():
             vars(layer)["path"] = path
-        speed_up(layers, half=model.precision in HALVED)
+        speed_up(layers, model.precision)
         return layers
 
     @cached_property
@@ -134,7 +134,7 @@ class Controller:
         """The view under one more controller."""
         if not self.weights.is_whole_model:
             self.require_base(view.model)
-        elif view != View(view.model) or view.model.is_tuned:
+        elif view != View(view.model) or view.model.tuned_from:
             raise invalid(f"{self.name} is a whole model, so it cannot join another controller")
         return self._joined(view._replace(model=self.weights.model), condition)
 

@@ -264,7 +264,7 @@ class Engine:
             self._report_load(model)
 
     def _report_load(self, model: Model) -> None:
-        if not model.is_tuned:
+        if not model.tuned_from:
             self._report.loads[model.name].CopyFrom(self._schedulers[model].load)
 
 

@@ -43,14 +43,13 @@ class Generation:
     def __init__(
         self,
         request_id: str,
-        served_name: str,
         request: Request,
         search: Search[Any],
         priority: Priority.ValueType,
         stream_interval: float | None,
     ) -> None:
         self.id, self.request, self.search = request_id, request, search
-        self.model, self._served_name = request.view.model, served_name
+        self.model = request.view.model
         self.is_live = priority != PRIORITY_BATCH
         self.width = search.width
         self.looks_ahead = isinstance(search, LookAheadSearch)
@@ -274,7 +273,7 @@ class Generation:
         ]
         return GenerateResponse(
             outputs=outputs,
-            model=self._served_name,
+            model=self.model.tuned_from or self.model.name,
             seed=self.request.seed,
             prompt_tokens=len(self.request.prompt),
             reused_prompt_tokens=min(self._reused, len(self.request.prompt)),

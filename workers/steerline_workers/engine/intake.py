@@ -55,7 +55,7 @@ class Intake:
             )
             request.encoded = encoded
             search = self._prepare(request, message, rank)
-            return Generation(entry_id, model.name, request, search, message.priority, interval)
+            return Generation(entry_id, request, search, message.priority, interval)
 
         generation = start(request_id, message.n, self._stream_interval if stream else None, None)
         controls = generation.request.controls

@@ -9,7 +9,6 @@ from pydantic import ByteSize
 
 from steerline.errors import invalid, unable
 from steerline_evaluators.config import Kind, ScorerModel, ScoringConfig
-from steerline_evaluators.controllers.files import as_model_folder
 from steerline_evaluators.controllers.shelf import Shelf
 from steerline_evaluators.scorers.classifier import Classifier
 from steerline_evaluators.scorers.pool import Scorers
@@ -61,7 +60,7 @@ class Library:
             elif file not in self._loading:
                 if not self._make_room(names, in_use):
                     return False
-                arguments = name, as_model_folder(file), self._config, self._device
+                arguments = name, file, self._config, self._device
                 self._loading[file] = self._loader.submit(load_tuned, *arguments)
             elif self._loading[file].done():
                 self._tuned[file] = open_tuned(*self._loading.pop(file).result(), self._config)

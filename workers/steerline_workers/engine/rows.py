@@ -59,6 +59,8 @@ class Request:
     text: str = ""
     """The prompt before any template, or the messages' contents, a line each."""
     is_chat: bool = False
+    is_sampled: bool = False
+    """Whether its search may pick any token that has a score, however low."""
     prompt_text: str = ""
     """What those tokens spell, unless they are a conversation's."""
     encoded: Encoded | None = None

@@ -1,7 +1,7 @@
 """Maximum mutual information (Li et al. 2016): the anti-language-model rule, and reranking."""
 
 from collections.abc import Generator, Hashable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,9 +14,12 @@ from steerline_evaluators.controllers.reading import last_lines
 from steerline_workers.engine.model.whole import Text, WholePass, in_passes
 from steerline_workers.engine.tracks import Guide, Track, View
 from steerline_workers.engine.transfers import upload
-from steerline_workers.methods.base import Group, GroupControl, Stage
+from steerline_workers.methods.base import Control, Group, GroupControl, Stage
+from steerline_workers.methods.nucleus import Nucleus
 from steerline_workers.methods.template import Template
 from steerline_workers.methods.trained import SLICE_TOKENS, Reranker
+
+_PLAUSIBLE = methods_pb2.Sample(top_p=0.9)
 
 
 class Mmi(GroupControl[methods_pb2.Mmi]):
@@ -32,6 +35,11 @@ class Mmi(GroupControl[methods_pb2.Mmi]):
         self._guide.owns_source = True
         self._guide.horizon = self.params.first_tokens + len(request.vocabulary.forced_first)
         request.guides.append(self._guide)
+
+    @property
+    def parts(self) -> Sequence[Control[Any]]:
+        """It lifts the rarest tokens most, and together they would win most draws."""
+        return [Nucleus(_PLAUSIBLE, self.request), self] if self.request.is_sampled else [self]
 
     @property
     def batch_key(self) -> Hashable:

@@ -15,6 +15,9 @@ from steerline_workers.methods.base import Group, Search
 class Sample(Search[methods_pb2.Sample]):
     params_type = methods_pb2.Sample
 
+    def prepare(self) -> None:
+        self.request.is_sampled = True
+
     @classmethod
     def propose(cls, group: Group[Self], scores: Tensor) -> tuple[Tensor, Tensor]:
         settings = [method.params for method in group.methods]

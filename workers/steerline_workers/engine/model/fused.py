@@ -46,10 +46,10 @@ class RmsNorm(nn.Module):
 class GatedMlp(nn.Module):
     """The gate and the up projection in one product."""
 
-    def __init__(self, stock: Any, half: bool) -> None:
+    def __init__(self, stock: Any, precision: str) -> None:
         super().__init__()
-        self.gate_and_up = PackedLinear.of(stock.gate_proj, stock.up_proj, half=half)
-        self.down = PackedLinear.of(stock.down_proj, half=half)
+        self.gate_and_up = PackedLinear.of(precision, stock.gate_proj, stock.up_proj)
+        self.down = PackedLinear.of(precision, stock.down_proj)
         self.activation = stock.act_fn
 
     def forward(self, x: Tensor) -> Tensor:
@@ -60,10 +60,10 @@ class GatedMlp(nn.Module):
 class RotaryAttention(nn.Module):
     """Queries, keys and values from one product, and the first two rotated together."""
 
-    def __init__(self, stock: Any, half: bool) -> None:
+    def __init__(self, stock: Any, precision: str) -> None:
         super().__init__()
-        self.project = PackedLinear.of(stock.q_proj, stock.k_proj, stock.v_proj, half=half)
-        self.output = PackedLinear.of(stock.o_proj, half=half)
+        self.project = PackedLinear.of(precision, stock.q_proj, stock.k_proj, stock.v_proj)
+        self.output = PackedLinear.of(precision, stock.o_proj)
         self.layer_idx, self._scale, self._size = stock.layer_idx, stock.scaling, stock.head_dim
         heads, key_heads = (len(each.weight) // self._size for each in (stock.q_proj, stock.k_proj))
         self._turned_and_values = heads + key_heads, key_heads

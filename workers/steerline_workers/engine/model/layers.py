@@ -12,29 +12,29 @@ from torch import nn
 from steerline_workers.engine.model import fused
 from steerline_workers.engine.model.linear import PackedLinear
 
-_Swap = Callable[[Any, bool], nn.Module]
+_Swap = Callable[[Any, str], nn.Module]
 
 # By class name. Any other layer runs as it is.
 _SWAPS: dict[str, _Swap] = {
-    "Linear": lambda stock, half: PackedLinear.of(stock, half=half),
-    "Conv1D": lambda stock, half: PackedLinear.of(stock, half=half),
-    "Dropout": lambda stock, half: nn.Identity(),
-    "NewGELUActivation": lambda stock, half: fused.TanhGelu(),
-    "T5LayerNorm": lambda stock, half: fused.RmsNorm(stock),
+    "Linear": lambda stock, precision: PackedLinear.of(precision, stock),
+    "Conv1D": lambda stock, precision: PackedLinear.of(precision, stock),
+    "Dropout": lambda stock, precision: nn.Identity(),
+    "NewGELUActivation": lambda stock, precision: fused.TanhGelu(),
+    "T5LayerNorm": lambda stock, precision: fused.RmsNorm(stock),
 }
 for _llama_like in ("Llama", "Mistral", "Qwen2"):
     _SWAPS |= {
-        f"{_llama_like}RMSNorm": lambda stock, half: fused.RmsNorm(stock),
+        f"{_llama_like}RMSNorm": lambda stock, precision: fused.RmsNorm(stock),
         f"{_llama_like}MLP": fused.GatedMlp,
         f"{_llama_like}Attention": fused.RotaryAttention,
-        f"{_llama_like}RotaryEmbedding": lambda stock, half: fused.RotaryAngles(stock),
+        f"{_llama_like}RotaryEmbedding": lambda stock, precision: fused.RotaryAngles(stock),
     }
 
 
-def speed_up(model: nn.Module, *, half: bool) -> None:
+def speed_up(model: nn.Module, precision: str) -> None:
     def swap(place: tuple[nn.Module, str]) -> None:
         stock = getattr(*place)
-        setattr(*place, _SWAPS[type(stock).__name__](stock, half))
+        setattr(*place, _SWAPS[type(stock).__name__](stock, precision))
 
     # Packing is single-threaded, and most of a start-up.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:

@@ -15,6 +15,8 @@ from transformers.pytorch_utils import Conv1D
 
 from steerline_workers.engine.model.calibration import Usual
 
+HALVED = ("float16", "int8")
+"""The precisions in which weights that are not int8 are float16."""
 _MOST_TRANSPOSED = 1 << 23
 
 
@@ -28,11 +30,11 @@ def has_float16_weights(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.quantized.engine in ("x86", "fbgemm")
 
 
-def _pack(weight: Tensor, bias: Tensor | None, half: bool) -> _Product:
+def _pack(weight: Tensor, bias: Tensor | None, precision: str) -> _Product:
     weight = weight.contiguous()
     # A copy lets the checkpoint's memory map close.
     bias = None if bias is None else bias.clone()
-    if half:
+    if precision in HALVED:
         ops = torch.ops.quantized
         packed = ops.linear_prepack_fp16(weight, bias)
         multiply = ops.linear_dynamic_fp16.default._op
@@ -95,23 +97,23 @@ class PackedLinear(nn.Module):
     deltas: Sequence[Delta] = ()
 
     def __init__(
-        self, weight: Tensor, bias: Tensor | None, *, half: bool, usual: Usual | None = None
+        self, weight: Tensor, bias: Tensor | None, precision: str, usual: Usual | None = None
     ) -> None:
         super().__init__()
-        self._half = half
+        self._precision = precision
         self.shapes: dict[str, tuple[int, ...]] = {}
         """By path, those of the stock layers whose outputs it joins."""
         self.multiply, self._unpack = (
-            _pack_int8(weight, bias, usual) if usual else _pack(weight, bias, half)
+            _pack_int8(weight, bias, usual) if usual else _pack(weight, bias, precision)
         )
 
     @classmethod
-    def of(cls, *layers: Any, half: bool) -> Self:
+    def of(cls, precision: str, *layers: Any) -> Self:
         """Stock layers that read the same input, each of which has been told its `path`."""
         weights = [each.weight.T if isinstance(each, Conv1D) else each.weight for each in layers]
         bias = None if layers[0].bias is None else torch.cat([each.bias for each in layers])
         weight = weights[0] if len(layers) == 1 else torch.cat(weights)
-        packed = cls(weight, bias, half=half, usual=getattr(layers[0], "usual", None))
+        packed = cls(weight, bias, precision, getattr(layers[0], "usual", None))
         packed.shapes = {each.path: w.shape for each, w in zip(layers, weights, strict=True)}
         return packed
 
@@ -123,7 +125,7 @@ class PackedLinear(nn.Module):
             return lambda x: x.to(weight.dtype) @ weight
         # In parts, as an output layer's transposed copy would be a large share of all memory.
         columns = weight.split(max(_MOST_TRANSPOSED // len(weight) // 64, 1) * 64, 1)
-        parts = [_pack(part.T, None, self._half).apply for part in columns]
+        parts = [_pack(part.T, None, self._precision).apply for part in columns]
         return parts[0] if len(parts) == 1 else lambda x: torch.cat([p(x) for p in parts], -1)
 
     def forward(self, x: Tensor) -> Tensor:

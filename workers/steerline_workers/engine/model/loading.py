@@ -17,6 +17,7 @@ from transformers.utils.hub import cached_file, extract_commit_hash
 
 from steerline.errors import SteerlineError, invalid
 from steerline.wording import first_line
+from steerline_evaluators.controllers.files import as_model_folder, read_card
 from steerline_evaluators.controllers.identity import tokenizer_digest, weights_digest
 from steerline_evaluators.controllers.reading import loader_for
 from steerline_workers.config import EngineConfig, Limits, Precision
@@ -27,8 +28,8 @@ from steerline_workers.engine.model.cache import Cache
 from steerline_workers.engine.model.calibration import Usual, calibrating
 from steerline_workers.engine.model.families import ENCODER_DECODERS, DecoderOnly
 from steerline_workers.engine.model.layers import speed_up
-from steerline_workers.engine.model.linear import PackedLinear, has_float16_weights
-from steerline_workers.engine.model.model import HALVED, Identity, Model
+from steerline_workers.engine.model.linear import HALVED, PackedLinear, has_float16_weights
+from steerline_workers.engine.model.model import Identity, Model
 from steerline_workers.engine.model.trial import Difference, Trial
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.ranking import BLOCK
@@ -57,12 +58,12 @@ def load_models(config: EngineConfig) -> list[Model]:
 
 
 def load_tuned(
-    name: str, folder: Path, config: EngineConfig, device: torch.device
+    name: str, file: Path, config: EngineConfig, device: torch.device
 ) -> tuple[Model, Trial]:
     """The slow half of loading a controller that is a whole model. Any thread may run it."""
     with refusing(name), torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-        model, trial = _load(str(folder), config.precision, device)
-    model.name, model.is_tuned = name, True
+        model, trial = _load(str(as_model_folder(file)), config.precision, device)
+    model.name, model.tuned_from = name, read_card(file).base.name
     return model, trial
 
 
@@ -153,7 +154,6 @@ def _precision(wanted: Precision, device: torch.device) -> str:
 
 
 def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Trial]:
-    half = precision in HALVED
     stock = load_stock(name, torch.bfloat16 if precision == "bfloat16" else torch.float32)
     stock.to(device)
     family_type = ENCODER_DECODERS.get(stock.config.model_type, DecoderOnly)
@@ -172,10 +172,10 @@ def _build(name: str, precision: str, device: torch.device) -> tuple[Model, Tria
     family = family_type(stock)
     cache = Cache(trial.geometry(family.heads), trial.slots_needed, device)
     usual = getattr(stock.get_output_embeddings(), "usual", None)
-    output_layer = _output_layer(weight, bias, vocabulary.size, trial.mean_state, half, usual)
-    if half and family_type is DecoderOnly:
+    output_layer = _output_layer(weight, bias, vocabulary.size, trial.mean_state, precision, usual)
+    if precision in HALVED and family_type is DecoderOnly:
         stock.get_input_embeddings().half()
-    speed_up(family.body, half=half)
+    speed_up(family.body, precision)
     parts = stock.config.model_type, precision, device, vocabulary, family, output_layer, cache
     return model_type(device)(name, revision_of(name), identity, *parts), trial
 
@@ -246,12 +246,12 @@ def _output_layer(
     bias: Tensor | None,
     size: int,
     mean_state: Tensor,
-    half: bool,
+    precision: str,
     usual: Usual | None,
 ) -> PackedLinear:
     weight = weight[:size]
     bias = (weight.new_zeros(size) if bias is None else bias[:size]).float()
-    if half and not usual:
+    if precision == "float16":
         # A few hidden units are huge and nearly constant. Putting back what rounding takes from
         # an average state halves GPT-2's error, at no cost for each token.
         lost = [(part - part.half()) @ mean_state for part in weight.split(4096)]
@@ -260,6 +260,6 @@ def _output_layer(
     return PackedLinear(
         pad(weight, (0, 0, 0, spare)),
         pad(bias, (0, spare), value=-torch.inf),
-        half=half,
-        usual=usual,
+        precision,
+        usual,
     )

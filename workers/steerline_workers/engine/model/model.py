@@ -27,9 +27,6 @@ from steerline_workers.engine.model.slots import Slots
 from steerline_workers.engine.model.vocabulary import Vocabulary
 from steerline_workers.engine.transfers import upload
 
-HALVED = ("float16", "int8")
-"""The precisions in which weights that are not int8 are float16."""
-
 
 class Identity(NamedTuple):
     """The digests that a controller's card has of its base."""
@@ -58,8 +55,8 @@ class Model(ABC):
     output_layer: PackedLinear
     """Gives float32 logits for whole blocks of ids, with -inf for those past the vocabulary."""
     cache: Cache
-    is_tuned: bool = False
-    """Whether it came from a controller."""
+    tuned_from: str = ""
+    """If it came from a controller, the name of that one's base."""
 
     def __post_init__(self) -> None:  # noqa: B027
         """For a device's own state."""
@@ -80,7 +77,7 @@ class Model(ABC):
 
     @cached_property
     def _embedding_table(self) -> PackedLinear:
-        return PackedLinear(self._embeddings().T, None, half=self.precision in HALVED)
+        return PackedLinear(self._embeddings().T, None, self.precision)
 
     def embedding_dots(self, vectors: Tensor) -> Tensor:
         """[vectors, vocabulary]: each one's product with each token's embedding."""
@@ -92,7 +89,7 @@ class Model(ABC):
 
     @cached_property
     def _embedding_rows(self) -> PackedLinear:
-        return PackedLinear(self._embeddings(), None, half=self.precision in HALVED)
+        return PackedLinear(self._embeddings(), None, self.precision)
 
     def _embeddings(self) -> Tensor:
         table = self.family.embed(torch.arange(self.vocabulary.size, device=self.device))
