@@ -7,6 +7,7 @@ from steerline.naming import full_name
 from steerline.records import Record
 from steerline.v1.controllers_pb2 import Controller
 from steerline.v1.training_pb2 import Training
+from steerline.wording import enum_word
 
 _MOST_LISTED_LABELS = 6
 
@@ -18,7 +19,7 @@ def controller_record(controller: Controller) -> Record:
         "name": controller.name,
         "version": controller.version,
         "kind": card.training.WhichOneof("kind") or "peft",
-        "tune": Training.Tune.Name(card.training.tune).removeprefix("TUNE_").lower(),
+        "tune": enum_word(Training.Tune, card.training.tune),
         "base": card.base.name,
         "labels": list(card.labels),
         "methods": list(controller.methods),

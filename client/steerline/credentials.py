@@ -11,6 +11,7 @@ import grpc
 from steerline.addresses import TLS_SCHEME, is_local
 from steerline.errors import invalid, unable
 from steerline.v1.roles_pb2 import Role
+from steerline.wording import enum_word
 
 
 @dataclass(frozen=True)
@@ -52,4 +53,4 @@ class Credentials:
 
 
 def role_in_words(role: Role.ValueType) -> str:
-    return Role.Name(role).removeprefix("ROLE_").lower()
+    return enum_word(Role, role)

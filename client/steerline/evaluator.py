@@ -124,8 +124,8 @@ class AsyncEvaluator(ServiceClient):
             "CreateRun",
             Run,
             prompt_set=prompt_set,
-            variants=_listed(variants),
-            metrics=_listed(metrics),
+            variants=variants,
+            metrics=metrics,
             name=name,
             base_run=base_run,
             baseline=baseline,
@@ -168,7 +168,7 @@ class AsyncEvaluator(ServiceClient):
             runs.ListRunRowsResponse,
             run=run,
             failed_only=failed_only,
-            variants=_listed(variants),
+            variants=variants,
             search=search,
             slices=slices,
             order_by_gap=order_by_gap,
@@ -204,7 +204,7 @@ class AsyncEvaluator(ServiceClient):
         on_progress: Callable[[int], object] = lambda done: None,
     ) -> dict[str, Result]:
         """Each score by its name. The outputs are not stored."""
-        first = build(metrics_pb.ScoreRequest, metrics=_listed(metrics))
+        first = build(metrics_pb.ScoreRequest, metrics=metrics)
         results: dict[str, Result] = {}
         with upload(first, "examples", read_scored(outputs)) as messages:
             replies = self._client.replies("Score", messages, metrics_pb.ScoreResponse)
@@ -257,7 +257,3 @@ def require_success(job: Job) -> None:
         raise SteerlineError(StatusCode.CANCELLED, f"job {job.name} was cancelled")
     if job.state == jobs.JOB_STATE_FAILED:
         raise SteerlineError(StatusCode.ABORTED, f"job {job.name} failed: {job.error}")
-
-
-def _listed(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names

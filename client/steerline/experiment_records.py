@@ -17,6 +17,7 @@ from steerline.v1.experiments_pb2 import (
     ExperimentDesign,
     ExperimentMetric,
 )
+from steerline.wording import enum_word
 
 _SUMS = [field.name for field in ArmSums.DESCRIPTOR.fields]
 
@@ -100,11 +101,11 @@ def event_record(event: Impression | Click) -> Record:
 
 
 def verdict_in_words(verdict: ExperimentVerdict.ValueType) -> str:
-    return ExperimentVerdict.Name(verdict).removeprefix("EXPERIMENT_VERDICT_").lower()
+    return enum_word(ExperimentVerdict, verdict)
 
 
 def _rules(design: ExperimentDesign) -> Record:
-    metric = ExperimentMetric.Name(design.metric).removeprefix("EXPERIMENT_METRIC_").lower()
+    metric = enum_word(ExperimentMetric, design.metric)
     bounds = optional(design, "min_lift", "min_coverage", "planned_users")
     return {"control": design.control, "metric": metric, **bounds}
 

@@ -141,8 +141,7 @@ class AsyncQueries(ServiceClient):
     async def precompute(
         self, catalogue: str, variants: Sequence[str] = (), *, request_id: str | None = None
     ) -> Job:
-        names = [variants] if isinstance(variants, str) else variants
-        fields = {"catalogue": catalogue, "variants": names, "request_id": request_id}
+        fields = {"catalogue": catalogue, "variants": variants, "request_id": request_id}
         return await self._ask("PrecomputeQueries", Job, **fields)
 
     async def create_variant(
@@ -183,7 +182,7 @@ class AsyncQueries(ServiceClient):
 
     async def delete_items(self, catalogue: str, ids: Sequence[str]) -> int:
         """Returns how many there were."""
-        fields = {"catalogue": catalogue, "ids": [ids] if isinstance(ids, str) else ids}
+        fields = {"catalogue": catalogue, "ids": ids}
         return (await self._ask("DeleteItems", api.DeleteItemsResponse, **fields)).deleted_count
 
     async def delete(self, catalogue: str) -> None:

@@ -13,7 +13,7 @@ from steerline.v1.queries_pb2 import (
     QueryArm,
     QueryGenerator,
 )
-from steerline.wording import unknown
+from steerline.wording import enum_word, unknown
 
 ROLES = ("index", "tagger", "writer", "value")
 """The fields of a generator that name a controller."""
@@ -28,7 +28,7 @@ FROM_THE_LOG = (QUERY_ARM_ITEM2QUERY, QUERY_ARM_ITEM2ITEM2QUERY)
 
 
 def arm_name(arm: QueryArm.ValueType) -> str:
-    return QueryArm.Name(arm or QUERY_ARM_GENERATED).removeprefix("QUERY_ARM_").lower()
+    return enum_word(QueryArm, arm or QUERY_ARM_GENERATED)
 
 
 def parse_arm(name: str | None) -> QueryArm.ValueType | None:

@@ -13,6 +13,7 @@ from steerline.v1.query_service_pb2 import (
     ListedItem,
     SuggestQueriesResponse,
 )
+from steerline.wording import enum_word
 
 
 def catalogue_record(catalogue: ItemCatalogue) -> Record:
@@ -71,4 +72,4 @@ def listed_record(listed: ListedItem) -> Record:
 
 
 def reason_in_words(reason: FallbackReason.ValueType) -> str:
-    return FallbackReason.Name(reason).removeprefix("FALLBACK_REASON_").lower()
+    return enum_word(FallbackReason, reason)

@@ -12,6 +12,7 @@ from steerline.v1.metrics_pb2 import Direction, Result
 from steerline.v1.prompts_pb2 import Prompt, PromptSet
 from steerline.v1.runs_pb2 import Run, RunRow
 from steerline.v1.variants_pb2 import Variant
+from steerline.wording import enum_word
 
 Record = dict[str, Any]
 
@@ -46,7 +47,7 @@ def output_records(run: Run, row: RunRow) -> Iterator[Record]:
     prompt = row.prompt
     attributes = {f"prompt.{name}": value for name, value in sorted(prompt.attributes.items())}
     for output in row.outputs:
-        ended = FinishReason.Name(output.finish_reason).removeprefix("FINISH_REASON_").lower()
+        ended = enum_word(FinishReason, output.finish_reason)
         against = _judged_against(prompt)
         if output.variant == "references":
             against["references"] = prompt.references[1:]
@@ -133,7 +134,7 @@ def job_record(job: Job) -> Record:
         "name": job.name,
         "kind": job.kind,
         "subject": job.subject,
-        "state": JobState.Name(job.state).removeprefix("JOB_STATE_").lower(),
+        "state": enum_word(JobState, job.state),
         "steps": [
             {"name": s.name, "done": s.done_count, "total": s.total_count, "failed": s.failed_count}
             for s in job.steps
@@ -145,7 +146,7 @@ def job_record(job: Job) -> Record:
 
 
 def direction_in_words(direction: Direction.ValueType) -> str:
-    return Direction.Name(direction).removeprefix("DIRECTION_").lower()
+    return enum_word(Direction, direction)
 
 
 def _recipe(variant: Variant) -> Record:

@@ -1,6 +1,7 @@
 """Builds requests from plain Python values."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypedDict, TypeVar
 
 from google.protobuf.message import Message
@@ -53,6 +54,10 @@ def build_request(catalogue: Catalogue, prompt: str | None, options: Options) ->
 
 def build(message_type: type[M], /, **fields: Any) -> M:
     """A message with these fields, or an error that names the one it cannot hold."""
+    for name in _lists_of(message_type):
+        # Protobuf would read it letter by letter.
+        if isinstance(fields.get(name), str):
+            fields[name] = [fields[name]]
     try:
         return message_type(**fields)
     except (TypeError, ValueError):
@@ -63,6 +68,11 @@ def build(message_type: type[M], /, **fields: Any) -> M:
             except (TypeError, ValueError) as error:
                 raise invalid(f"{name}: cannot be {shown(value)} ({error})") from None
         raise
+
+
+@lru_cache(maxsize=256)
+def _lists_of(message_type: Any) -> list[str]:
+    return [field.name for field in message_type.DESCRIPTOR.fields if field.is_repeated]
 
 
 def _methods(options: Options) -> Sequence[str | Message]:

@@ -1,35 +1,21 @@
-"""Keys, studies and their reports as dictionaries, for JSON, CSV and data frames."""
+"""Studies and their reports as dictionaries, for JSON, CSV and data frames."""
 
 from collections.abc import Iterator
 
-from steerline.credentials import role_in_words
 from steerline.rating import questions
 from steerline.records import Record, compared_record, optional
-from steerline.v1.access_pb2 import ApiKey
 from steerline.v1.agreement_pb2 import Agreement, Statistic
-from steerline.v1.rubrics_pb2 import Criterion, CriterionKind
+from steerline.v1.rubrics_pb2 import CRITERION_KIND_SCALE, Criterion, CriterionKind
 from steerline.v1.studies_pb2 import RaterProgress, Study, StudyItem, StudyResults
+from steerline.wording import enum_word
 
 COEFFICIENTS = ("alpha_ordinal", "alpha_nominal", "alpha_interval", "fleiss_kappa", "raw_agreement")
-
-
-def key_record(key: ApiKey) -> Record:
-    return {
-        "name": key.name or None,
-        "owner": key.owner or None,
-        "role": role_in_words(key.role),
-        "calls_per_minute": key.limits.calls_per_minute or None,
-        "concurrent_calls": key.limits.concurrent_calls or None,
-        "created": key.create_time.ToJsonString() if key.name else None,
-        "revoked": key.revoke_time.ToJsonString() if key.HasField("revoke_time") else None,
-        **({"key": key.secret} if key.secret else {}),
-    }
 
 
 def criterion_record(criterion: Criterion) -> Record:
     return {
         "name": criterion.name,
-        "kind": CriterionKind.Name(criterion.kind).removeprefix("CRITERION_KIND_").lower(),
+        "kind": enum_word(CriterionKind, criterion.kind),
         "question": dict(sorted(criterion.question.items())),
         "points": {p.value: dict(sorted(p.description.items())) for p in criterion.points},
     }
@@ -172,6 +158,6 @@ def rating_records(study: Study, item: StudyItem) -> Iterator[Record]:
 
 
 def _as_number(criterion: Criterion, value: str | None) -> str | float | None:
-    if value is None or criterion.kind != CriterionKind.Value("CRITERION_KIND_SCALE"):
+    if value is None or criterion.kind != CRITERION_KIND_SCALE:
         return value
     return int(number) if (number := float(value)).is_integer() else number

@@ -5,6 +5,7 @@ import re
 import reprlib
 from collections.abc import Collection
 from itertools import islice
+from typing import Any
 
 # Lets us, and scanners for leaked secrets, know an API key on sight.
 KEY_PREFIX = "stl_"
@@ -38,3 +39,8 @@ def unknown(kind: str, name: str, choices: Collection[str]) -> str:
     listed = ", ".join(islice(choices, _MOST_CHOICES)) + ", …" * (len(choices) > _MOST_CHOICES)
     kinds = re.sub(r"(?<![aeiou])y$", "ie", kind) + "s"
     return f"unknown {kind} {shown(name)}{hint}; the {kinds} are: {listed or 'none'}"
+
+
+def enum_word(enum: Any, value: int) -> str:
+    """`JOB_STATE_FAILED` as "failed", by the prefix of the enum's unspecified value."""
+    return str(enum.Name(value)).removeprefix(enum.Name(0).removesuffix("UNSPECIFIED")).lower()

@@ -24,7 +24,9 @@ def main() -> None:
         print_note(f"error: {error.format_message()}")
         sys.exit(error.exit_code)
     except OSError as error:
-        print_note(f"error: {error}")
+        print_note(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
+        )
         sys.exit(1)
     finally:
         # Python would otherwise walk every imported object once more, on its way out.

@@ -12,12 +12,13 @@ from steerline.cli.options import (
     Columns,
     Encoding,
     Json,
+    Replace,
+    Wait,
     find_gateway,
     open_table,
     require_server_unless,
     run,
 )
-from steerline.cli.stored_commands import Replace
 
 app = typer.Typer()
 controllers = typer.Typer(help="Trained weights that steer or classify text.")
@@ -76,7 +77,7 @@ def train(
     ] = None,
     columns: Columns = None,
     encoding: Encoding = None,
-    wait: Annotated[bool, Option(help="Wait for the controller.")] = True,
+    wait: Wait = True,
     as_json: Json = False,
     address: Address = None,
 ) -> None:
@@ -98,7 +99,7 @@ def train(
         "terms": terms,
         "command": training.command_line(kind, options),
     }
-    run(training.train(address, request, wait, as_json))
+    run(training.train(find_gateway(address), request, wait, as_json))
 
 
 @controllers.command("list")

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from steerline.cli.bases import located
 from steerline.cli.gateways import Gateway
+from steerline.cli.printing import print_deleted, print_record, print_records
 from steerline.cli.progress import progress_bar
-from steerline.cli.stored import print_deleted, print_record, print_records
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.columns import read_rows
 from steerline.controller_records import controller_in_words, controller_record, labels_in_brief

@@ -1,7 +1,7 @@
 """The arguments of `steerline experiments`."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -11,16 +11,15 @@ from steerline.cli.options import (
     Columns,
     Encoding,
     File,
+    Form,
     Json,
     Name,
+    Output,
+    Replace,
     find_gateway,
     open_table,
     run,
 )
-from steerline.cli.stored_commands import Form, Output, Replace
-
-if TYPE_CHECKING:
-    from steerline.cli.experiments import Commands
 
 app = typer.Typer()
 experiments = typer.Typer(help="A/B tests on click-through.")
@@ -83,13 +82,15 @@ def plan(
     address: Address = None,
 ) -> None:
     """Say how many users and days a test needs."""
+    from steerline.cli import experiments
+
     if (ctr is None) == (like is None):
         raise typer.BadParameter("give either --ctr or --like")
     if arms and weights:
         raise typer.BadParameter("give either --arms or --weight")
     fractions = {"ctr": ctr, "min_lift": min_lift, "power": power}
     weights = weights or [1] * (arms or 2)
-    run(_commands(address, as_json).plan(fractions, like, weights, users_per_day))
+    run(experiments.plan(find_gateway(address), fractions, like, weights, users_per_day, as_json))
 
 
 @experiments.command()
@@ -112,7 +113,13 @@ def create(
     address: Address = None,
 ) -> None:
     """Launch an experiment. The control is the first arm unless it is named."""
-    run(_commands(address, as_json).create(name, context.params, description, simulated))
+    from steerline.cli import experiments
+
+    run(
+        experiments.create(
+            find_gateway(address), name, context.params, description, simulated, as_json
+        )
+    )
 
 
 @experiments.command()
@@ -133,31 +140,41 @@ def change(
     address: Address = None,
 ) -> None:
     """Start a new phase, which counts afresh. What is not given stays as it is."""
-    run(_commands(address, as_json).change(name, context.params))
+    from steerline.cli import experiments
+
+    run(experiments.change(find_gateway(address), name, context.params, as_json))
 
 
 @experiments.command("list")
 def list_experiments(as_json: Json = False, address: Address = None) -> None:
     """List the experiments, the newest first."""
-    run(_commands(address, as_json).print_list())
+    from steerline.cli import experiments
+
+    run(experiments.print_list(find_gateway(address), as_json))
 
 
 @experiments.command()
 def show(name: Name, as_json: Json = False, address: Address = None) -> None:
     """Show the design that is in force."""
-    run(_commands(address, as_json).manage("get", name))
+    from steerline.cli import experiments
+
+    run(experiments.show(find_gateway(address), name, as_json))
 
 
 @experiments.command()
 def off(name: Name, arm: Name, as_json: Json = False, address: Address = None) -> None:
     """Switch an arm off at once. Its users get the control's text."""
-    run(_commands(address, as_json).manage("switch_arm", name, arm, on=False))
+    from steerline.cli import experiments
+
+    run(experiments.switch(find_gateway(address), name, arm, False, as_json))
 
 
 @experiments.command()
 def on(name: Name, arm: Name, as_json: Json = False, address: Address = None) -> None:
     """Switch an arm on again."""
-    run(_commands(address, as_json).manage("switch_arm", name, arm, on=True))
+    from steerline.cli import experiments
+
+    run(experiments.switch(find_gateway(address), name, arm, True, as_json))
 
 
 @experiments.command()
@@ -168,7 +185,9 @@ def end(
     address: Address = None,
 ) -> None:
     """Stop counting, and give every user one arm."""
-    run(_commands(address, as_json).manage("end", name, keep=keep))
+    from steerline.cli import experiments
+
+    run(experiments.end(find_gateway(address), name, keep, as_json))
 
 
 @experiments.command()
@@ -179,13 +198,17 @@ def delete(
     address: Address = None,
 ) -> None:
     """Delete an experiment."""
-    run(_commands(address, as_json).delete(name, force))
+    from steerline.cli import experiments
+
+    run(experiments.delete(find_gateway(address), name, force, as_json))
 
 
 @experiments.command()
 def assign(name: Name, user: Name, as_json: Json = False, address: Address = None) -> None:
     """Show a user's arm."""
-    run(_commands(address, as_json).assign(name, user))
+    from steerline.cli import experiments
+
+    run(experiments.assign(find_gateway(address), name, user, as_json))
 
 
 @experiments.command("import")
@@ -202,8 +225,10 @@ def import_events(
 
     It reads event_id, time and type; user and arm for an impression, and impression_id for a click.
     """
+    from steerline.cli import experiments
+
     table = open_table(file, encoding, columns)
-    run(_commands(address, as_json).import_events(name, table, date_format))
+    run(experiments.import_events(find_gateway(address), name, table, date_format, as_json))
 
 
 @experiments.command()
@@ -215,7 +240,9 @@ def results(
     address: Address = None,
 ) -> None:
     """Show an experiment's health, verdict and lifts. It is safe to look every day."""
-    run(_commands(address, as_json).results(name, phase, daily))
+    from steerline.cli import experiments
+
+    run(experiments.results(find_gateway(address), name, phase, daily, as_json))
 
 
 @experiments.command()
@@ -242,8 +269,14 @@ def analyze(
 
     It reads user, arm, impressions and clicks, and any of date, segment, fallbacks and empties.
     """
+    from steerline.cli import experiments
+
     table = open_table(file, encoding, columns)
-    run(_commands(address, as_json).analyze(table, context.params, fixed_horizon, daily))
+    run(
+        experiments.analyze(
+            find_gateway(address), table, context.params, fixed_horizon, daily, as_json
+        )
+    )
 
 
 @experiments.command()
@@ -258,14 +291,13 @@ def export(
     address: Address = None,
 ) -> None:
     """Write the sums behind the results, or every event, as CSV or JSON Lines."""
+    from steerline.cli import experiments
     from steerline.cli.exporting import Target
 
     if phase is not None and what == Exported.EVENTS:
         raise typer.BadParameter("--phase has no effect on events, which each name their own")
-    run(_commands(address, as_json).export(name, what, phase, Target(output, form, force)))
-
-
-def _commands(address: str | None, as_json: bool) -> "Commands":
-    from steerline.cli.experiments import Commands
-
-    return Commands(find_gateway(address), as_json)
+    run(
+        experiments.export(
+            find_gateway(address), name, what, phase, Target(output, form, force), as_json
+        )
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from steerline.cli.stored import print_record
+from steerline.cli.printing import print_record
 from steerline.cli.terminal import print_table, print_text
 from steerline.experiment_records import experiment_record, verdict_in_words
 from steerline.v1.experiment_analysis_pb2 import (

@@ -1,14 +1,34 @@
-"""Follows a job on a progress bar."""
+"""Follows a job on a progress bar, and prints what it has made."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 
 from steerline.cli.gateways import Gateway
+from steerline.cli.printing import print_record
 from steerline.cli.progress import progress_bar
 from steerline.cli.terminal import print_note
+from steerline.client import AsyncClient
 from steerline.errors import unable
 from steerline.evaluator import AsyncEvaluator, require_success
+from steerline.records import job_record
 from steerline.v1.jobs_pb2 import JOB_STATE_WAITING, Job
+
+PrintResult = Callable[[AsyncClient, Job, bool], Awaitable[None]]
+
+
+async def see_through(
+    gateway: Gateway,
+    client: AsyncClient,
+    job: Job,
+    print_result: PrintResult,
+    wait: bool,
+    as_json: bool,
+) -> None:
+    if not wait:
+        return print_record(job_record(job), as_json)
+    await follow(gateway, client.evaluator, job)
+    await print_result(client, job, as_json)
 
 
 async def follow(

@@ -1,7 +1,5 @@
 """Finds a command's gateway: the one at its address, or one that the server package starts."""
 
-import asyncio
-import gc
 import os
 import tempfile
 from collections.abc import AsyncIterator, Iterable
@@ -9,17 +7,12 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib.metadata import entry_points
 from typing import Any, cast
 
-from grpc import StatusCode
-
 from steerline.catalogue import Catalogue
-from steerline.cli.terminal import print_text
 from steerline.client import AsyncClient
 from steerline.credentials import Credentials
-from steerline.errors import SteerlineError, invalid, unable
+from steerline.errors import invalid, unable
 from steerline.evaluator import AsyncEvaluator
 from steerline.requests import Options, build_request, knows_methods
-
-_OBJECTS_BETWEEN_COLLECTIONS = 2000
 
 
 class Gateway:
@@ -55,16 +48,15 @@ class Gateway:
             specs = options.get("methods") or ()
             known = [spec for spec in specs if knows_methods(built_in, {"methods": [spec]})]
             options = options | {"methods": known, "n": None}
-        _from_server("check_request")(build_request(built_in, prompt, options), built_in)
+        from_server("check_request")(build_request(built_in, prompt, options), built_in)
 
     def connect_to_all(self) -> AbstractAsyncContextManager[AsyncClient]:
         """A private gateway starts an engine only if it has been told to load a model."""
         return self.connect(None if self.models else "evaluator")
 
     @asynccontextmanager
-    async def evaluator(self, *, engine: bool = False) -> AsyncIterator[AsyncEvaluator]:
-        """A private gateway starts no engine unless it is asked to."""
-        async with self.connect(None if engine else "evaluator") as client:
+    async def evaluator(self) -> AsyncIterator[AsyncEvaluator]:
+        async with self.connect("evaluator") as client:
             yield client.evaluator
 
     @asynccontextmanager
@@ -87,59 +79,15 @@ class Gateway:
         # Only this user can enter the folder, so no one else can reach the socket.
         with tempfile.TemporaryDirectory(prefix="steerline-") as folder:
             settings |= {"listen": f"unix:{folder}/socket", "drain_seconds": 0}
-            async with _from_server("open_gateway")(**self._settings, **settings) as address:
+            async with from_server("open_gateway")(**self._settings, **settings) as address:
                 yield address
 
 
-async def serve(settings: dict[str, Any]) -> None:
-    """Serves until it is cancelled."""
-    async with _from_server("open_gateway")(**settings) as address:
-        # Every call in flight waits out a collection, so each must have few objects to walk.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        print_text(f"Listening on {address}")
-        await asyncio.Event().wait()
-
-
-async def serve_dashboard(gateway: Gateway, *listening: object) -> None:
-    """Serves until it is cancelled."""
-    try:
-        dashboard = entry_points(group="steerline.dashboard")["dashboard"].load()(*listening)
-    except (KeyError, ModuleNotFoundError):
-        advice = "run `pip install '.[dashboard]'` in the repository"
-        raise unable(f"the dashboard is not installed: {advice}") from None
-    # Others can reach the pages, so their gateway asks for keys as one in their place would.
-    settings = {"tls_certificate": "", "tls_key": "", "behind_tls_proxy": dashboard.is_public}
-    settings["log_level"] = "warning"
-    async with gateway.opened(**settings) as address, dashboard.serving(address):
-        print_text(f"The dashboard is at {dashboard.url}")
-        await asyncio.Event().wait()
-
-
-async def work(settings: dict[str, Any]) -> None:
-    async with _from_server("open_worker")(**settings) as worker:
-        print_text(f"Ready as {worker.name}")
-        await worker.serve()
-
-
-async def serve_triton(settings: dict[str, Any]) -> None:
-    def announce(address: str) -> None:
-        print_text(f"Listening on {address}")
-
-    await _from_server("serve_triton")(announce, **settings)
-
-
-async def check_triton(address: str) -> None:
-    greeting = await _from_server("check_triton")(address)
-    print_text(f"Serving {', '.join(model.name for model in greeting.models)}")
-
-
-def _from_server(name: str) -> Any:
+def from_server(name: str) -> Any:
     try:
         return entry_points(group="steerline.server")[name].load()
     except (KeyError, ModuleNotFoundError):
-        raise SteerlineError(
-            StatusCode.FAILED_PRECONDITION,
+        raise unable(
             "only the client is installed: pass --address to call a gateway, "
-            "or run `pip install '.[all]'` in the repository",
+            "or run `pip install '.[all]'` in the repository"
         ) from None

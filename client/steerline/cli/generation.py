@@ -21,7 +21,7 @@ from steerline.requests import Options
 from steerline.rows import Row
 from steerline.tables import Table
 from steerline.v1.generation_pb2 import FinishReason, GenerateResponse, Output
-from steerline.wording import unknown
+from steerline.wording import enum_word, unknown
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,7 @@ def _record(prompt: str, result: GenerateResponse) -> Record:
 
 
 def _output(output: Output) -> Record:
-    reason = FinishReason.Name(output.finish_reason).removeprefix("FINISH_REASON_").lower()
+    reason = enum_word(FinishReason, output.finish_reason)
     return {
         "text": output.text,
         "score": output.score,

@@ -2,9 +2,9 @@
 
 from steerline.access import Limits, RoleName
 from steerline.cli.gateways import Gateway
-from steerline.cli.stored import print_record, print_records
+from steerline.cli.printing import print_listed, print_record
 from steerline.cli.terminal import print_json, print_note, print_text
-from steerline.study_records import key_record
+from steerline.key_records import key_record
 from steerline.v1.access_pb2 import ApiKey
 
 
@@ -35,9 +35,7 @@ def print_issued(key: ApiKey, as_json: bool) -> None:
 async def print_list(gateway: Gateway, as_json: bool) -> None:
     async with gateway.connect("evaluator") as client:
         found = [key_record(key) async for key in client.access.list_keys()]
-    print_records(found, as_json)
-    if not (found or as_json):
-        print_note("There are no keys yet; see `steerline keys create --help`.")
+    print_listed(found, "keys", "keys create", as_json)
 
 
 async def revoke(gateway: Gateway, name: str, as_json: bool) -> None:

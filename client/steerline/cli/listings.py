@@ -1,13 +1,9 @@
 """`steerline methods` and `steerline models`."""
 
-from collections.abc import Iterable
-
-from google.protobuf.json_format import MessageToDict
-from google.protobuf.message import Message
-
 from steerline.catalogue import Catalogue
 from steerline.cli.gateways import Gateway
-from steerline.cli.terminal import print_json, print_text
+from steerline.cli.printing import print_messages
+from steerline.cli.terminal import print_text
 from steerline.errors import invalid
 from steerline.parameters import describe_methods, facts_in_words, kind_in_words
 from steerline.specs import method_name
@@ -39,10 +35,6 @@ async def print_models(gateway: Gateway, *, as_json: bool) -> None:
         print_messages(models)
     else:
         print_text("\n".join(map(_model_entry, models)))
-
-
-def print_messages(messages: Iterable[Message]) -> None:
-    print_json([MessageToDict(message, preserving_proto_field_name=True) for message in messages])
 
 
 def _method_entry(method: MethodInfo) -> str:

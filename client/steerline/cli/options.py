@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Coroutine
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -59,6 +60,21 @@ Metrics = Annotated[
         "By default, all that need no model and suit the data.",
     ),
 ]
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
+Output = Annotated[
+    Path | None, Option("--output", "-o", help="A .csv or .jsonl file, gzipped if .gz follows.")
+]
+Form = Annotated[
+    Format | None, Option("--format", help="By default, as the file's name says, or jsonl.")
+]
+Replace = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
+Wait = Annotated[bool, Option(help="Wait for the job to end. Otherwise, print the job.")]
 
 
 def find_gateway(address: str | None, **settings: object) -> "Gateway":

@@ -8,21 +8,25 @@ from typing import Any, Final, Literal
 from steerline import wording
 from steerline.cli.bases import located, models_for_generators
 from steerline.cli.exporting import Target, write_records
-from steerline.cli.following import follow
+from steerline.cli.following import see_through
 from steerline.cli.gateways import Gateway
+from steerline.cli.printing import (
+    print_deleted,
+    print_listed,
+    print_record,
+    print_records,
+    print_with_parts,
+)
 from steerline.cli.progress import counted, progress_bar
-from steerline.cli.stored import print_deleted, print_record, print_records
-from steerline.cli.terminal import print_json, print_note, print_text
+from steerline.cli.terminal import print_note
 from steerline.client import AsyncClient
 from steerline.errors import invalid
 from steerline.queries import Settings
 from steerline.query_columns import read_clicks
 from steerline.query_records import catalogue_record, catalogue_variant_record, listed_record
-from steerline.records import Record, job_record, variant_record
+from steerline.records import Record, variant_record
 from steerline.tables import Table
 from steerline.v1.jobs_pb2 import Job
-
-TRAINING, PRECOMPUTING = JOB_KINDS = "queries", "precompute"
 
 _BASES: Final = "model", "value_model", "image_model"
 _MOST_NOTES = 10
@@ -75,39 +79,31 @@ async def train(gateway: Gateway, name: str, settings: Settings, wait: bool, as_
         # It may train on the models that it is told to serve, and loads none of them.
         gateway = gateway.serving(filter(None, (settings[option] for option in _BASES)))
     async with gateway.connect("evaluator") as client:
-        await _see_through(
-            gateway, client, await client.queries.train(name, **settings), wait, as_json
-        )
+        job = await client.queries.train(name, **settings)
+        await see_through(gateway, client, job, print_trained, wait, as_json)
+
+
+async def print_trained(client: AsyncClient, job: Job, as_json: bool) -> None:
+    await _print_catalogue(client, job.subject, as_json)
+    print_note(f"`steerline queries precompute {job.subject}` stores their queries.")
 
 
 async def precompute(
     gateway: Gateway, name: str, variants: Sequence[str], wait: bool, as_json: bool
 ) -> None:
-    gateway = await _for_precomputing(gateway, name, variants)
+    if not gateway.address:
+        async with gateway.connect("evaluator") as client:
+            gateway = gateway.serving(await _writers_bases(client, name, variants))
     async with gateway.connect_to_all() as client:
         job = await client.queries.precompute(name, variants)
-        await _see_through(gateway, client, job, wait, as_json)
+        await see_through(gateway, client, job, print_precomputed, wait, as_json)
 
 
-async def resume(gateway: Gateway, job: Job, as_json: bool) -> None:
-    if job.kind == PRECOMPUTING:
-        gateway = await _for_precomputing(gateway, job.subject, [step.name for step in job.steps])
-        connected = gateway.connect_to_all()
-    else:
-        async with gateway.connect("evaluator") as client:
-            bases = (await client.controllers.get_training(job.name)).models
-        connected = gateway.serving(bases).connect("evaluator")
-    async with connected as client:
-        await _see_through(
-            gateway, client, await client.evaluator.resume_job(job.name), True, as_json
-        )
+async def models_for_precomputing(client: AsyncClient, job: Job) -> list[str]:
+    return await _writers_bases(client, job.subject, [step.name for step in job.steps])
 
 
-async def print_result(client: AsyncClient, job: Job, as_json: bool) -> None:
-    if job.kind == TRAINING:
-        await _print_catalogue(client, job.subject, as_json)
-        print_note(f"`steerline queries precompute {job.subject}` stores their queries.")
-        return
+async def print_precomputed(client: AsyncClient, job: Job, as_json: bool) -> None:
     job = await client.evaluator.get_job(job.name)
     made = [{"variant": s.name, "items": s.done_count, "failed": s.failed_count} for s in job.steps]
     print_records(made, as_json)
@@ -125,9 +121,7 @@ async def create_variant(
 async def print_list(gateway: Gateway, as_json: bool) -> None:
     async with gateway.connect("evaluator") as client:
         found = [catalogue_record(each) async for each in client.queries.list()]
-    print_records(found, as_json)
-    if not (found or as_json):
-        print_note("There are no catalogues yet; see `steerline queries import --help`.")
+    print_listed(found, "catalogues", "queries import", as_json)
 
 
 async def show(gateway: Gateway, name: str, as_json: bool) -> None:
@@ -157,32 +151,13 @@ async def delete(gateway: Gateway, name: str, ids: Sequence[str], as_json: bool)
     print_deleted("catalogue", name, as_json)
 
 
-async def _for_precomputing(gateway: Gateway, name: str, variants: Sequence[str]) -> Gateway:
-    if gateway.address:
-        return gateway
-    async with gateway.connect("evaluator") as client:
-        own = (await client.queries.get(name)).variants
-        chosen = [v for v in own if (v.variant.name in variants if variants else v.latest)]
-        generators = [each.variant.queries for each in chosen]
-        return gateway.serving(await models_for_generators(client, generators))
-
-
-async def _see_through(
-    gateway: Gateway, client: AsyncClient, job: Job, wait: bool, as_json: bool
-) -> None:
-    if not wait:
-        return print_record(job_record(job), as_json)
-    await follow(gateway, client.evaluator, job)
-    await print_result(client, job, as_json)
+async def _writers_bases(client: AsyncClient, name: str, variants: Sequence[str]) -> list[str]:
+    own = (await client.queries.get(name)).variants
+    chosen = [v for v in own if (v.variant.name in variants if variants else v.latest)]
+    return await models_for_generators(client, [each.variant.queries for each in chosen])
 
 
 async def _print_catalogue(client: AsyncClient, name: str, as_json: bool) -> None:
     catalogue = await client.queries.get(name)
     variants = list(map(catalogue_variant_record, catalogue.variants))
-    if as_json:
-        return print_json(catalogue_record(catalogue) | {"variants": variants})
-    print_record(catalogue_record(catalogue), as_json)
-    if variants:
-        print_text("")
-        flags = ({key: "yes" * v[key] for key in ("serving", "precomputed")} for v in variants)
-        print_records([each | own for each, own in zip(variants, flags, strict=True)], as_json)
+    print_with_parts(catalogue_record(catalogue), "variants", variants, as_json)

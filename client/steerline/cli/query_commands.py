@@ -11,14 +11,17 @@ from steerline.cli.options import (
     Columns,
     Encoding,
     File,
+    Form,
     Json,
     Name,
+    Output,
+    Replace,
+    Wait,
     find_gateway,
     open_table,
     require_server_unless,
     run,
 )
-from steerline.cli.stored_commands import Form, Output, Replace
 
 if TYPE_CHECKING:
     from steerline.queries import Asking, Settings
@@ -36,7 +39,6 @@ Types = Annotated[
     Option(help='The entity types of a query, in order, as "colour, material, product".'),
 ]
 Controller = Annotated[str | None, Option(help="A controller, as NAME or NAME@VERSION.")]
-Wait = Annotated[bool, Option(help="Wait for the job to end.")]
 
 
 @queries.command()

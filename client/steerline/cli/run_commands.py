@@ -13,6 +13,7 @@ from steerline.cli.options import (
     Name,
     Plugins,
     Precision,
+    Wait,
     find_gateway,
     require_server_unless,
     run,
@@ -42,7 +43,7 @@ def create_run(
     base_run: Annotated[
         str | None, Option("--from", help="A run whose prompts, variants and outputs to keep.")
     ] = None,
-    wait: Annotated[bool, Option(help="Wait for the results.")] = True,
+    wait: Wait = True,
     as_json: Json = False,
     address: Address = None,
     plugins: Plugins = None,
@@ -107,25 +108,25 @@ def list_jobs(as_json: Json = False, address: Address = None) -> None:
 @jobs.command("show")
 def show_job(name: Name, as_json: Json = False, address: Address = None) -> None:
     """Show one job."""
-    from steerline.cli import running
+    from steerline.cli import jobs
 
-    run(running.show_job(find_gateway(address), name, as_json))
+    run(jobs.show(find_gateway(address), name, as_json))
 
 
 @jobs.command("cancel")
 def cancel_job(name: Name, as_json: Json = False, address: Address = None) -> None:
     """Stop a job, and keep what it has done."""
-    from steerline.cli import running
+    from steerline.cli import jobs
 
-    run(running.show_job(find_gateway(address), name, as_json, cancel=True))
+    run(jobs.cancel(find_gateway(address), name, as_json))
 
 
 @jobs.command("wait")
 def wait_for_job(name: Name, as_json: Json = False, address: Address = None) -> None:
     """Follow a job to its end."""
-    from steerline.cli import running
+    from steerline.cli import jobs
 
-    run(running.wait_for_job(find_gateway(address), name, as_json))
+    run(jobs.wait(find_gateway(address), name, as_json))
 
 
 @jobs.command("resume")
@@ -138,9 +139,9 @@ def resume_job(
     precision: Precision = None,
 ) -> None:
     """Go on with a job that was interrupted, was cancelled or failed."""
-    from steerline.cli import running
+    from steerline.cli import jobs
 
     gateway = find_gateway(
         address, plugins=plugins, metric_plugins=metric_plugins, precision=precision
     )
-    run(running.resume_job(gateway, name, as_json))
+    run(jobs.resume(gateway, name, as_json))

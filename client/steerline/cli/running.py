@@ -1,19 +1,19 @@
-"""The commands that make runs, follow their jobs and show what they found."""
+"""The commands that make runs and show what they found."""
 
 from contextlib import aclosing
 from typing import Any
 
 from steerline import records
-from steerline.cli import queries, training
 from steerline.cli.bases import models_for_variants
-from steerline.cli.following import follow
+from steerline.cli.following import see_through
 from steerline.cli.gateways import Gateway
+from steerline.cli.printing import limited, steps_in_words
 from steerline.cli.results import print_comparison
-from steerline.cli.stored import print_record, steps_in_words
 from steerline.cli.terminal import print_json, print_note, print_text
+from steerline.client import AsyncClient
 from steerline.evaluator import AsyncEvaluator
 from steerline.v1.generation_pb2 import FINISH_REASON_FALLBACK
-from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED
+from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED, Job
 from steerline.v1.runs_pb2 import Run, RunRow
 
 
@@ -27,49 +27,20 @@ async def create_run(gateway: Gateway, request: dict[str, Any], wait: bool, as_j
             base = await evaluator.get_run(request["base_run"]) if request["base_run"] else Run()
             new = [variant for variant in planned.variants if variant not in base.variants]
             models = await models_for_variants(client, new)
-    async with gateway.serving(models).evaluator(engine=bool(models)) as evaluator:
-        run = await evaluator.create_run(**request)
-        if wait:
-            await follow(gateway, evaluator, run.job)
-        await _print_run(evaluator, run.name, as_json)
+    async with gateway.serving(models).connect_to_all() as client:
+        run = await client.evaluator.create_run(**request)
+        await see_through(gateway, client, run.job, print_result, wait, as_json)
 
 
-async def resume_job(gateway: Gateway, name: str, as_json: bool) -> None:
-    models: list[str] = []
-    async with gateway.connect("evaluator") as client:
-        job = await client.evaluator.get_job(name)
-        if job.kind == training.JOB_KIND:
-            models = list((await client.controllers.get_training(name)).models)
-        elif (
-            job.kind not in queries.JOB_KINDS and job.steps[0].done_count < job.steps[0].total_count
-        ):
-            run = await client.evaluator.get_run(job.subject)
-            models = await models_for_variants(client, run.variants)
-    if job.kind in queries.JOB_KINDS:
-        return await queries.resume(gateway, job, as_json)
-    if job.kind == training.JOB_KIND:
-        return await training.resume(gateway.serving(models), name, as_json)
-    async with gateway.serving(models).evaluator(engine=bool(models)) as evaluator:
-        await follow(gateway, evaluator, await evaluator.resume_job(name))
-        await _print_run(evaluator, job.subject, as_json)
+async def models_for(client: AsyncClient, job: Job) -> list[str]:
+    """None once all its texts are written."""
+    if job.steps[0].done_count >= job.steps[0].total_count:
+        return []
+    return await models_for_variants(client, (await client.evaluator.get_run(job.subject)).variants)
 
 
-async def wait_for_job(gateway: Gateway, name: str, as_json: bool) -> None:
-    async with gateway.connect("evaluator") as client:
-        job = await client.evaluator.get_job(name)
-        await follow(gateway, client.evaluator, job, watching=True)
-        if job.kind == training.JOB_KIND:
-            await training.print_result(client, job, as_json)
-        elif job.kind in queries.JOB_KINDS:
-            await queries.print_result(client, job, as_json)
-        else:
-            await _print_run(client.evaluator, job.subject, as_json)
-
-
-async def show_job(gateway: Gateway, name: str, as_json: bool, *, cancel: bool = False) -> None:
-    async with gateway.evaluator() as evaluator:
-        job = await (evaluator.cancel_job if cancel else evaluator.get_job)(name)
-    print_record(records.job_record(job), as_json)
+async def print_result(client: AsyncClient, job: Job, as_json: bool) -> None:
+    await _print_run(client.evaluator, job.subject, as_json)
 
 
 async def show_run(gateway: Gateway, name: str, as_json: bool) -> None:
@@ -81,18 +52,14 @@ async def show_outputs(
     gateway: Gateway, name: str, failed_only: bool, limit: int, as_json: bool
 ) -> None:
     async with gateway.evaluator() as evaluator:
-        run, shown = await evaluator.get_run(name), 0
-        async with aclosing(evaluator.list_run_rows(name, failed_only=failed_only)) as rows:
-            async for row in rows:
-                if shown == limit > 0:
-                    print_note(f"These are the first {limit} prompts; --limit 0 shows all.")
-                    break
-                shown += 1
-                if as_json:
-                    for record in records.output_records(run, row):
-                        print_json(record)
-                else:
-                    _print_row(row)
+        run = await evaluator.get_run(name)
+        rows = evaluator.list_run_rows(name, failed_only=failed_only)
+        async for row in limited(rows, limit, "prompt"):
+            if as_json:
+                for record in records.output_records(run, row):
+                    print_json(record)
+            else:
+                _print_row(row)
 
 
 def _print_row(row: RunRow) -> None:

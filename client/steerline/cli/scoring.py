@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from steerline.cli.gateways import Gateway
-from steerline.cli.listings import print_messages
+from steerline.cli.printing import print_messages
 from steerline.cli.progress import progress_bar
 from steerline.cli.results import print_scores
 from steerline.cli.terminal import print_json, print_note, print_table, print_text

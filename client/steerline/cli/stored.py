@@ -1,15 +1,16 @@
 """The commands that create, import, list and delete."""
 
 import re
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from steerline import records
 from steerline.catalogue import Catalogue
 from steerline.cli.gateways import Gateway
+from steerline.cli.printing import print_deleted, print_listed, print_record, print_records
 from steerline.cli.progress import counted
-from steerline.cli.terminal import print_json, print_note, print_table, print_text
+from steerline.cli.terminal import print_note
 from steerline.columns import read_imported, read_prompts
 from steerline.evaluator import AsyncEvaluator
 from steerline.records import Record
@@ -23,10 +24,10 @@ _LISTS: Mapping[str, tuple[Any, Any]] = {
     "jobs": (AsyncEvaluator.list_jobs, records.job_record),
 }
 _FIRST_STEPS = {
-    "variants": "steerline variants create",
-    "prompt sets": "steerline prompts import",
-    "runs": "steerline runs create",
-    "jobs": "steerline runs create",
+    "variants": "variants create",
+    "prompt sets": "prompts import",
+    "runs": "runs create",
+    "jobs": "runs create",
 }
 
 
@@ -37,14 +38,19 @@ async def create_variant(
     engine = not knows_methods(Catalogue(), {"methods": recipe["methods"]})
     engine &= gateway.may_have_plugins
     gateway = gateway.serving([recipe["model"]] if recipe["model"] else [])
-    async with gateway.evaluator(engine=engine) as evaluator:
-        variant = await evaluator.create_variant(name, **recipe)
+    async with gateway.connect(None if engine else "evaluator") as client:
+        variant = await client.evaluator.create_variant(name, **recipe)
     print_record(records.variant_record(variant), as_json)
 
 
 async def show_variant(gateway: Gateway, name: str, as_json: bool) -> None:
     async with gateway.evaluator() as evaluator:
         print_record(records.variant_record(await evaluator.get_variant(name)), as_json)
+
+
+async def show_prompt_set(gateway: Gateway, name: str, as_json: bool) -> None:
+    async with gateway.evaluator() as evaluator:
+        print_record(records.prompt_set_record(await evaluator.get_prompt_set(name)), as_json)
 
 
 async def import_prompts(gateway: Gateway, table: Table, name: str | None, as_json: bool) -> None:
@@ -85,9 +91,7 @@ async def listed(evaluator: AsyncEvaluator, what: str) -> AsyncIterator[Record]:
 async def print_list(gateway: Gateway, what: str, as_json: bool) -> None:
     async with gateway.evaluator() as evaluator:
         found = [record async for record in listed(evaluator, what)]
-    print_records(found, as_json)
-    if not (found or as_json):
-        print_note(f"There are no {what} yet; see `{_FIRST_STEPS[what]} --help`.")
+    print_listed(found, what, _FIRST_STEPS[what], as_json)
 
 
 async def delete(
@@ -96,44 +100,3 @@ async def delete(
     async with gateway.evaluator() as evaluator:
         await getattr(evaluator, f"delete_{what.replace(' ', '_')}")(name, **options)
     print_deleted(what, name, as_json)
-
-
-def print_deleted(what: str, name: str, as_json: bool) -> None:
-    if as_json:
-        print_json({"deleted": name})
-    else:
-        print_text(f"Deleted the {what} {name}.")
-
-
-def print_record(record: Record, as_json: bool) -> None:
-    if as_json:
-        print_json(record)
-    else:
-        print_table([(key, text) for key in record if (text := _in_words(key, record[key]))])
-
-
-def print_records(found: Sequence[Record], as_json: bool) -> None:
-    if as_json:
-        print_json(found)
-    elif found:
-        cells = [{key: _in_words(key, value) for key, value in each.items()} for each in found]
-        keys = dict.fromkeys(key for row in cells for key in row)
-        header = [key for key in keys if any(row.get(key) for row in cells)]
-        print_table([header, *([row.get(key, "") for key in header] for row in cells)])
-
-
-def steps_in_words(steps: Iterable[Record]) -> str:
-    return ", ".join(
-        f"{step['name']} {step['done']}/{step['total']}"
-        + (f" ({step['failed']} failed)" if step["failed"] else "")
-        for step in steps
-        if step["total"]
-    )
-
-
-def _in_words(key: str, value: Any) -> str:
-    if key == "steps":
-        return steps_in_words(value)
-    if value and key in ("created", "updated", "revoked", "phase_started", "ended"):
-        return "" if value.startswith("1970") else f"{value[:10]} {value[11:16]} UTC"
-    return " ".join(value) if isinstance(value, list) else "" if value is None else str(value)

@@ -1,7 +1,6 @@
 """The arguments of the commands on variants, prompt sets, imports and exports."""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,13 +12,16 @@ from steerline.cli.options import (
     Columns,
     Encoding,
     File,
+    Form,
     Json,
     MaxTokens,
     Methods,
     MinTokens,
     Model,
     Name,
+    Output,
     Plugins,
+    Replace,
     System,
     find_gateway,
     open_table,
@@ -44,20 +46,6 @@ class Exported(StrEnum):
     VARIANTS = "variants"
     RUNS = "runs"
     JOBS = "jobs"
-
-
-class Format(StrEnum):
-    CSV = "csv"
-    JSONL = "jsonl"
-
-
-Output = Annotated[
-    Path | None, Option("--output", "-o", help="A .csv or .jsonl file, gzipped if .gz follows.")
-]
-Form = Annotated[
-    Format | None, Option("--format", help="By default, as the file's name says, or jsonl.")
-]
-Replace = Annotated[bool, Option("--force", help="Replace the file if it exists.")]
 
 
 @variants.command("create")
@@ -127,6 +115,14 @@ def import_prompts(
 def list_prompt_sets(as_json: Json = False, address: Address = None) -> None:
     """List the prompt sets, the newest first."""
     run_list("prompt sets", address, as_json)
+
+
+@prompts.command("show")
+def show_prompt_set(name: Name, as_json: Json = False, address: Address = None) -> None:
+    """Show one prompt set. `steerline export prompts` gives its rows."""
+    from steerline.cli import stored
+
+    run(stored.show_prompt_set(find_gateway(address), name, as_json))
 
 
 @prompts.command("delete")

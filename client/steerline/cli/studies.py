@@ -1,7 +1,7 @@
 """`steerline studies` and `steerline agreement`."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from typing import Any
 
 from steerline import study_records as records
@@ -9,8 +9,13 @@ from steerline.cli import study_reports as reports
 from steerline.cli.exporting import Target, write_records
 from steerline.cli.gateways import Gateway
 from steerline.cli.keys import print_issued
+from steerline.cli.printing import (
+    limited,
+    print_deleted,
+    print_listed,
+    print_with_parts,
+)
 from steerline.cli.progress import counted
-from steerline.cli.stored import print_deleted, print_record, print_records
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.rating_columns import Rows, read_ratings, read_rubric
 from steerline.records import Record
@@ -48,9 +53,7 @@ async def create(
 async def print_list(gateway: Gateway, as_json: bool) -> None:
     async with _studies(gateway) as studies:
         found = [records.study_record(study) async for study in studies.list()]
-    print_records(found, as_json)
-    if not (found or as_json):
-        print_note("There are no studies yet; see `steerline studies create --help`.")
+    print_listed(found, "studies", "studies create", as_json)
 
 
 async def show(gateway: Gateway, name: str, as_json: bool) -> None:
@@ -105,25 +108,17 @@ async def show_results(
 async def show_items(
     gateway: Gateway, name: str, names: Sequence[str], flagged: bool, limit: int, as_json: bool
 ) -> None:
-    found = []
+    item = None
     async with _studies(gateway) as studies:
         study = await studies.get(name)
         items = studies.list_items(name, names=names, flagged_only=flagged)
-        async with aclosing(items):
-            async for item in items:
-                found.append(item)
-                if len(found) == limit:
-                    break
-    if as_json:
-        print_json(
-            [
-                records.item_record(i) | {"ratings": [*records.answer_records(study, i)]}
-                for i in found
-            ]
-        )
-    elif found:
-        print_text("\n\n".join(map(reports.item_entry, found)))
-    else:
+        async for item in limited(items, limit, "item"):
+            if as_json:
+                ratings = list(records.answer_records(study, item))
+                print_json(records.item_record(item) | {"ratings": ratings})
+            else:
+                print_text(reports.item_entry(item), end="\n\n")
+    if item is None:
         print_note("There is no such item.")
 
 
@@ -152,13 +147,7 @@ async def _studies(gateway: Gateway) -> AsyncIterator[AsyncStudies]:
 
 def _print_study(study: Study, as_json: bool) -> None:
     raters = list(map(records.rater_record, study.raters))
-    if as_json:
-        print_json(records.study_record(study) | {"raters": raters})
-        return
-    print_record(records.study_record(study), as_json)
-    if raters:
-        print_text("")
-        print_records(raters, as_json)
+    print_with_parts(records.study_record(study), "raters", raters, as_json)
 
 
 def _print_agreement(found: Mapping[str, Agreement], as_json: bool) -> None:

@@ -11,13 +11,15 @@ from steerline.cli.options import (
     Columns,
     Encoding,
     File,
+    Form,
     Json,
     Name,
+    Output,
+    Replace,
     find_gateway,
     open_table,
     run,
 )
-from steerline.cli.stored_commands import Form, Output, Replace
 
 app = typer.Typer()
 studies = typer.Typer(help="Human ratings of a run.")

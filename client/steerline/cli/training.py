@@ -1,45 +1,34 @@
 """`steerline train`."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from steerline.cli.bases import located
 from steerline.cli.controllers import print_controller
-from steerline.cli.following import follow
+from steerline.cli.following import see_through
 from steerline.cli.gateways import Gateway
-from steerline.cli.stored import print_record
 from steerline.client import AsyncClient
 from steerline.errors import invalid
-from steerline.records import job_record
 from steerline.v1.jobs_pb2 import Job
 
-JOB_KIND = "training"
-
-_MOST_CONFIG_BYTES = 16384
+_LONGEST_CONFIG = 16384
 
 
-async def train(address: str | None, request: dict[str, Any], wait: bool, as_json: bool) -> None:
-    gateway = Gateway(address)
-    if request["model"] and not address:
+async def train(gateway: Gateway, request: dict[str, Any], wait: bool, as_json: bool) -> None:
+    if request["model"] and not gateway.address:
         request["model"] = located(request["model"])
         gateway = gateway.serving([request["model"]])
     if request["config"]:
         request["config"] = _read_config(request["config"])
     async with gateway.connect("evaluator") as client:
         job = await client.controllers.train(**request)
-        if not wait:
-            return print_record(job_record(job), as_json)
-        await follow(gateway, client.evaluator, job)
-        await print_result(client, job, as_json)
+        await see_through(gateway, client, job, print_result, wait, as_json)
 
 
-async def resume(gateway: Gateway, name: str, as_json: bool) -> None:
-    async with gateway.connect("evaluator") as client:
-        job = await client.evaluator.resume_job(name)
-        await follow(gateway, client.evaluator, job)
-        await print_result(client, job, as_json)
+async def models_for(client: AsyncClient, job: Job) -> Sequence[str]:
+    return (await client.controllers.get_training(job.name)).models
 
 
 async def print_result(client: AsyncClient, job: Job, as_json: bool) -> None:
@@ -63,11 +52,8 @@ def _is_folder(model: str) -> bool:
 
 
 def _read_config(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(_MOST_CONFIG_BYTES + 1)
-    except OSError as error:
-        raise invalid(f"{path}: {error.strerror}") from None
-    if len(content) > _MOST_CONFIG_BYTES:
-        raise invalid(f"{path}: a config may have {_MOST_CONFIG_BYTES} bytes")
-    return content.decode("utf-8-sig", "replace")
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        content = file.read(_LONGEST_CONFIG + 1)
+    if len(content) > _LONGEST_CONFIG:
+        raise invalid(f"{path}: a config may have {_LONGEST_CONFIG} characters")
+    return content

@@ -5,8 +5,9 @@ import time
 from google.protobuf.json_format import MessageToDict
 
 from steerline.cli.gateways import Gateway
-from steerline.cli.terminal import print_json, print_table, print_text
+from steerline.cli.terminal import print_json, print_note, print_table, print_text
 from steerline.v1.workers_pb2 import Worker, WorkerState
+from steerline.wording import enum_word
 
 
 async def print_workers(gateway: Gateway, *, as_json: bool) -> None:
@@ -16,7 +17,7 @@ async def print_workers(gateway: Gateway, *, as_json: bool) -> None:
         found = MessageToDict(listing, preserving_proto_field_name=True)
         print_json({"workers": [], "queues": []} | found)
     elif not listing.workers:
-        print_text("No worker is live. Start one with `steerline worker`.")
+        print_note("No worker is live. Start one with `steerline worker`.")
     else:
         header = "worker", "state", "engine", "serves", "running", "waiting", "tasks", "last seen"
         print_table([header, *map(_row, listing.workers)])
@@ -30,7 +31,7 @@ def _row(worker: Worker) -> tuple[object, ...]:
     age = max(0, time.time() - worker.last_seen_time.ToMilliseconds() / 1000)
     return (
         worker.name,
-        WorkerState.Name(worker.state).removeprefix("WORKER_STATE_").lower(),
+        enum_word(WorkerState, worker.state),
         worker.host or "none",
         ", ".join(serves),
         sum(model.load.running_requests for model in worker.models),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from steerline.errors import invalid
 from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import Training, TrainingExample
-from steerline.wording import shown
+from steerline.wording import enum_word, shown
 from steerline_workers.queries import defaults as query_defaults
 
 PREFIX, LORA = Training.TUNE_PREFIX, Training.TUNE_LORA
@@ -71,7 +71,7 @@ def kind_of(training: Training) -> str:
 
 
 def tune_name(tune: Training.Tune.ValueType) -> str:
-    return Training.Tune.Name(tune).removeprefix("TUNE_").lower()
+    return enum_word(Training.Tune, tune)
 
 
 def completed(given: Training) -> Training:
