@@ -54,7 +54,7 @@ def build_request(catalogue: Catalogue, prompt: str | None, options: Options) ->
 
 def build(message_type: type[M], /, **fields: Any) -> M:
     """A message with these fields, or an error that names the one it cannot hold."""
-    for name in _lists_of(message_type):
+    for name in _lists_of(message_type.DESCRIPTOR):
         # Protobuf would read it letter by letter.
         if isinstance(fields.get(name), str):
             fields[name] = [fields[name]]
@@ -71,8 +71,8 @@ def build(message_type: type[M], /, **fields: Any) -> M:
 
 
 @lru_cache(maxsize=256)
-def _lists_of(message_type: Any) -> list[str]:
-    return [field.name for field in message_type.DESCRIPTOR.fields if field.is_repeated]
+def _lists_of(descriptor: Any) -> list[str]:
+    return [field.name for field in descriptor.fields if field.is_repeated]
 
 
 def _methods(options: Options) -> Sequence[str | Message]:
