@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from pydantic import ValidationError
@@ -65,7 +66,7 @@ class Catalogue:
             key, equals, value = part.partition("=")
             if not equals or _canonical(key) in params:
                 raise invalid(f"write name:key=value,key=value, each key once; got {shown(spec)}")
-            params[_canonical(key)] = value.strip()
+            params[_canonical(key)] = _unquoted(value.strip())
         return self.create(name, params)
 
     def create(self, name: str, params: Mapping[str, Any] | None = None) -> Metric:
@@ -114,6 +115,13 @@ def find_scorer(config: ScoringConfig, kind: Kind, name: str) -> ScorerModel:
     if scorer := choices.get(name) or by_path.get(name):
         return scorer
     raise invalid(f"model: {unknown(kind.replace('_', ' ') + ' scorer', name, choices)}")
+
+
+def _unquoted(value: str) -> str:
+    """Text may be a JSON string, as in a method's spec."""
+    with suppress(ValueError):
+        return str(json.loads(value)) if value.startswith('"') else value
+    return value
 
 
 def _canonical(name: str) -> str:

@@ -2,9 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
+from typing import Any
 
 import regex
-from pydantic import BaseModel, ByteSize, Field, PositiveInt, field_validator
+from pydantic import BaseModel, ByteSize, Field, PositiveInt, field_validator, model_validator
+
+from steerline_evaluators.controllers.identity import folder_digest
 
 CONTROLLER_CACHE = Path("~/.cache/steerline/controllers")
 
@@ -22,7 +25,7 @@ class ScorerModel(BaseModel, frozen=True, extra="forbid"):
     path: str
     """A hub name or a local folder."""
     revision: str | None = None
-    """The hub's revision. For a folder, any label: change it when the weights change."""
+    """The hub's revision. Unset for a folder, a digest of what is in it."""
     scripts: tuple[str, ...] = Field(default=("Latin",), min_length=1)
     """The Unicode scripts that the model reads, such as Latin and Han, or Any."""
     context: int | None = Field(default=None, ge=16)
@@ -35,6 +38,15 @@ class ScorerModel(BaseModel, frozen=True, extra="forbid"):
     """For a trained controller, its name and version. The server sets it."""
     first_token: bool = False
     """Whether a sentence encoder's embedding is its first token's, and not the mean of all."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pin_folder(cls, given: Any) -> Any:
+        """Scores are cached by signature, and a folder's weights may be trained anew."""
+        path = given.get("path") if isinstance(given, dict) and not given.get("revision") else None
+        if path and (folder := Path(str(path))).is_dir():
+            return given | {"revision": folder_digest(folder)}
+        return given
 
     @field_validator("scripts")
     @classmethod

@@ -6,7 +6,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from steerline.errors import SteerlineError
 from steerline_evaluators.catalogue import Catalogue
@@ -146,3 +148,19 @@ def test_a_plug_ins_fault_on_a_text_becomes_a_reason(tmp_path, new, value, reaso
 def test_a_faulty_plug_in_is_refused_with_its_fault(tmp_path, old, new, message):
     with pytest.raises(SteerlineError, match=f"cannot load the plug-in .*{message}"):
         edited(tmp_path, old, new)
+
+
+def test_quotes_around_a_text_are_not_part_of_it():
+    spec = 'topic:labels=["a","b"],label="a",template="About {}, mostly."'
+    metric = Catalogue(ScoringConfig()).parse(spec)
+    assert (metric.labels, metric.label, metric.template) == (("a", "b"), "a", "About {}, mostly.")
+
+
+def test_a_folders_signature_follows_its_weights(tmp_path):
+    def signature(last):
+        tensors = {"body": np.ones(10_000), "head": np.full(2, last)}
+        save_file(tensors, tmp_path / "model.safetensors")
+        config = ScoringConfig(scorers={"own": {"kind": "classifier", "path": str(tmp_path)}})
+        return Catalogue(config).parse("toxicity:model=own").signature
+
+    assert signature(1.0) == signature(1.0) != signature(2.0)

@@ -2,9 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 _SAMPLES = 64
+_TENSOR_BYTES, _MOST_HEADER_BYTES = 4096, 100 << 20
 
 
 def weights_digest(model: Any) -> str:
@@ -21,6 +25,27 @@ def weights_digest(model: Any) -> str:
 
 def tokenizer_digest(tokenizer: Any) -> str:
     return _digest(json.dumps(tokenizer.get_vocab(), sort_keys=True).encode())
+
+
+def folder_digest(folder: Path) -> str:
+    """From its settings and the start of each tensor, so that it is quick for any size of model."""
+    parts: list[bytes] = []
+    # Loading the model says what is wrong with a damaged folder.
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        parts += (file.read_bytes() for file in sorted(folder.glob("*config.json")))
+        parts += (part for file in sorted(folder.glob("*.safetensors")) for part in _starts(file))
+    return _digest(b"".join(parts))[:12]
+
+
+def _starts(file: Path) -> Iterator[bytes]:
+    """By hand, since safetensors reads bfloat16 only through torch, which a gateway lacks."""
+    with file.open("rb") as stream:
+        header = stream.read(min(int.from_bytes(stream.read(8), "little"), _MOST_HEADER_BYTES))
+        yield header
+        for name, tensor in json.loads(header).items():
+            if name != "__metadata__":
+                stream.seek(8 + len(header) + tensor["data_offsets"][0])
+                yield stream.read(_TENSOR_BYTES)
 
 
 def _digest(data: bytes) -> str:
