@@ -1,5 +1,6 @@
 """The engine gives up threads while other programs hold the cores."""
 
+import os
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import psutil
 import pytest
 import torch
 
+from steerline_workers.hosts.children import threads_within
 from steerline_workers.hosts.cores import ThreadGovernor, threads_for
 from tests.server.gateway import wait_until
 
@@ -33,3 +35,13 @@ def test_busy_neighbours_leave_one_thread():
             neighbour.kill()
             neighbour.wait()
         torch.set_num_threads(before)
+
+
+def test_a_containers_quota_bounds_the_threads_of_children(tmp_path):
+    def threads(quota):
+        (file := tmp_path / "cpu.max").write_text(f"{quota} 100000\n")
+        return threads_within(file).get("OMP_NUM_THREADS")
+
+    every = str(len(os.sched_getaffinity(0)))
+    assert list(map(threads, ["max", 50_000, 150_000, 10**9])) == [None, "1", "1", every]
+    assert not threads_within(tmp_path / "absent")

@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from grpc import StatusCode
 from pydantic import BaseModel
@@ -16,12 +17,25 @@ from steerline_evaluators.controllers.shelf import Missing
 from steerline_workers.hosts.wire import HEADER
 
 _NICENESS = 10
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+def threads_within(quota_file: Path) -> dict[str, str]:
+    """Torch starts a thread for each of the machine's cores, whatever a container may use."""
+    quota, _, period = (quota_file.read_text() if quota_file.exists() else "max").partition(" ")
+    if quota == "max":
+        return {}
+    cores = min(int(quota) // int(period), len(os.sched_getaffinity(0)))
+    return {"OMP_NUM_THREADS": str(max(cores, 1))}
+
+
 # The operator's own values win over these.
 ENGINE_ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
     # Long enough to span the Python between two operations. OpenMP's default, ten times as long,
     # makes a step take seconds when another program takes a core.
     "GOMP_SPINCOUNT": "30000",
+    **threads_within(_CPU_QUOTA),
 }
 
 
