@@ -28,3 +28,16 @@ def is_local(address: str) -> bool:
         return ipaddress.ip_address(host_and_port(address)[0]).is_loopback
     except ValueError:
         return bool(socket_path(address))
+
+
+def channel_options(address: str) -> list[tuple[str, int]]:
+    """For a gRPC channel to a gateway or to Triton."""
+    return [
+        # A server bounds a reply through its request; 64 long texts can pass gRPC's 4 MiB.
+        ("grpc.max_receive_message_length", -1),
+        ("grpc.enable_http_proxy", int(not is_local(address))),
+        # gRPC's default leaves a restarted server unnoticed for up to two minutes.
+        ("grpc.max_reconnect_backoff_ms", 2000),
+        # A shared connection would keep the long back-off of earlier attempts.
+        ("grpc.use_local_subchannel_pool", 1),
+    ]

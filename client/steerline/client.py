@@ -12,7 +12,7 @@ import grpc
 from google.protobuf.message import Message
 
 from steerline.access import Access, AsyncAccess
-from steerline.addresses import TLS_SCHEME, is_local
+from steerline.addresses import TLS_SCHEME, channel_options
 from steerline.calls import Sent, open_call
 from steerline.catalogue import Catalogue
 from steerline.controllers import AsyncControllers, Controllers
@@ -50,21 +50,13 @@ class _BaseClient:
         self._metadata = credentials.metadata(address)
         self._tls = credentials.tls(address)
         self._catalogue = Catalogue()
-        self._channel_options = [
-            # The gateway bounds a reply through its request; 64 long texts can pass gRPC's 4 MiB.
-            ("grpc.max_receive_message_length", -1),
-            ("grpc.enable_http_proxy", int(not is_local(address))),
-            # gRPC's default leaves a restarted gateway unnoticed for up to two minutes.
-            ("grpc.max_reconnect_backoff_ms", 2000),
-            ("grpc.use_local_subchannel_pool", 1),
-        ]
 
     def _open(self, api: ModuleType) -> Any:
         """A channel of `grpc` or of `grpc.aio`."""
         target = self.address.removeprefix(TLS_SCHEME)
         if self._tls:
-            return api.secure_channel(target, self._tls, self._channel_options)
-        return api.insecure_channel(target, self._channel_options)
+            return api.secure_channel(target, self._tls, channel_options(self.address))
+        return api.insecure_channel(target, channel_options(self.address))
 
     def _with(self, timeout: float | None) -> dict[str, object]:
         return {"timeout": timeout, "metadata": self._metadata}

@@ -1,20 +1,17 @@
 """All that a metric from outside the package imports, and the loading of such metrics."""
 
 import hashlib
-import importlib
 import inspect
-import runpy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
-from grpc import StatusCode
-
-from steerline.errors import SteerlineError
 from steerline_evaluators.config import Kind
 from steerline_evaluators.items import Item, Undefined
 from steerline_evaluators.metrics.base import Direction, Metric, ModelMetric, Score, SummedMetric
 from steerline_evaluators.metrics.registry import BUILT_IN
+from steerline_evaluators.plugin_loading import classes_in, loading
 from steerline_evaluators.text.words import words
 
 __all__ = [
@@ -34,26 +31,15 @@ def load_metrics(plugins: Sequence[str]) -> list[type[Metric]]:
     """The built-in metrics, then those of the plug-ins."""
     metrics = list(BUILT_IN)
     for plugin in dict.fromkeys(plugins):
-        try:
-            for metric in _metrics_in(plugin):
+        with loading(plugin) as names:
+            for metric in _metrics_in(names):
                 _check(metric, metrics)
                 metrics.append(metric)
-        except Exception as error:
-            cause = " ".join(f"{type(error).__name__}: {error}".split())
-            reason = f"cannot load the plug-in {plugin!r}: {cause}"
-            raise SteerlineError(StatusCode.FAILED_PRECONDITION, reason) from error
     return metrics
 
 
-def _metrics_in(plugin: str) -> list[type[Metric]]:
-    is_file = plugin.endswith(".py")
-    names = runpy.run_path(plugin) if is_file else vars(importlib.import_module(plugin))
-    found = [
-        value
-        for value in names.values()
-        if inspect.isclass(value) and issubclass(value, Metric)
-        if "name" in vars(value) and value not in BUILT_IN
-    ]
+def _metrics_in(names: Mapping[str, Any]) -> list[type[Metric]]:
+    found = [each for each in classes_in(names, Metric, "name") if each not in BUILT_IN]
     if not found:
         raise ValueError("it defines no Metric with a name")
     # An edited file must not be served the statistics that were cached before the edit.

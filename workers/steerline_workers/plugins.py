@@ -1,24 +1,21 @@
 """All that a method from outside the package imports, and the loading of such methods."""
 
-import importlib
-import inspect
-import runpy
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from google.protobuf import message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from google.protobuf.message import Message
-from grpc import StatusCode
 
 from steerline.catalogue import plugin_messages, traits_of, with_imports
-from steerline.errors import SteerlineError, invalid
+from steerline.errors import invalid
 from steerline.v1 import methods_pb2
 from steerline.v1.generation_pb2 import Finding
+from steerline_evaluators.plugin_loading import classes_in, loading
 from steerline_workers.engine.draws import draw
 from steerline_workers.engine.edits import Edits
 from steerline_workers.engine.ranking import top_k
@@ -78,27 +75,17 @@ def load_methods(plugins: Sequence[str]) -> tuple[list[type[Method[Any]]], FileD
     """Every method, and the proto files that a gateway needs to know the plug-ins' parameters."""
     methods = list(BUILT_IN)
     for plugin in dict.fromkeys(plugins):
-        try:
-            for method in _methods_in(plugin):
+        with loading(plugin) as names:
+            for method in _methods_in(names):
                 _check(method, methods)
                 methods.append(method)
-        except Exception as error:
-            reason = f"cannot load the plug-in {plugin!r}: {type(error).__name__}: {error}"
-            raise SteerlineError(StatusCode.FAILED_PRECONDITION, reason) from error
     files = [method.params_type.DESCRIPTOR.file for method in methods[len(BUILT_IN) :]]
     theirs = [file for name, file in with_imports(files).items() if name not in _OURS]
     return methods, FileDescriptorSet(file=theirs)
 
 
-def _methods_in(plugin: str) -> list[type[Method[Any]]]:
-    is_file = plugin.endswith(".py")
-    names = runpy.run_path(plugin) if is_file else vars(importlib.import_module(plugin))
-    found = [
-        value
-        for value in names.values()
-        if inspect.isclass(value) and issubclass(value, Method)
-        if "params_type" in vars(value) and value not in BUILT_IN
-    ]
+def _methods_in(names: Mapping[str, Any]) -> list[type[Method[Any]]]:
+    found = [each for each in classes_in(names, Method, "params_type") if each not in BUILT_IN]
     if not found:
         raise ValueError("it defines no Search or Control with a params_type")
     return found

@@ -11,6 +11,7 @@ from steerline.v1.experiment_analysis_pb2 import (
     PlanExperimentResponse,
 )
 from steerline.v1.experiments_pb2 import EXPERIMENT_METRIC_CLICKS_PER_USER, Experiment
+from steerline.wording import counted
 
 _FRACTIONS = ("min_lift", "min_coverage")
 _STATES = {True: "on", False: "off"}
@@ -44,7 +45,7 @@ def print_plan(plan: PlanExperimentResponse) -> None:
 def print_analysis(analysis: ExperimentAnalysis, daily: bool) -> None:
     if analysis.experiment:
         label = ", on SIMULATED traffic" * analysis.simulated
-        days = f"{analysis.days} day(s)"
+        days = counted(analysis.days, "day")
         print_text(f"Experiment {analysis.experiment}, phase {analysis.phase}, {days}{label}\n")
     _print_health(analysis)
     print_text(f"\nVerdict: {verdict_in_words(analysis.verdict)}. {analysis.reason}\n")

@@ -4,12 +4,9 @@ import gc
 import logging
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from grpc import StatusCode
-
-from steerline.errors import SteerlineError
+from steerline.errors import unable
 from steerline.wording import first_line
 from steerline_evaluators.config import Kind, ScorerModel, ScoringConfig
-from steerline_evaluators.controllers.shelf import Shelf
 from steerline_evaluators.queries.shelved import Shelved
 from steerline_evaluators.scorers.memory import Memory
 
@@ -66,7 +63,7 @@ class Scorers:
             if len(self._controllers) == _MOST_CONTROLLERS:
                 del self._controllers[next(iter(self._controllers))]
                 gc.collect()
-            file = Shelf(self.config.controller_cache).file(digest)
+            file = self.shelved.shelf.file(digest)
             spec = ScorerModel(kind=Kind.CLASSIFIER, path=str(file), controller=name)
             # In our own memory, what it has read would keep it alive.
             apart = Scorers(self.config.model_copy(update={"scorer_cache_size": 0}))
@@ -87,6 +84,6 @@ class Scorers:
                 logger.debug("Loading %s failed", model.path, exc_info=True)
                 reason = first_line(error)
                 message = f"cannot load the scorer {model.controller or model.path!r}: {reason}"
-                raise SteerlineError(StatusCode.FAILED_PRECONDITION, message) from error
+                raise unable(message) from error
         scorer: _Scorer = self._loaded[scorer_type, model]
         return scorer

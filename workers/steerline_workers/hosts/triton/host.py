@@ -8,7 +8,7 @@ from dataclasses import replace
 import grpc
 from tritonclient.grpc.aio import InferenceServerClient
 
-from steerline.addresses import TLS_SCHEME, has_port, is_local
+from steerline.addresses import TLS_SCHEME, channel_options, has_port
 from steerline.credentials import Credentials
 from steerline.errors import SteerlineError, invalid, prefixed, unable
 from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting, EngineReport
@@ -56,13 +56,7 @@ class TritonLink:
         self._opened = AsyncExitStack()
 
     async def open(self) -> EngineGreeting:
-        options = [
-            ("grpc.max_receive_message_length", -1),
-            ("grpc.enable_http_proxy", int(not is_local(self._address))),
-            # A shared connection would keep the long back-off of earlier attempts.
-            ("grpc.use_local_subchannel_pool", 1),
-        ]
-        target = self._address.removeprefix(TLS_SCHEME)
+        target, options = self._address.removeprefix(TLS_SCHEME), channel_options(self._address)
         client = InferenceServerClient(target, creds=self._tls, channel_args=options)
         await self._opened.enter_async_context(client)
         self._stream = SessionStream(client, self._token)
