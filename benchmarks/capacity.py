@@ -5,16 +5,11 @@ python -m benchmarks.capacity [--model M] [--requests N]
 
 import asyncio
 import os
-import subprocess
-import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 
+from benchmarks.cluster.stacks import start_whole_cluster
 from benchmarks.prompts import add_data_options, read_passages
 from benchmarks.reporting import machine, progress, table
 from benchmarks.resident import MB
@@ -24,20 +19,6 @@ from steerline_workers.config import DEFAULT_MODEL
 
 CLIENTS, PROMPT_WORDS, TOKENS = 16, 24, 48
 Roles = dict[str, list[psutil.Process]]
-
-
-@contextmanager
-def start_cluster(model: str) -> Iterator[tuple[str, psutil.Process]]:
-    script = Path(__file__).parents[1] / "scripts/cluster.py"
-    command = [sys.executable, script, "--listen=127.0.0.1:0", f"--model={model}", "--threads=1"]
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("STEERLINE_")}
-    with TemporaryDirectory() as home:
-        environment["STEERLINE_HOME"] = home
-        with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as cluster:
-            try:
-                yield next(x for x in cluster.stdout if "Listening" in x).split()[-1], cluster
-            finally:
-                cluster.terminate()
 
 
 def roles_in(cluster: psutil.Process) -> Roles:
@@ -84,7 +65,7 @@ async def main(options: Namespace) -> None:
         for number in range(options.requests)
     ]
     print(f"{machine('celery')}; load average {os.getloadavg()[0]:.1f} at the start\n")
-    with start_cluster(options.model) as (address, cluster):
+    with start_whole_cluster(f"--model={options.model}", "--threads=1") as (address, cluster):
         async with AsyncClient(address) as keyless:
             secret = (await keyless.access.create_key("benchmark", "admin")).secret
         async with AsyncClient(address, Credentials(secret)) as client:

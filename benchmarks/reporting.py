@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 import psutil
-import torch
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -25,6 +24,9 @@ def progress(message: str) -> None:
 
 
 def machine(*other_packages: str) -> str:
+    # Only now, or it would weigh on a benchmark that measures other processes.
+    import torch
+
     packages = ("steerline", "torch", "transformers", "grpcio", *other_packages)
     return (
         f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), "

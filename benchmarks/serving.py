@@ -14,11 +14,20 @@ import psutil
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+STEERLINE = Path(sys.executable).with_name("steerline")
 
 
 class Server(NamedTuple):
     address: str
     gateway: psutil.Process
+
+
+def environment() -> dict[str, str]:
+    """Ours, without the user's settings, and with bytecode kept as an installed package has it."""
+    left_out = "STEERLINE_", "PYTHONDONTWRITEBYTECODE"
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(left_out)}
+    # Benchmarks send their prompts more than once, which would flatter them.
+    return inherited | {"STEERLINE_REUSE_SHARE": "0"}
 
 
 @contextmanager
@@ -41,19 +50,15 @@ def start_server(*options: str, stderr: int | None = None) -> Iterator[Server]:
 def start_command(
     *arguments: str, stderr: int | None = None
 ) -> Iterator[tuple[str, psutil.Process]]:
-    """The last word of its greeting, and its process. The environment sets nothing for it."""
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("STEERLINE_")}
-    # Benchmarks send their prompts more than once, which would flatter them.
-    environment["STEERLINE_REUSE_SHARE"] = "0"
-    if stderr is None:
-        # A line for each call would bury the report.
-        environment["STEERLINE_LOG_LEVEL"] = "warning"
+    """The last word of its greeting, and its process."""
+    # A line for each call would bury the report.
+    quiet = {"STEERLINE_LOG_LEVEL": "warning"} if stderr is None else {}
     with subprocess.Popen(
-        [Path(sys.executable).with_name("steerline"), *arguments],
+        [STEERLINE, *arguments],
         stdout=subprocess.PIPE,
         stderr=stderr,
         text=True,
-        env=environment,
+        env=environment() | quiet,
     ) as process:
         try:
             assert process.stdout

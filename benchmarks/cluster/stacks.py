@@ -2,14 +2,16 @@
 
 import socket
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks.serving import start_command, start_server
+from benchmarks.serving import environment, start_command, start_server
 
 EMBEDDED, CELERY, TRITON = HOSTS = "embedded", "Celery", "Triton"
 
@@ -51,6 +53,20 @@ def start_stack(host: str, *engine_options: str) -> Iterator[Stack]:
             (roles["engine"],) = worker.children()
         server = stack.enter_context(start_server(*options, f"--broker={broker}", stderr=quiet))
         yield Stack(server.address, {"gateway": server.gateway, **roles}, broker)
+
+
+@contextmanager
+def start_whole_cluster(*engine_options: str) -> Iterator[tuple[str, psutil.Process]]:
+    """That of `make cluster`: its gateway's address, and the parent of all its programs."""
+    script = Path(__file__).parents[2] / "scripts/cluster.py"
+    command = [sys.executable, script, "--listen=127.0.0.1:0", *engine_options]
+    with TemporaryDirectory() as home:
+        variables = environment() | {"STEERLINE_HOME": home}
+        with psutil.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as cluster:
+            try:
+                yield next(x for x in cluster.stdout if "Listening" in x).split()[-1], cluster
+            finally:
+                cluster.terminate()
 
 
 @contextmanager

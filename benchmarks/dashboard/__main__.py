@@ -7,16 +7,16 @@ import os
 import shutil
 import statistics
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
 import typer
 from playwright.sync_api import Page
 
 from benchmarks import reporting
 from benchmarks.dashboard import experiments, runs, studies
+from benchmarks.features.views import wait_for
+from benchmarks.resident import descendants_cpu_seconds
 from benchmarks.serving import start_server
 from steerline import Client, Credentials
 from steerline_dashboard.web import signing_in
@@ -51,20 +51,11 @@ class Load(NamedTuple):
 def load(page: Page, path: str, ready: str) -> Load:
     """From entering the URL until its last part shows."""
     page.goto("about:blank")
-    used, start = _cpu_seconds(), time.perf_counter()
+    used, start = descendants_cpu_seconds(), time.perf_counter()
     page.goto(path, wait_until="commit")
-    # Playwright's own waiting looks only twice a second.
-    page.wait_for_function("css => document.querySelector(css)", arg=ready, timeout=120_000)
+    wait_for(page, ready)
     seconds = time.perf_counter() - start
-    return Load(seconds, sum(now - used.get(pid, 0) for pid, now in _cpu_seconds().items()))
-
-
-def _cpu_seconds() -> dict[int, float]:
-    used = {}
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            used[process.pid] = sum(process.cpu_times()[:2])
-    return used
+    return Load(seconds, descendants_cpu_seconds() - used)
 
 
 def main(refill: bool = False, only: str = "") -> None:

@@ -2,15 +2,16 @@
 
 import time
 from pathlib import Path
+from random import Random
 
 import numpy as np
 from playwright.sync_api import Browser
 
-from benchmarks.studies.speed import simulated
+from benchmarks.features.tables import CRITERION, ratings
 from steerline import Client
 from steerline_dashboard.web import signing_in
 
-NAME, CRITERION = "big", "fluency"
+NAME, RATINGS = "big", 100_000
 ITEMS, KEY_SECONDS = 100, 0.1
 
 _STUDY = f"/studies?study={NAME}"
@@ -42,16 +43,8 @@ _STOPWATCH = """material => {
 
 
 def fill(client: Client, database: Path) -> None:
-    ratings = simulated(points=5, items_in_a_prompt=1)
-    cells = zip(
-        ratings.items.tolist(), ratings.raters.tolist(), ratings.scores.tolist(), strict=True
-    )
-    rows = (
-        {"item": item + 1, "rater": f"r{rater}", "criterion": CRITERION, "score": score}
-        for item, rater, score in cells
-    )
     client.studies.create(NAME, "big", CRITERION, simulated=True)
-    client.studies.import_ratings(NAME, rows, simulated=True)
+    client.studies.import_ratings(NAME, ratings(Random(0), RATINGS), simulated=True)
 
 
 def measure(browser: Browser, url: str, client: Client) -> dict[str, float]:

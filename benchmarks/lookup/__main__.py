@@ -22,7 +22,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.lookup.stock import item_id, made_up_items, store_queries
+from benchmarks.features.tables import item_id, items
+from benchmarks.lookup.stock import store_queries
 from benchmarks.reporting import machine, progress, table, verdict
 from benchmarks.resident import MB
 from benchmarks.serving import Server, start_server
@@ -79,7 +80,7 @@ def measure(label: str, server: Server, key: str, options: argparse.Namespace) -
 
 def stock(client: Client, database: str, count: int) -> None:
     start = time.perf_counter()
-    client.queries.import_items(NAME, made_up_items(count))
+    client.queries.import_items(NAME, items(random.Random(0), count))
     print(f"Imported {count:,} items at {count / (time.perf_counter() - start):,.0f} a second.")
     store_queries(database, client.queries.create_variant("stored", catalogue=NAME).number)
     arms = [{"name": name, "variant": "stored"} for name in "abcd"]

@@ -1,35 +1,13 @@
-"""A catalogue of made-up items, with stored queries for each."""
+"""Stored queries for every item of a large catalogue."""
 
 import asyncio
-import random
-from collections.abc import Iterator
 from pathlib import Path
 
 from sqlalchemy import Connection, insert, literal, select
 
-from steerline.v1.queries_pb2 import CatalogueItem, ItemQueries, SuggestedQuery
+from steerline.v1.queries_pb2 import ItemQueries, SuggestedQuery
 from steerline_server.store.catalogue_schema import items, suggestions
 from steerline_server.store.database import Store
-
-_PARTS = (
-    ("Oakfield", "Trailwick", "Hearthwell", "Linden Row", "Northpine", "Voltbrook"),
-    ("Small", "Large", "12 Inch", "Slim", "Extra Wide", "Folding"),
-    ("Black", "White", "Red", "Navy", "Green", "Grey", "Brown"),
-    ("Leather", "Cotton", "Stainless Steel", "Bamboo", "Nylon", "Ceramic"),
-    ("Backpack", "Desk Lamp", "Water Bottle", "Dog Bed", "Cutting Board", "Laptop Stand"),
-    ("for Travel", "for Kids", "with Lid", "with Carry Strap", "Set of 2", "Dishwasher Safe"),
-)
-
-
-def item_id(number: int) -> str:
-    return f"sku-{number:07}"
-
-
-def made_up_items(count: int) -> Iterator[CatalogueItem]:
-    dice = random.Random(0)
-    for number in range(count):
-        parts = list(map(dice.choice, _PARTS))
-        yield CatalogueItem(id=item_id(number), title=" ".join(parts), category=parts[4])
 
 
 def store_queries(database: str, variant_id: int) -> None:

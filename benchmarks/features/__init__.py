@@ -1,0 +1,1 @@
+"""The time and memory of each feature through each interface, at two sizes."""
