@@ -25,8 +25,6 @@ if __name__ == "__main__":
     truth = agreement(simulated(3_000_000), resamples=1).alpha_ordinal.value
     rows = []
     for items in (15, 30, 100, 300):
-        found = [
-            agreement(simulated(3 * items, seed)).alpha_ordinal for seed in range(TRIALS)
-        ]
+        found = [agreement(simulated(3 * items, seed)).alpha_ordinal for seed in range(TRIALS)]
         rows.append([items, f"{np.mean([each.low <= truth <= each.high for each in found]):.1%}"])
     print(table(["Items", f"Intervals that hold {truth:.3f}"], rows))

@@ -81,14 +81,18 @@ class _BaseClient:
         try:
             yield
         except grpc.RpcError as error:
-            message = error.details() or error.code().name
-            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+            code, message = error.code(), error.details() or error.code().name
+            if code == grpc.StatusCode.CANCELLED and message == code.name:
+                # So gRPC itself drops a call that finds a thousand waiting to reach the gateway.
+                code = grpc.StatusCode.RESOURCE_EXHAUSTED
+                message = f"the gateway at {self.address} is overloaded; retry later"
+            elif code == grpc.StatusCode.DEADLINE_EXCEEDED:
                 message = "the request did not finish within its timeout"
-            elif error.code() == grpc.StatusCode.UNIMPLEMENTED:
+            elif code == grpc.StatusCode.UNIMPLEMENTED:
                 message = f"the gateway at {self.address} does not run this service (see --only)"
             elif message.startswith("failed to connect"):
                 message = self._unreachable(message)
-            failure = SteerlineError(error.code(), message)
+            failure = SteerlineError(code, message)
             trailers = dict(iter(cast(Iterable[tuple[str, str]], error.trailing_metadata() or ())))
             failure.request_id = trailers.get(REQUEST_ID)
             if RETRY_AFTER in trailers:

@@ -252,6 +252,10 @@ class Evaluator:
     compare_tokens = blocking(AsyncEvaluator.compare_tokens)
 
 
+def is_unfinished(job: Job) -> bool:
+    return job.state in (jobs.JOB_STATE_WAITING, jobs.JOB_STATE_QUEUED, jobs.JOB_STATE_RUNNING)
+
+
 def require_success(job: Job) -> None:
     if job.state == jobs.JOB_STATE_CANCELLED:
         raise SteerlineError(StatusCode.CANCELLED, f"job {job.name} was cancelled")

@@ -1,6 +1,7 @@
 """What an operator sets for a gateway or a worker, by argument or STEERLINE_* variable."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -11,6 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from steerline.addresses import is_local, socket_path
 from steerline.errors import invalid
 from steerline.listening import check_exposure, is_listenable
+from steerline.v1.generation_pb2 import ModelInfo
 from steerline.wording import shown
 from steerline_evaluators.config import BUILT_IN_SCORERS, Kind, ScorerModel, ScoringConfig
 from steerline_workers.config import EngineConfig
@@ -41,12 +43,17 @@ class SharedSettings(BaseSettings, EngineConfig, ScoringConfig):
     # Left out of dumps, which child processes get as an argument that all users can see.
     broker: SecretStr | None = Field(None, exclude=True)
     """A cluster's Redis, as a URL."""
-    job_requests: PositiveInt = 16
+    job_requests: PositiveInt | None = None
     """The most generation requests that all jobs together have in flight on one engine."""
 
     @property
     def names_models(self) -> bool:
         return "models" in self.model_fields_set
+
+    def most_job_requests(self, models: Iterable[ModelInfo]) -> int:
+        """By default, a quarter of the rows of an engine that serves these."""
+        on_gpu = any(model.device.startswith("cuda") for model in models)
+        return self.job_requests or math.ceil(self.limits(on_gpu=on_gpu).max_rows / 4)
 
     def scoring(self, served_models: Iterable[str]) -> ScoringConfig:
         """The scoring settings, under which a served model can be measured by its own name."""

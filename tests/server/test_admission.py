@@ -65,8 +65,8 @@ class Simulation:
         call = Call(self.now + deadline, tokens, tokens)
         try:
             with call.stack as stack:
-                request = GenerateRequest(max_tokens=tokens)
-                call.ticket = stack.enter_context(self.gate.admit(request, deadline))
+                work = admission.work_of(GenerateRequest(max_tokens=tokens))
+                call.ticket = stack.enter_context(self.gate.admit(work, deadline))
                 if len(self.calls) == 2 * ROWS:
                     raise SteerlineError(admission.StatusCode.RESOURCE_EXHAUSTED, "full")
                 call.stack = stack.pop_all()

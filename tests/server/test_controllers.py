@@ -5,7 +5,7 @@ from safetensors.numpy import load_file
 from steerline import Client
 from steerline.naming import full_name
 from steerline.v1.controller_service_pb2 import ListControllersRequest, ListControllersResponse
-from steerline.v1.jobs_pb2 import JOB_STATE_CANCELLED
+from steerline.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_QUEUED, JOB_STATE_RUNNING
 from steerline_evaluators.controllers import files
 from tests.server.controllers import ROWS, TRAINING_SECONDS, in_several_pieces, rewritten
 from tests.server.evaluator import refused
@@ -171,6 +171,10 @@ def test_a_training_goes_on_after_a_cancellation_and_a_kill(tiny_models, tmp_pat
         again = client.controllers.train("dexperts", "kept", ROWS, steps=steps, **settings)
         assert again.name == job
         wait_until(first.process.children)
+        behind = client.controllers.train("dexperts", "behind", ROWS).name
+        wait_until(lambda: client.evaluator.get_job(behind).state == JOB_STATE_QUEUED)
+        assert client.evaluator.get_job(job).state == JOB_STATE_RUNNING
+        assert client.evaluator.cancel_job(behind).state == JOB_STATE_CANCELLED
         assert client.evaluator.cancel_job(job).state == JOB_STATE_CANCELLED
         wait_until(lambda: not first.process.children())
         client.evaluator.resume_job(job)

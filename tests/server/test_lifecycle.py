@@ -8,6 +8,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from steerline import Client, SteerlineError
+from steerline.v1.generation_pb2 import ModelInfo
 from steerline_server.settings import load_settings
 from tests.server.gateway import (
     ENDLESS,
@@ -99,6 +100,12 @@ def test_settings_come_from_variables_under_arguments(monkeypatch):
     assert (settings.cache_size, settings.max_rows) == (1 << 20, 3)
     with pytest.raises(SteerlineError, match=r"STEERLINE_MAX_ROWS: .*got 'many'"):
         load_settings()
+
+
+def test_jobs_get_a_quarter_of_an_engines_rows_by_default():
+    settings, on_gpu = load_settings(), [ModelInfo(device="cuda:0")]
+    assert (settings.most_job_requests([]), settings.most_job_requests(on_gpu)) == (16, 128)
+    assert load_settings(job_requests=3).most_job_requests(on_gpu) == 3
 
 
 def test_serve_has_an_option_for_every_setting():

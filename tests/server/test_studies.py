@@ -19,6 +19,7 @@ from steerline.v1.rating_pb2 import (
     Assignment,
     LeaseItemsRequest,
     LeaseItemsResponse,
+    SubmitRatingRequest,
 )
 from tests.server.databases import KINDS, empty_database
 from tests.server.evaluator import refused
@@ -212,6 +213,19 @@ def test_progress_has_the_median_pace_and_the_time_of_the_last_change(lab, creat
         assert found.raters[0].median_seconds == pytest.approx(statistics.median(paces))
         times.append(found.rating_time.ToNanoseconds())
     assert (times, ann.get_queue(study).last_number) == (sorted(set(times)), 4)
+
+
+def test_the_wait_of_a_rating_that_was_made_offline_is_no_part_of_the_pace(lab, create):
+    study = create(sample_size=1, variants=[*QUALITY][:2])
+    client = lab.client(lab.admin.studies.invite_rater(study, "ann", new_key=True).secret)
+    judgement = {"answers": [{"criterion": "fluency", "value": "3"}]}
+    first, second = client.rating.lease_items(study, 2).assignments
+    # The first was made as soon as it was leased, and the second only now.
+    for item, delay in (first, 3600), (second, 0):
+        fields = {"number": item.number, "judgement": judgement, "delay_seconds": delay}
+        client.call("SubmitRating", SubmitRatingRequest(study=study, **fields), Assignment)
+    paces = [r.seconds for item in lab.admin.studies.list_items(study) for r in item.ratings]
+    assert min(paces) == 0 < max(paces)
 
 
 def test_check_items_score_the_rater_and_count_in_no_statistic(lab, create):

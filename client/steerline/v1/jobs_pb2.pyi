@@ -34,6 +34,8 @@ class _JobStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobState.Val
     """It reached its end, though single items may have failed."""
     JOB_STATE_FAILED: _JobState.ValueType  # 4
     JOB_STATE_CANCELLED: _JobState.ValueType  # 5
+    JOB_STATE_QUEUED: _JobState.ValueType  # 6
+    """A process holds it, and it waits its turn at a trainer."""
 
 class JobState(_JobState, metaclass=_JobStateEnumTypeWrapper): ...
 
@@ -45,6 +47,8 @@ JOB_STATE_SUCCEEDED: JobState.ValueType  # 3
 """It reached its end, though single items may have failed."""
 JOB_STATE_FAILED: JobState.ValueType  # 4
 JOB_STATE_CANCELLED: JobState.ValueType  # 5
+JOB_STATE_QUEUED: JobState.ValueType  # 6
+"""A process holds it, and it waits its turn at a trainer."""
 Global___JobState: _TypeAlias = JobState  # noqa: Y015
 
 @_typing.final

@@ -282,6 +282,7 @@ class SubmitRatingRequest(_message.Message):
     JUDGEMENT_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
     QUEUE_ID_FIELD_NUMBER: _builtins.int
+    DELAY_SECONDS_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     number: _builtins.int
     revision: _builtins.int
@@ -289,6 +290,8 @@ class SubmitRatingRequest(_message.Message):
     repeat that arrives late cannot undo an amendment.
     """
     queue_id: _builtins.str
+    delay_seconds: _builtins.float
+    """How long the judgement waited to be sent, as it does offline. The rater's pace leaves that out."""
     @_builtins.property
     def judgement(self) -> _rubrics_pb2.Judgement: ...
     def __init__(
@@ -299,10 +302,11 @@ class SubmitRatingRequest(_message.Message):
         judgement: _rubrics_pb2.Judgement | None = ...,
         revision: _builtins.int | None = ...,
         queue_id: _builtins.str | None = ...,
+        delay_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "number", b"number", "queue_id", b"queue_id", "revision", b"revision", "study", b"study"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["delay_seconds", b"delay_seconds", "judgement", b"judgement", "number", b"number", "queue_id", b"queue_id", "revision", b"revision", "study", b"study"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement", "number", b"number", "queue_id", b"queue_id", "revision", b"revision", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delay_seconds", b"delay_seconds", "judgement", b"judgement", "number", b"number", "queue_id", b"queue_id", "revision", b"revision", "study", b"study"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,6 +5,7 @@ import json
 import streamlit as st
 
 from steerline.controller_records import controller_in_words, labels_in_brief
+from steerline.evaluator import is_unfinished
 from steerline.naming import full_name
 from steerline.v1.controller_service_pb2 import ListControllersResponse
 from steerline.v1.controllers_pb2 import Controller
@@ -100,14 +101,12 @@ def _show_training(name: str) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         text.heading(f"Training {job.subject}", f"job {name}", jobs.state_badge(job), above=_BACK)
         jobs.control(job)
-    st.fragment(_follow, run_every=jobs.REFRESH_SECONDS if jobs.is_active(job) else None)(job)
+    jobs.follow(job, _show_progress)
 
 
-def _follow(known: Job) -> None:
-    state = session.client().controllers.get_training(known.name)
-    if state.job.state != known.state:
-        st.rerun()
-    if jobs.is_active(state.job):
+def _show_progress(job: Job) -> None:
+    state = session.client().controllers.get_training(job.name)
+    if is_unfinished(state.job):
         text.write(jobs.progress(state.job))
     elif state.job.state == JOB_STATE_SUCCEEDED:
         made = links.link(state.controller, "controllers", controller=state.controller)

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from steerline.evaluator import is_unfinished
 from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED, Job, ListJobsRequest, ListJobsResponse
 from steerline.v1.query_service_pb2 import ItemCatalogue, ListCataloguesResponse
 from steerline_dashboard import session
@@ -62,8 +63,7 @@ def _show_catalogue(catalogue: ItemCatalogue) -> None:
     with shown_in_place(), actions:
         _actions(catalogue, latest)
     if latest and latest.state != JOB_STATE_SUCCEEDED:
-        every = jobs.REFRESH_SECONDS if jobs.is_active(latest) else None
-        st.fragment(_follow, run_every=every)(latest)
+        jobs.follow(latest, _show_job)
     clicks.show(catalogue)
     st.subheader("Items", anchor=False)
     items.show_list(catalogue)
@@ -82,7 +82,7 @@ def _latest_job(catalogue: str) -> Job | None:
 def _actions(catalogue: ItemCatalogue, latest: Job | None) -> None:
     if latest:
         jobs.control(latest)
-    if latest and jobs.is_active(latest):
+    if latest and is_unfinished(latest):
         return
     queries, is_trained = session.client().queries, bool(arms.serving(catalogue))
     about = "Builds the four arms from the items and their clicks."
@@ -94,9 +94,6 @@ def _actions(catalogue: ItemCatalogue, latest: Job | None) -> None:
         st.rerun()
 
 
-def _follow(known: Job) -> None:
-    job = session.client().evaluator.get_job(known.name)
-    if job.state != known.state:
-        st.rerun()
+def _show_job(job: Job) -> None:
     text.write(text.strong(_JOBS[job.kind]), jobs.state_badge(job), jobs.progress(job))
     jobs.show_stop(job)

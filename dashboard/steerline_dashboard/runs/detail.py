@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED, Job
+from steerline.evaluator import is_unfinished
+from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED
 from steerline.v1.runs_pb2 import Run
 from steerline_dashboard import session
 from steerline_dashboard.runs import outputs, scores, setup, trade_offs
@@ -47,20 +48,11 @@ def show(name: str) -> None:
 
 
 def _show_job(run: Run) -> None:
-    if jobs.is_active(run.job):
-        _follow(run.job)
+    if is_unfinished(run.job):
+        jobs.follow(run.job, lambda job: text.write(jobs.progress(job)))
     elif run.job.state != JOB_STATE_SUCCEEDED:
         jobs.show_stop(run.job)
     elif failed := jobs.failed_count(run.job):
         see = links.link("See why", "runs", run=run.name, tab="Outputs", failed="true")
         words = f"{text.counted(failed, 'output')} failed, and no score has them."
         text.notice(text.joined(words, see), "warning")
-
-
-@st.fragment(run_every=1)
-def _follow(known: Job) -> None:
-    """Only this line is redrawn, so that the reader keeps their place until the job ends."""
-    job = session.client().evaluator.get_job(known.name)
-    if job.state != known.state:
-        st.rerun()
-    text.write(jobs.progress(job))

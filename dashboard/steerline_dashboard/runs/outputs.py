@@ -7,13 +7,14 @@ from statistics import fmean
 import streamlit as st
 from markupsafe import Markup
 
+from steerline.evaluator import is_unfinished
 from steerline.records import Record, output_records
 from steerline.v1.generation_pb2 import FINISH_REASON_FALLBACK
 from steerline.v1.prompts_pb2 import PromptSlice
 from steerline.v1.runs_pb2 import ListRunRowsRequest, ListRunRowsResponse, Run, RunOutput, RunRow
 from steerline.v1.variants_pb2 import Variant
 from steerline_dashboard import session
-from steerline_dashboard.ui import files, jobs, results, text
+from steerline_dashboard.ui import files, results, text
 from steerline_dashboard.ui.marks import chip
 from steerline_dashboard.ui.tables import Pager
 
@@ -69,7 +70,7 @@ def _choose(run: Run, pager: Pager) -> Record:
     )
     with st.container(horizontal=True, vertical_alignment="center"):
         failed_only = st.toggle("Only failures", key="failed", **bound)
-        if jobs.is_active(run.job):
+        if is_unfinished(run.job):
             st.button("Refresh", icon=":material/refresh:")
     return {
         "search": search,

@@ -6,10 +6,11 @@ import streamlit as st
 from markupsafe import Markup
 
 from steerline import figures
+from steerline.evaluator import is_unfinished
 from steerline.records import comparison_records
 from steerline.v1.metrics_pb2 import Result
 from steerline.v1.runs_pb2 import Run
-from steerline_dashboard.ui import files, jobs, links, results, text
+from steerline_dashboard.ui import files, links, results, text
 from steerline_dashboard.ui.marks import chip
 from steerline_dashboard.ui.tables import table
 
@@ -38,7 +39,7 @@ def show(run: Run) -> None:
 
 
 def show_none(run: Run) -> None:
-    when = "They appear here when the run ends." if jobs.is_active(run.job) else "Resume the run."
+    when = "They appear here when the run ends." if is_unfinished(run.job) else "Resume the run."
     read = links.link("Read the outputs so far", "runs", run=run.name, tab="Outputs")
     text.empty("No results yet", when, read)
 

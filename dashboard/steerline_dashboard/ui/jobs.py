@@ -1,8 +1,11 @@
 """A job's state and progress."""
 
+from collections.abc import Callable
+
 import streamlit as st
 from markupsafe import Markup
 
+from steerline.evaluator import is_unfinished
 from steerline.records import job_record
 from steerline.v1 import jobs_pb2
 from steerline.v1.jobs_pb2 import Job
@@ -11,12 +14,9 @@ from steerline_dashboard.ui import text
 from steerline_dashboard.ui.tables import bar
 
 REFRESH_SECONDS = 2
+_FOLLOW_SECONDS = 1
 
 _TONES: dict[str, text.Tone] = {"running": "info", "succeeded": "good", "failed": "error"}
-
-
-def is_active(job: Job) -> bool:
-    return job.state in (jobs_pb2.JOB_STATE_WAITING, jobs_pb2.JOB_STATE_RUNNING)
 
 
 def state_badge(job: Job) -> Markup:
@@ -39,6 +39,18 @@ def progress(job: Job) -> Markup:
     return text.joined(*parts, text.badge(f"{failed:,} failed", "warning") if failed else "")
 
 
+def follow(job: Job, draw: Callable[[Job], object]) -> None:
+    """Redraws only this part, so that the reader keeps their place until the state changes."""
+
+    @st.fragment(run_every=_FOLLOW_SECONDS if is_unfinished(job) else None)
+    def part() -> None:
+        if (latest := session.client().evaluator.get_job(job.name)).state != job.state:
+            st.rerun()
+        draw(latest)
+
+    part()
+
+
 def show_stop(job: Job) -> None:
     """Says why it stopped short, if it did."""
     if job.state in (jobs_pb2.JOB_STATE_FAILED, jobs_pb2.JOB_STATE_CANCELLED):
@@ -50,7 +62,7 @@ def show_stop(job: Job) -> None:
 def control(job: Job) -> None:
     """The button that cancels or resumes it, if one of them applies."""
     evaluator = session.client().evaluator
-    if is_active(job):
+    if is_unfinished(job):
         if st.button("Cancel", key=f"_cancel_{job.name}", help="What is done so far is kept."):
             evaluator.cancel_job(job.name)
             st.rerun()

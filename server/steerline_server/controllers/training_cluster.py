@@ -29,8 +29,7 @@ class ClusterTrainer:
                 # The next worker must get the newest checkpoint, which this task does not name.
                 if attempt != (started := started or attempt):
                     raise Interrupted
-                if output:
-                    yield TrainerReport.FromString(output)
+                yield TrainerReport.FromString(output)
 
 
 def ability_for(base: str) -> str:

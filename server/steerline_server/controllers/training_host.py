@@ -44,7 +44,10 @@ class Trainer(Protocol):
         """Raises if nothing could train on this model now."""
 
     def run(self, task: TrainerTask) -> AsyncGenerator[TrainerReport, None]:
-        """Ends after the last part of the result. Closing it stops the work."""
+        """An empty report says that its turn has come, and the last has the end of the result.
+
+        Closing it stops the work.
+        """
 
 
 def kind_of(task: TrainerTask) -> str:
@@ -63,6 +66,7 @@ class TrainerHost:
 
     async def run(self, task: TrainerTask) -> AsyncGenerator[TrainerReport, None]:
         async with self._turns[kind_of(task)], AsyncExitStack() as opened:
+            yield TrainerReport()
             process, ours = await start_child(_MODULE, self._config, _FEW_KERNELS | os.environ)
             opened.push_async_callback(end_child, process)
             lower_priority(process)

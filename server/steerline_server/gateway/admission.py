@@ -7,7 +7,7 @@ The estimate rests on what this gateway sees of like requests, and so suits ever
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -28,18 +28,30 @@ _MARGIN = 0.8
 _UNFINISHED = 1.5
 
 
+class Work(NamedTuple):
+    doer: str
+    """What takes the time, for the refusal's message."""
+    kind: Hashable = None
+    """The work of one doer and kind takes about as long for each unit of its size."""
+    size: int = 1
+
+
+def work_of(request: GenerateRequest) -> Work:
+    methods = frozenset(m.custom.type_url or m.WhichOneof("method") for m in request.methods)
+    # Lengths within a factor of four. A short request's time is mostly its prompt and its wait.
+    length = (request.max_tokens.bit_length() - 1) // 2
+    return Work(request.model, (request.priority, methods, length), request.max_tokens)
+
+
 class Admission:
     def __init__(self) -> None:
         self._flows: defaultdict[object, _Flow] = defaultdict(_Flow)
 
     @contextmanager
-    def admit(self, request: GenerateRequest, seconds_left: float | None) -> Iterator["Ticket"]:
-        methods = frozenset(m.custom.type_url or m.WhichOneof("method") for m in request.methods)
-        # A short request's time is mostly its prompt and its wait, and says little of a long one's.
-        length = (request.max_tokens.bit_length() - 1) // 2
-        flow = self._flows[key := (request.model, request.priority, methods, length)]
+    def admit(self, work: Work, seconds_left: float | None) -> Iterator["Ticket"]:
+        flow = self._flows[key := (work.doer, work.kind)]
         if seconds_left is not None:
-            flow.refuse_if_late(request, seconds_left)
+            flow.refuse_if_late(work, seconds_left)
         ticket, start, load = Ticket(), time.monotonic(), flow.count(1)
         flow.starts[ticket] = start
         try:
@@ -51,7 +63,7 @@ class Admission:
             del flow.starts[ticket]
             seconds, load = time.monotonic() - start, flow.count(-1) - load
             if seconds and not ticket.has_failed:
-                flow.learn(start, seconds / request.max_tokens, load / seconds, ticket.is_finished)
+                flow.learn(start, seconds / work.size, load / seconds, ticket.is_finished)
             if not flow.in_flight and not flow.pace:
                 del self._flows[key]
 
@@ -67,13 +79,13 @@ class _Sample(NamedTuple):
 
 
 class _Flow:
-    """The requests for one model with the same methods, and lengths within a factor of four."""
+    """The requests of one doer and kind."""
 
     def __init__(self) -> None:
         self.in_flight = 0
         self.starts: dict[Ticket, float] = {}
         self.pace = 0.0
-        """Seconds for each of a request's `max_tokens`, waiting included."""
+        """Seconds for each unit of a request's size, waiting included."""
         self._pace_per_request = 0.0
         self._samples: deque[_Sample] = deque(maxlen=_MOST_SAMPLES)
         self._request_seconds, self._counted = 0.0, time.monotonic()
@@ -98,15 +110,15 @@ class _Flow:
             self.pace = sorted(each.pace for each in samples)[place]
             self._pace_per_request = sorted(each.pace_per_request for each in samples)[place]
 
-    def refuse_if_late(self, request: GenerateRequest, seconds_left: float) -> None:
+    def refuse_if_late(self, work: Work, seconds_left: float) -> None:
         # Little's law: at full throughput, latency grows with the number in flight.
-        expected = self._pace_per_request * (self.in_flight + 1) * request.max_tokens
+        expected = self._pace_per_request * (self.in_flight + 1) * work.size
         # Those that are still running show an overload before any that has finished.
         longest_wait = time.monotonic() - next(iter(self.starts.values()), math.inf)
-        is_strained = max(self.pace * request.max_tokens, longest_wait) > _STRAINED * seconds_left
+        is_strained = max(self.pace * work.size, longest_wait) > _STRAINED * seconds_left
         if self.in_flight >= _FEW and is_strained and expected > _MARGIN * seconds_left:
             raise SteerlineError(
                 StatusCode.RESOURCE_EXHAUSTED,
-                f"beside {self.in_flight} others, this request would take {request.model} about "
+                f"beside {self.in_flight} others, this request would take {work.doer} about "
                 f"{expected:.2g} s, and its deadline leaves {seconds_left:.2g} s; retry later",
             )

@@ -102,7 +102,7 @@ class Embedded:
             self._traffic.note()
 
     def job_requests(self) -> float:
-        return self._settings.job_requests * self._traffic.share_for_jobs()
+        return self._settings.most_job_requests(self.host.models) * self._traffic.share_for_jobs()
 
     async def ListWorkers(self, request: ListWorkersRequest) -> ListWorkersResponse:
         methods = self.host.catalogue.types if self.generates else ()

@@ -54,7 +54,7 @@ class Cluster:
 
     def job_requests(self) -> float:
         """Each worker holds its own jobs back behind live traffic."""
-        return self.host.batch_slots() or self._settings.job_requests
+        return self.host.batch_slots() or self._settings.most_job_requests(())
 
     async def ListWorkers(self, request: ListWorkersRequest) -> ListWorkersResponse:
         self.dispatcher.require_connected()

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from steerline.v1.generation_pb2 import GenerateRequest, StreamGenerateResponse
-from steerline_server.gateway.admission import Admission
+from steerline_server.gateway.admission import Admission, work_of
 from steerline_server.gateway.calls import Call, code_of, current_call
 from steerline_workers.hosts.base import Host
 from steerline_workers.telemetry import metrics
@@ -32,7 +32,7 @@ async def generate_observed(
         call.facts["prompt"] = request.prompt or [turn.content for turn in request.messages]
     start, code = time.monotonic(), None
     try:
-        with admission.admit(request, call.seconds_left()) as ticket:
+        with admission.admit(work_of(request), call.seconds_left()) as ticket:
             async with aclosing(host.generate(call.id, request, stream=stream)) as updates:
                 async for update in updates:
                     if update.HasField("result"):

@@ -57,7 +57,7 @@ class Snapshot(Training):
                 await file.add(b"".join(frame(each.item, deterministic=True) for each in found))
                 after, count = found[-1].id, count + len(found)
                 if count % (_ITEMS_IN_A_READ * _READS_IN_A_REPORT) == 0:
-                    yield Chunk(count, lambda db: None)
+                    yield Chunk(count)
             await file.complete()
             keep = partial(query_trainings.keep_snapshot, job=self._job, blob_id=file.id)
             yield Chunk(count, partial(keep, count=count))

@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakValueDictionary
 
 from sqlalchemy import Connection
 
@@ -37,6 +38,7 @@ class Runner:
         self._running: dict[Lease, asyncio.Task[None]] = {}
         self._loops: list[asyncio.Task[None]] = []
         self._news = asyncio.Event()
+        self._watched: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
 
     def start(self) -> None:
         # Apart, since taking a job may wait for another server, and a lease must not.
@@ -56,6 +58,10 @@ class Runner:
         if job.kind not in self._kinds:
             raise unable(f"this release runs no job of the kind {job.kind}")
         return await self._kinds[job.kind](job)
+
+    def next_change(self, name: str) -> asyncio.Event:
+        """It is set when this process next saves or ends the job."""
+        return self._watched.setdefault(name, asyncio.Event())
 
     def drop(self, job: Job) -> None:
         """Stops at once what the loss of its lease would stop within a second."""
@@ -123,6 +129,11 @@ class Runner:
     def _forget(self, lease: Lease) -> None:
         del self._running[lease]
         self._news.set()
+        self._tell_watchers(lease)
+
+    def _tell_watchers(self, lease: Lease) -> None:
+        if changed := self._watched.pop(str(lease.job_id), None):
+            changed.set()
 
     async def _run(self, lease: Lease, steps: Sequence[Step[Any, Any]]) -> None:
         try:
@@ -147,6 +158,7 @@ class Runner:
 
         async def finish(chunk: object) -> None:
             await self._store.write(save, chunk, await step.work(chunk))
+            self._tell_watchers(lease)
             room.leave()
 
         room = Allowance(lambda: step.in_flight)

@@ -40,8 +40,9 @@ class TrainingJobs:
 
 
 class Chunk(NamedTuple):
-    step: int
-    write: Callable[[Connection], None]
+    step: int | None
+    """None where the job has come no further."""
+    write: Callable[[Connection], None] = lambda db: None
 
 
 class Training:
@@ -61,10 +62,12 @@ class Training:
             if stopped_after.count(task.checkpoint) == _MOST_INTERRUPTIONS:
                 raise Interrupted
             task.checkpoint_seconds = self._checkpoint_seconds
+            yield Chunk(None, partial(jobs.queue, job=self._job))
             try:
                 async with aclosing(self._attempt(task)) as chunks:
                     async for chunk in chunks:
-                        pauses = iter(RETRY_SECONDS)
+                        if chunk.step is not None:
+                            pauses = iter(RETRY_SECONDS)
                         yield chunk
             except Interrupted:
                 stopped_after.append(task.checkpoint)
@@ -79,6 +82,8 @@ class Training:
 
     def save(self, db: Connection, chunk: Chunk, outcome: None) -> Progress:
         chunk.write(db)
+        if chunk.step is None:
+            return Progress(0)
         # After a stop, this goes back to the checkpoint's step.
         return Progress(chunk.step - jobs.done_count(db, self._job, self.name))
 
@@ -92,7 +97,10 @@ class Training:
         job, card = self._job, ControllerCard()
         async with aclosing(self._trainer.run(task)) as reports:
             async for report in reports:
-                step, kind = report.step, str(report.WhichOneof("report"))
+                step, kind = report.step, report.WhichOneof("report")
+                if not kind:
+                    yield Chunk(None)
+                    continue
                 if kind == "progress":
                     card = report.progress
                     yield Chunk(step, partial(trainings.note_card, job=job, card=card))

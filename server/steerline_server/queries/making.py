@@ -33,6 +33,8 @@ class QueryMaker:
         self._batcher = Batcher(scorer)
         self._generator = generator
         self._allowance = allowance
+        # By their weights' digests, as last listed.
+        self._models: dict[str, str] = {}
 
     @property
     def chunks_in_flight(self) -> int:
@@ -43,12 +45,12 @@ class QueryMaker:
         """The served model that its writer runs on, if it has a writer. Raises if none is."""
         if not (writer := recipe.controllers.get("writer")):
             return ""
-        listing = await require_generator(self._generator).ListModels(ListModelsRequest())
-        if not listing.models:
-            raise SteerlineError(StatusCode.UNAVAILABLE, NO_WORKER)
-        base = writer.card.base
-        same = (each.name for each in listing.models if each.weights_digest == base.weights_digest)
-        if not (model := next(same, "")):
+        if (base := writer.card.base).weights_digest not in self._models:
+            listing = await require_generator(self._generator).ListModels(ListModelsRequest())
+            if not listing.models:
+                raise SteerlineError(StatusCode.UNAVAILABLE, NO_WORKER)
+            self._models = {model.weights_digest: model.name for model in listing.models[::-1]}
+        if not (model := self._models.get(base.weights_digest)):
             raise unable(f"the generated arm needs a server or a worker with --model {base.name}")
         return model
 
@@ -89,5 +91,7 @@ class QueryMaker:
                 return await require_generator(self._generator).Generate(request)
         except SteerlineError as error:
             if not error.message.startswith("prompt: "):
+                # The model may have gone, or come back under another name.
+                self._models.clear()
                 raise
             return error.message.replace("prompt", "title", 1)

@@ -7,20 +7,14 @@ import sys
 from steerline.v1.scorer_pb2 import ScorerTask
 from steerline_evaluators.config import ScoringConfig
 from steerline_server.scoring.work import Worker
-from steerline_workers.hosts.wire import HEADER, frame
+from steerline_workers.hosts.wire import frame, read_body
 
 
 def serve(host: socket.socket, worker: Worker) -> None:
     with host.makefile("rb") as incoming:
-        while header := incoming.read(HEADER.size):
-            (size,) = HEADER.unpack(header)
-            if len(body := incoming.read(size)) < size:
-                return
-            task = ScorerTask.FromString(body)
-            # A task can hold the statistics of a whole set, so no copy outlives its use.
-            del body
-            host.sendall(frame(worker.answer(task)))
-            del task
+        while True:
+            # A task can hold the statistics of a whole set, so no name keeps a copy alive.
+            host.sendall(frame(worker.answer(ScorerTask.FromString(read_body(incoming)))))
 
 
 if __name__ == "__main__":

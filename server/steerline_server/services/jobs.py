@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 
+from steerline.evaluator import is_unfinished
 from steerline.v1.jobs_pb2 import (
-    JOB_STATE_RUNNING,
     JOB_STATE_SUCCEEDED,
-    JOB_STATE_WAITING,
     CancelJobRequest,
     GetJobRequest,
     Job,
@@ -20,8 +20,8 @@ from steerline_server.services.common import page_of, token_for
 from steerline_server.store import jobs
 from steerline_server.store.database import Store
 
-# Another process may hold the job, so only the database can tell of a change.
-_WATCH_SECONDS = 0.1
+# Only the database can tell of what another process does to a job.
+_WATCH_SECONDS = 0.5
 
 
 class JobService:
@@ -39,11 +39,13 @@ class JobService:
     async def WatchJob(self, request: WatchJobRequest) -> AsyncGenerator[Job, None]:
         sent = None
         while True:
+            changed = self._runner.next_change(request.name)
             if (job := await self._store.read(jobs.get, request.name)) != sent:
                 yield (sent := job)
-            if job.state not in (JOB_STATE_WAITING, JOB_STATE_RUNNING):
+            if not is_unfinished(job):
                 return
-            await asyncio.sleep(_WATCH_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _WATCH_SECONDS)
 
     async def CancelJob(self, request: CancelJobRequest) -> Job:
         job = await self._store.write(jobs.cancel, request.name)

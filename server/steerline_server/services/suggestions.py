@@ -12,11 +12,10 @@ from steerline.query_arms import arm_name
 from steerline.query_records import reason_in_words
 from steerline.v1 import query_service_pb2 as api
 from steerline.v1.experiments_pb2 import ExperimentDesign
-from steerline.v1.generation_pb2 import GenerateRequest
 from steerline.v1.queries_pb2 import QUERY_ARM_GENERATED, ItemQueries, QueryGenerator
 from steerline.v1.query_service_pb2 import SuggestQueriesRequest, SuggestQueriesResponse
 from steerline_evaluators.queries.words import keywords
-from steerline_server.gateway.admission import Admission
+from steerline_server.gateway.admission import Admission, Work
 from steerline_server.gateway.calls import Call, current_call
 from steerline_server.gateway.idempotency import answer_once
 from steerline_server.gateway.validation import check_experiment_user
@@ -111,9 +110,7 @@ class SuggestCalls:
         if self._being_made == _MOST_BEING_MADE:
             message = f"queries are being made for {_MOST_BEING_MADE} other calls; retry later"
             raise SteerlineError(StatusCode.RESOURCE_EXHAUSTED, message)
-        # All the calls of one generator take about as long.
-        alike = GenerateRequest(model=maker, max_tokens=1)
-        with self._admission.admit(alike, call.seconds_left()) as ticket:
+        with self._admission.admit(Work(maker), call.seconds_left()) as ticket:
             self._being_made += 1
             try:
                 yield

@@ -40,7 +40,9 @@ class VariantCalls:
 
     async def CreateVariant(self, request: CreateVariantRequest) -> Variant:
         digest, variant = digest_of("variant", [request]), request.variant
-        check_variant_name("variant.name", variant.name)
+        check_name("variant.name", variant.name)
+        if variant.name == variants.REFERENCES.name:
+            raise invalid("variant.name: references is built in, and stands for the prompts' own")
         if variant.HasField("references"):
             raise invalid("variant.references: only the built-in variant has this kind")
         for output_only in ("number", "method_specs", "create_time"):
@@ -92,9 +94,3 @@ def _create(db: Connection, variant: Variant, uses: list[str]) -> Variant:
     if variant.queries.catalogue:
         catalogues.attach(db, variant.queries.catalogue, made.number)
     return made
-
-
-def check_variant_name(field: str, name: str) -> None:
-    check_name(field, name)
-    if name == variants.REFERENCES.name:
-        raise invalid(f"{field}: {name} is built in, and stands for the prompts' references")

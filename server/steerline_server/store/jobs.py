@@ -9,13 +9,14 @@ from grpc import StatusCode
 from sqlalchemy import ColumnElement, Connection, insert, or_, select, update
 
 from steerline.errors import SteerlineError
-from steerline.v1.jobs_pb2 import JOB_STATE_RUNNING, JOB_STATE_WAITING, Job, JobState, JobStep
+from steerline.v1.jobs_pb2 import Job, JobState, JobStep
 from steerline.wording import shown
 from steerline_server.store import lookup
 from steerline_server.store.lookup import Page, Record
 from steerline_server.store.schema import job_steps, jobs, now
 
-ACTIVE, SUCCEEDED, FAILED, CANCELLED = "active", "succeeded", "failed", "cancelled"
+ACTIVE, QUEUED = _UNFINISHED = "active", "queued"
+SUCCEEDED, FAILED, CANCELLED = "succeeded", "failed", "cancelled"
 
 _UNLEASED = {"lease": None, "lease_end_time": None}
 
@@ -56,7 +57,7 @@ def page_of(db: Connection, page: Page, kind: str) -> tuple[list[Job], int | Non
 
 
 def cancel(db: Connection, name: str) -> Job:
-    return _move(db, name, [ACTIVE], CANCELLED)
+    return _move(db, name, _UNFINISHED, CANCELLED)
 
 
 def resume(db: Connection, name: str) -> Job:
@@ -72,7 +73,8 @@ def waiting(db: Connection) -> list[Job]:
 def claim(db: Connection, name: str, seconds: float) -> Lease | None:
     lease = Lease(int(name), uuid.uuid4().hex)
     statement = update(jobs).where(jobs.c.id == lease.job_id, _is_free())
-    statement = statement.values(lease=lease.token, lease_end_time=now() + timedelta(0, seconds))
+    end = now() + timedelta(0, seconds)
+    statement = statement.values(state=ACTIVE, lease=lease.token, lease_end_time=end)
     return lease if db.execute(statement).rowcount else None
 
 
@@ -84,8 +86,14 @@ def renew(db: Connection, leases: Collection[Lease], seconds: float) -> list[Lea
 
 def hold(db: Connection, lease: Lease) -> None:
     """Keeps the job from changing hands until the transaction ends."""
-    if not db.execute(update(jobs).where(_holds(lease)).values(update_time=now())).rowcount:
+    statement = update(jobs).where(_holds(lease)).values(state=ACTIVE, update_time=now())
+    if not db.execute(statement).rowcount:
         raise LeaseLost
+
+
+def queue(db: Connection, job: Job) -> None:
+    """It shows as queued until it is next held."""
+    db.execute(update(jobs).filter_by(id=int(job.name)).values(state=QUEUED))
 
 
 def advance(db: Connection, lease: Lease, step: str, done: int, failed: int) -> None:
@@ -120,7 +128,8 @@ def _move(db: Connection, name: str, before: Sequence[str], after: str) -> Job:
 
 
 def _is_free() -> ColumnElement[bool]:
-    return (jobs.c.state == ACTIVE) & or_(jobs.c.lease.is_(None), jobs.c.lease_end_time < now())
+    is_unheld = or_(jobs.c.lease.is_(None), jobs.c.lease_end_time < now())
+    return jobs.c.state.in_(_UNFINISHED) & is_unheld
 
 
 def _holds(lease: Lease) -> ColumnElement[bool]:
@@ -128,17 +137,16 @@ def _holds(lease: Lease) -> ColumnElement[bool]:
 
 
 def _to_message(db: Connection, row: Record) -> Job:
-    if row.state == ACTIVE:
-        state = JOB_STATE_RUNNING if row.lease and row.lease_end_time > now() else JOB_STATE_WAITING
-    else:
-        state = JobState.Value(f"JOB_STATE_{row.state.upper()}")
+    state = "running" if row.state == ACTIVE else row.state
+    if row.state in _UNFINISHED and not (row.lease and row.lease_end_time > now()):
+        state = "waiting"
     columns = job_steps.c["name", "total_count", "done_count", "failed_count"]
     steps = select(*columns).where(job_steps.c.job_id == row.id).order_by(job_steps.c.position)
     return Job(
         name=str(row.id),
         kind=row.kind,
         subject=row.subject,
-        state=state,
+        state=JobState.Value(f"JOB_STATE_{state.upper()}"),
         steps=[JobStep(**step) for step in db.execute(steps).mappings()],
         error=row.error,
         create_time=row.create_time,

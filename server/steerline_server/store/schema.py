@@ -91,7 +91,7 @@ jobs = entity(
     "jobs",
     required("kind", Text),
     required("subject", Text),
-    # "active", "succeeded", "failed" or "cancelled".
+    # "active", "queued", "succeeded", "failed" or "cancelled".
     required("state", Text, index=True),
     Column("error", AnyText),
     # Only the holder of the lease may save results. Once it expires, any process may take it.

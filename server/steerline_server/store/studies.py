@@ -50,9 +50,7 @@ def add(
 
 def lock(db: Connection, name: str) -> Record:
     """The study, whose writers take turns from here to the end of their transactions."""
-    row = lookup.require(db, studies, name)
-    query = select(studies).where(studies.c.id == row.id).with_for_update(key_share=True)
-    return db.execute(query).first() or lookup.require(db, studies, name)
+    return lookup.lock(db, studies, name)
 
 
 def after_bulk_write(db: Connection) -> None:

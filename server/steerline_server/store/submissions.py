@@ -1,5 +1,6 @@
 """Stores a rater's judgement once, and keeps the one that it replaces."""
 
+from datetime import timedelta
 from typing import Any
 
 from grpc import StatusCode
@@ -35,11 +36,10 @@ def submit(db: Connection, rater: str, request: SubmitRatingRequest) -> Assignme
         raise SteerlineError(StatusCode.ABORTED, message)
     if row.revision >= MAX_REVISIONS:
         raise unable(f"an item may be judged {MAX_REVISIONS} times")
-    time, timing = now(), {}
-    if not row.revision:
-        # An item that was leased ahead waited while the rater worked on the one before.
-        start = max(row.lease_start_time, seat.rater.submit_time or row.lease_start_time)
-        timing["seconds"] = max((time - start).total_seconds(), 0)
+    # An item that was leased ahead waited while the rater worked on the one before.
+    start = max(filter(None, (row.lease_start_time, seat.rater.submit_time)))
+    time = max(start, now() - timedelta(seconds=request.delay_seconds))
+    timing = {} if row.revision else {"seconds": (time - start).total_seconds()}
     replace(db, row, judgement, **timing)
     db.execute(update(study_raters).filter_by(id=seat.rater.id).values(submit_time=time))
     if row.item_position >= 0 and (change := (not judgement.skipped) - (row.state == RATED)):

@@ -7,7 +7,7 @@ from steerline.errors import SteerlineError, unable
 from steerline.naming import full_name
 from steerline.v1.controller_service_pb2 import TrainingState
 from steerline.v1.controllers_pb2 import Controller, ControllerCard
-from steerline.v1.jobs_pb2 import JOB_STATE_RUNNING, Job
+from steerline.v1.jobs_pb2 import JOB_STATE_QUEUED, JOB_STATE_RUNNING, Job
 from steerline.v1.trainer_pb2 import TrainerTask
 from steerline_server.store import blobs, controllers, jobs, schema
 from steerline_server.store.controller_schema import trainings
@@ -79,8 +79,8 @@ def finish(db: Connection, job: Job, controller: Controller, blob_id: int) -> st
 
 def remove(db: Connection, job_name: str) -> None:
     job = jobs.get(db, job_name)
-    if job.state == JOB_STATE_RUNNING:
-        raise unable(f"job {job.name} is running; cancel it first")
+    if job.state in (JOB_STATE_QUEUED, JOB_STATE_RUNNING):
+        raise unable(f"job {job.name} is under way; cancel it first")
     # The job's row first, as its runner takes them.
     db.execute(select(schema.jobs.c.id).filter_by(id=int(job.name)).with_for_update())
     row = _row(db, job)

@@ -24,7 +24,9 @@ class GenerationWork:
         self._wanted = list(map(method_name, settings.methods))
         self._skipped = list(map(method_name, settings.skip_methods))
         self._traffic = LiveTraffic()
-        self._allowance = Allowance(lambda: settings.job_requests * self._traffic.share_for_jobs())
+        self._allowance = Allowance(
+            lambda: settings.most_job_requests(host.models) * self._traffic.share_for_jobs()
+        )
 
     async def start(self, on_change: Callable[[], None]) -> None:
         def on_health(is_healthy: bool) -> None:
@@ -71,7 +73,7 @@ class GenerationWork:
     def _offers(self, model: ModelInfo) -> list[Offer]:
         types = self._host.catalogue.types
         limits = self._settings.limits(on_gpu=model.device.startswith("cuda"))
-        slots = {LIVE: limits.max_rows, BATCH: self._settings.job_requests}
+        slots = {LIVE: limits.max_rows, BATCH: self._settings.most_job_requests([model])}
         return [
             offer(
                 kind,

@@ -38,8 +38,6 @@ class TrainingWork:
         task = TrainerTask.FromString(body)
         if task.card.training.model not in self._bases:
             raise unable("this worker is not configured with the task's base model")
-        # At once, so that the gateway can tell a second attempt before a model loads.
-        yield b""
         async with aclosing(self._host.run(task)) as reports:
             async for report in reports:
                 yield report.SerializeToString()

@@ -10,7 +10,8 @@ export class Outbox {
   // Each has a key of its own, so that two tabs never write over each other.
   add(request) {
     const turn = (this.entries().at(-1)?.turn ?? 0) + 1;
-    localStorage.setItem(this.#prefix + Math.random(), JSON.stringify({ turn, request }));
+    const entry = { turn, request, madeAt: Date.now() };
+    localStorage.setItem(this.#prefix + Math.random(), JSON.stringify(entry));
   }
 
   remove(entry) {

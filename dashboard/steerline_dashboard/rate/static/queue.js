@@ -83,8 +83,9 @@ export class Queue extends EventTarget {
 
   async #send(entry) {
     const { number } = entry.request;
+    const delaySeconds = Math.max(0, Date.now() - entry.madeAt) / 1000;
     try {
-      const stored = await this.#store(entry.request);
+      const stored = await this.#store({ ...entry.request, delaySeconds });
       this.outbox.remove(entry);
       if (!this.outbox.has(number)) this.#remember(stored);
     } catch (error) {
