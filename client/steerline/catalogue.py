@@ -112,8 +112,18 @@ class Catalogue:
             if traits.HasField("default_search")
         ]
         search = searches[0] if searches else Sample()
-        for traits in map(traits_of, controls):
-            needed, given = traits.default_search.WhichOneof("method"), traits_of(search).name
-            if traits.needs_default_search and given != needed:
-                raise invalid(f"methods: {traits.name} works only with {needed}; got {given}")
+        _check_pairs(traits_of(search), sorted(map(traits_of, controls), key=lambda t: t.name))
         return search, controls
+
+
+def _check_pairs(search: MethodTraits, controls: Iterable[MethodTraits]) -> None:
+    doers: dict[str, str] = {}
+    for control in controls:
+        name, needed = control.name, control.default_search.WhichOneof("method")
+        if control.needs_default_search and search.name != needed:
+            raise invalid(f"methods: {name} works only with {needed}; got {search.name}")
+        if search.works_only_with and name not in search.works_only_with:
+            raise invalid(f"methods: {search.name} does not work with {name}")
+        for action in control.exclusive:
+            if doers.setdefault(action, name) != name:
+                raise invalid(f"methods: {doers[action]} and {name} both {action}; use one")

@@ -27,6 +27,13 @@ def test_a_variant_fixes_its_defaults_and_never_changes(evaluator, fresh, tiny_m
         ("x" * 65, {}, "at most 64"),
         ("references", {}, "built in"),
         ("ok", {"methods": ["greedy", "beam"]}, "both searches"),
+        ("ok", {"methods": ["mucoco:least_similarity=0.5", "ban:words=a"]}, "not work with ban"),
+        ("ok", {"methods": ["pplm:topic=space", "cocon:controller=a,content=b"]}, "both move"),
+        (
+            "ok",
+            {"methods": ["rerank:controller=a,label=b", "mmi_rerank:controller=a"]},
+            "both rank",
+        ),
         ("ok", {"max_tokens": 0}, "max_tokens: must be"),
         ("ok", {"model": "/etc"}, "unknown model"),
     ],

@@ -195,6 +195,8 @@ class MethodTraits(_message.Message):
     NEEDS_DEFAULT_SEARCH_FIELD_NUMBER: _builtins.int
     CLASSIFIES_FIELD_NUMBER: _builtins.int
     CONTROLLER_FIELD_NUMBER: _builtins.int
+    EXCLUSIVE_FIELD_NUMBER: _builtins.int
+    WORKS_ONLY_WITH_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: Global___MethodKind.ValueType
     summary: _builtins.str
@@ -220,6 +222,14 @@ class MethodTraits(_message.Message):
     def controller(self) -> Global___ControllerNeeds:
         """For a method that has a `names_controller` parameter."""
 
+    @_builtins.property
+    def exclusive(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What only one of a request's controls may do, in words that follow "both"."""
+
+    @_builtins.property
+    def works_only_with(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For a search that works with few controls, their names."""
+
     def __init__(
         self,
         *,
@@ -235,10 +245,12 @@ class MethodTraits(_message.Message):
         needs_default_search: _builtins.bool | None = ...,
         classifies: _builtins.bool | None = ...,
         controller: Global___ControllerNeeds | None = ...,
+        exclusive: _abc.Iterable[_builtins.str] | None = ...,
+        works_only_with: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "controller", b"controller", "default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "controller", b"controller", "default_search", b"default_search", "exclusive", b"exclusive", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary", "works_only_with", b"works_only_with"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "controller", b"controller", "default_search", b"default_search", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classifies", b"classifies", "controller", b"controller", "default_search", b"default_search", "exclusive", b"exclusive", "kind", b"kind", "many_outputs", b"many_outputs", "name", b"name", "needs_default_search", b"needs_default_search", "needs_prompt", b"needs_prompt", "outputs_limited_by", b"outputs_limited_by", "repeats", b"repeats", "streams", b"streams", "summary", b"summary", "works_only_with", b"works_only_with"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -93,7 +93,7 @@ def test_reranking_takes_its_own_search_in_any_order(tiny):
         (
             "a",
             [MmiRerank(controller="backward"), Rerank(controller="head", label="sky")],
-            "rerank and mmi_rerank both rank",
+            "mmi_rerank and rerank both rank",
         ),
     ],
 )

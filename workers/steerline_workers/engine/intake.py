@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from types import UnionType
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -22,11 +21,10 @@ from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.prompts import check_length, read_prompt
 from steerline_workers.engine.rows import Encoded, Request
 from steerline_workers.engine.tracks import Track, View
-from steerline_workers.methods.base import Control, GradientControl, Method
+from steerline_workers.methods.base import Control, Method
 from steerline_workers.methods.ends import Ends
 from steerline_workers.methods.opening import Opening
-from steerline_workers.methods.summarising import Summariser
-from steerline_workers.methods.trained import Judging, Remembering, Reranker, Trained
+from steerline_workers.methods.trained import Judging, Reranker, Trained
 from steerline_workers.plugins import load_methods
 
 
@@ -102,9 +100,6 @@ class Intake:
             key=lambda each: (order.index(traits_of(each).name), each.SerializeToString())
         )
         controls = request.controls = [self._method(each)(each, request) for each in control_params]
-        _refuse_two(controls, GradientControl | Remembering, "move the hidden state")
-        _refuse_two(controls, Reranker, "rank the finished texts")
-        _refuse_two(controls, Summariser, "bring a summariser of their own")
         for control in controls:
             with _naming(control):
                 request.view = control.condition(request.view)
@@ -163,9 +158,3 @@ def _naming(method: Method[Any]) -> AbstractContextManager[None]:
     if isinstance(method, Trained) and method.params.controller:
         return prefixed(traits_of(method.params).name)
     return nullcontext()
-
-
-def _refuse_two(controls: Sequence[Method[Any]], kind: type | UnionType, action: str) -> None:
-    names = [traits_of(each.params).name for each in controls if isinstance(each, kind)]
-    if len(names) > 1:
-        raise invalid(f"methods: {names[0]} and {names[1]} both {action}; use one")

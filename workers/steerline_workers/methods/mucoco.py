@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from steerline.catalogue import traits_of
 from steerline.errors import invalid
 from steerline.v1 import methods_pb2
 from steerline.v1.generation_pb2 import FINISH_REASON_FALLBACK, Finding
@@ -27,9 +26,6 @@ from steerline_workers.methods.constraint import CLOSENESS, Constraint, Term
 from steerline_workers.methods.relaxed import Frame, Relaxed
 from steerline_workers.methods.trained import SLICE_TOKENS, judges_of
 
-# It moves tokens past any rule on scores, so it takes only what sets up the model and the prompt.
-_ALLOWED = ("constraint", "template", "tuned", "ctrl", "prefix")
-
 
 class _Result(NamedTuple):
     row: Row
@@ -41,9 +37,6 @@ class Mucoco(BeamSearch[methods_pb2.Mucoco], PonderingSearch[methods_pb2.Mucoco]
 
     def prepare(self) -> None:
         params, request, vocabulary = self.params, self.request, self.request.vocabulary
-        for name in (traits_of(control.params).name for control in request.controls):
-            if name and name not in _ALLOWED:
-                raise invalid(f"methods: mucoco does not work with {name}")
         self._classifiers = judges_of(request, Constraint)
         self._closeness = [
             kind(request.view.model, getattr(params, kind.parameter))
