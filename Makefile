@@ -22,12 +22,12 @@ triton: .venv/bin/tritonserver
 	  cp $(TRITON)/python_backend_stubs/$$version/* $(TRITON)/backends/python/
 	ln -sf $(abspath $(TRITON))/bin/tritonserver $@
 
-validators: .venv/validators/bin/kubectl
+validators: .venv/validators/bin/grpcurl
 
-# The programs with which the tests check deploy/.
-.venv/validators/bin/kubectl: | .venv/installed
+# The programs with which the tests check deploy/ and the manual.
+.venv/validators/bin/grpcurl: | .venv/installed
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/validators --channel conda-forge \
-	  docker-compose etcd kubernetes-client=1.34 kubernetes-server=1.34
+	  docker-compose etcd grpcurl kubernetes-client=1.34 kubernetes-server=1.34
 
 cluster: install triton
 	@$(BIN)/python scripts/cluster.py $(ARGS)
@@ -43,11 +43,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python scripts/make_stubs.py --check
+	$(BIN)/python -m scripts.make_stubs --check
 
 stubs: install
-	$(BIN)/python scripts/make_stubs.py
-	$(BIN)/python scripts/make_method_reference.py
+	$(BIN)/python -m scripts.make_stubs
+	$(BIN)/python -m scripts.make_method_reference
+	$(BIN)/python -m scripts.make_api_reference
 
 bench: install
 	$(INSTALL) --editable '.[bench]'
