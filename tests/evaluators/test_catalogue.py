@@ -97,7 +97,7 @@ def test_the_manual_has_every_metric_score_parameter_and_scorer():
         models = [name for each in info.parameters if each.name == "model" for name in each.choices]
         names = [info.name, *(each.name for each in (*info.scores, *info.parameters)), *models]
         assert [name for name in names if f"`{name}`" not in manual] == []
-    assert EXAMPLE.read_text("utf-8") in manual
+    assert EXAMPLE.read_text("utf-8") in (ROOT / "docs/extending.md").read_text("utf-8")
 
 
 def test_a_plug_in_is_a_metric_like_any_other():

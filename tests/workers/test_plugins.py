@@ -38,7 +38,7 @@ def texts(client, *methods):
 
 
 def test_the_manual_shows_the_whole_example():
-    assert EXAMPLE.read_text() in (ROOT / "docs/own-methods.md").read_text("utf-8")
+    assert EXAMPLE.read_text() in (ROOT / "docs/extending.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("search", ["sample", "beam"])
