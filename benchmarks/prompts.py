@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from steerline.errors import SteerlineError
-from steerline.tables import read_table
+from steerline.tables import Table
 
 
 def add_data_options(parser: ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def read_passages(options: Namespace) -> list[str]:
         return [" ".join(block.split()) for block in blocks if not block.startswith("#")]
     field = options.field.lower()
     try:
-        return [row.text(field).strip() for row in read_table(options.data, [field])]
+        return [row.text(field).strip() for row in Table(options.data).rows([field])]
     except SteerlineError as error:
         raise SystemExit(str(error)) from None
 

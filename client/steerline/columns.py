@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
-from steerline.errors import invalid, prefixed
+from steerline.errors import SteerlineError, invalid, prefixed
 from steerline.requests import M, build
 from steerline.rows import REPEATED, Row
-from steerline.tables import Table, given_row
+from steerline.tables import Table
+from steerline.tables.objects import given_row
+from steerline.uploads import MAX_ROWS
 from steerline.v1.prompts_pb2 import Example, Prompt
-from steerline.wording import unknown
 
 Prompts = Table | Iterable[str | Mapping[str, object] | Prompt]
 Examples = Table | Iterable[str | Mapping[str, object] | Example]
@@ -56,25 +57,32 @@ def read_rows(
     columns: tuple[str, ...],
     convert: Callable[[Row], M],
     needed: int = 1,
+    *,
+    one_of: Sequence[str] = (),
+    most: int = MAX_ROWS,
 ) -> Iterator[M]:
-    """`columns` are those that `convert` reads, and it cannot do without the first `needed`."""
+    """`convert` reads `columns`. It needs the first `needed` of them, and any of `one_of`."""
     if isinstance(given, Table):
-        for name in given.mapped.keys() - columns:
-            raise invalid(f"--column: {unknown('column', name, columns)}")
-        place, items = f"{given.path}: ", given.rows(columns[:needed])
+        given.check_names(dict.fromkeys([*columns, *one_of]))
+        place, items = f"{given.path}: ", given.rows(columns[:needed], one_of, most)
     elif isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise invalid("give a list of rows, or Table(path) for a file")
     else:
         place, items = "", iter(given)
     for number, item in enumerate(items, 1):
-        if isinstance(item, message_type):
+        if isinstance(item, Row):
+            row = item
+        elif isinstance(item, message_type):
             yield item
             continue
-        cells = {columns[0]: item} if isinstance(item, str) else item
-        row = item if isinstance(item, Row) else given_row(number, cells)
-        with prefixed(f"{place}line {row.line}"):
-            messages = list(map(convert, _samples(row) if message_type is Example else [row]))
-        yield from messages
+        else:
+            row = given_row(number, {columns[0]: item} if isinstance(item, str) else item)
+        try:
+            yield from map(convert, _samples(row)) if message_type is Example else [convert(row)]
+        except SteerlineError:
+            # Entered only now, since it takes as long as reading a row.
+            with prefixed(f"{place}line {row.line}"):
+                raise
 
 
 def _samples(row: Row) -> list[Row]:
@@ -94,20 +102,21 @@ def _samples(row: Row) -> list[Row]:
 
 def _stored_prompt(used: Collection[str], row: Row) -> Prompt:
     row.text("prompt")
+    references = reference_columns(tuple(row.cells))
     attributes = {
         name: value if isinstance(value, str) else _spelled(value)
         for name, value in row.cells.items()
-        if name and name not in used and not _REFERENCE.fullmatch(name)
+        if name and name not in used and name not in references
         if value is not REPEATED and value not in (None, "")
     }
     fields = _prompt_fields(row)
-    return build(Prompt, id=row.key("id"), attributes=attributes, line=row.line, **fields)
+    return build(Prompt, id=row.id("id"), attributes=attributes, line=row.line, **fields)
 
 
 def _scored(row: Row) -> Example:
     fields = _prompt_fields(row)
     # Beside a prompt, an `id` may be the output's own, and would part outputs that share one.
-    key = row.key("prompt_id") or (None if fields["text"] or fields["source"] else row.key("id"))
+    key = row.id("prompt_id") or (None if fields["text"] or fields["source"] else row.id("id"))
     # It only tells systems apart here, so it need not be a valid name.
     variant = str(row.cells.get("variant") or "")[:64]
     return _example(row, build(Prompt, id=key, **fields), variant or None)
@@ -117,7 +126,7 @@ def _imported(variant: str | None, row: Row) -> Example:
     named = row.key("variant")
     if not (named or variant):
         raise invalid("give --variant, or a variant column")
-    key = row.key("prompt_id") or row.key("id")
+    key = row.id("prompt_id") or row.id("id")
     return _example(row, build(Prompt, id=key, text=row.optional_text("prompt")), variant=named)
 
 
@@ -143,11 +152,10 @@ def _example(row: Row, prompt: Prompt, variant: str | None = None) -> Example:
     if error and str(error).strip():
         return build(Example, error=error, **fields)
     if "text" not in row.cells:
-        raise invalid("text is missing")
+        row.absent("text")
     if (text := row.optional_text("text")) is None:
         return build(Example, error="text is null", **fields)
-    tokens = row.number("generated_tokens", whole=True)
-    fields["generated_tokens"] = None if tokens is None else int(tokens)
+    fields["generated_tokens"] = row.whole("generated_tokens")
     fields["latency"] = row.number("latency" if "latency" in row.cells else "compute_seconds")
     return build(Example, text=text, **fields)
 

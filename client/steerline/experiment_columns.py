@@ -10,6 +10,7 @@ from steerline.errors import invalid
 from steerline.requests import build
 from steerline.rows import Row
 from steerline.tables import Table
+from steerline.uploads import MAX_COUNT_ROWS, MAX_LOG_ROWS
 from steerline.v1.events_pb2 import Click, Impression, ReportEventsRequest
 from steerline.v1.experiment_analysis_pb2 import UserCounts
 from steerline.wording import shown
@@ -25,12 +26,13 @@ EVENT_COLUMNS = (
 
 
 def read_counts(given: Counts, date_format: str | None = None) -> Iterator[UserCounts]:
-    return read_rows(given, UserCounts, COUNT_COLUMNS, partial(_counts, date_format), needed=4)
+    convert = partial(_counts, date_format)
+    return read_rows(given, UserCounts, COUNT_COLUMNS, convert, needed=4, most=MAX_COUNT_ROWS)
 
 
 def read_events(given: Events, date_format: str | None = None) -> Iterator[Impression | Click]:
     convert = partial(_events, date_format)
-    for found in read_rows(given, Message, EVENT_COLUMNS, convert, needed=2):
+    for found in read_rows(given, Message, EVENT_COLUMNS, convert, needed=2, most=MAX_LOG_ROWS):
         if isinstance(found, ReportEventsRequest):
             yield from found.impressions
             yield from found.clicks
@@ -44,13 +46,13 @@ def _counts(date_format: str | None, row: Row) -> UserCounts:
     time = row.time("date", date_format)
     return build(
         UserCounts,
-        user_id=_name(row, "user"),
+        user_id=_id(row, "user"),
         arm=_name(row, "arm"),
         impressions=_count(row, "impressions"),
         clicks=_count(row, "clicks"),
-        fallbacks=_optional_count(row, "fallbacks"),
-        empties=_optional_count(row, "empties"),
-        segment=_optional_name(row, "segment"),
+        fallbacks=row.whole("fallbacks"),
+        empties=row.whole("empties"),
+        segment=row.key("segment"),
         date=time and time.date().isoformat(),
         line=row.line,
     )
@@ -58,25 +60,25 @@ def _counts(date_format: str | None, row: Row) -> UserCounts:
 
 def _events(date_format: str | None, row: Row) -> ReportEventsRequest:
     """A row is one event, or an impression that says whether it was clicked."""
-    key, time, events = _name(row, "event_id"), row.time("time", date_format), ReportEventsRequest()
+    key, time, events = _id(row, "event_id"), row.time("time", date_format), ReportEventsRequest()
     if time is None:
-        raise _absent(row, "time")
+        row.absent("time")
     if "type" not in row.cells and "clicked" not in row.cells:
         raise invalid("needs a column named type (impression or click) or clicked (1 or 0)")
     kind = _name(row, "type").lower() if "type" in row.cells else "impression"
     if kind == "click":
-        target = _name(row, "impression_id")
+        target = _id(row, "impression_id")
     elif kind == "impression":
         # Where a log gives impressions an id beside the event's, that is the one that clicks name.
-        target = _optional_name(row, "impression_id") or key
+        target = row.id("impression_id") or key
         impression = build(
             Impression,
             id=target,
-            user_id=_name(row, "user"),
+            user_id=_id(row, "user"),
             arm=_name(row, "arm"),
-            phase=_optional_count(row, "phase"),
+            phase=row.whole("phase"),
             time=time,
-            segment=_optional_name(row, "segment"),
+            segment=row.key("segment"),
             fallback=row.flag("fallback"),
             empty=row.flag("empty"),
             line=row.line,
@@ -89,27 +91,13 @@ def _events(date_format: str | None, row: Row) -> ReportEventsRequest:
     return events
 
 
+def _id(row: Row, column: str) -> str:
+    return row.id(column) or row.absent(column)
+
+
 def _name(row: Row, column: str) -> str:
-    if not (name := _optional_name(row, column)):
-        raise _absent(row, column)
-    return name
-
-
-def _optional_name(row: Row, column: str) -> str | None:
-    # A stray space would make another user or arm of it.
-    return (row.key(column) or "").strip() or None
+    return row.key(column) or row.absent(column)
 
 
 def _count(row: Row, column: str) -> int:
-    if (count := _optional_count(row, column)) is None:
-        raise _absent(row, column)
-    return count
-
-
-def _optional_count(row: Row, column: str) -> int | None:
-    number = row.number(column, whole=True)
-    return None if number is None else int(number)
-
-
-def _absent(row: Row, column: str) -> Exception:
-    return invalid(f"{column} is {'empty' if column in row.cells else 'missing'}")
+    return row.absent(column) if (count := row.whole(column)) is None else count

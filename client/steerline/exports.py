@@ -9,8 +9,12 @@ from typing import Protocol
 
 from steerline.records import Record
 
-# A spreadsheet runs such a cell as a formula, unless an apostrophe stands first.
-_FORMULA = re.compile(r"[\s\x00]*[=+\-@＝＋－＠]")
+CSV_ENCODING = "utf-8-sig"
+"""Without a byte-order mark, Excel reads CSV in the local code page."""
+
+# A spreadsheet runs such a cell as a formula, unless an apostrophe stands first. One that has
+# apostrophes already gets another, so that an import can always take one off.
+_FORMULA = re.compile(r"'*+([\t\r]|[\s\x00]*+[=+\-@＝＋－＠])")
 
 
 class Writable(Protocol):
@@ -42,6 +46,11 @@ async def write_csv(records: AsyncIterable[Record], file: Writable) -> int:
         writer.writerows([map(_cell, columns)] if count else [])
         writer.writerows(map(_cell, map(json.loads(line).get, columns)) for line in waiting)
     return count
+
+
+def unguarded(cell: str) -> str:
+    """The text that was exported as this cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _cell(value: object) -> object:

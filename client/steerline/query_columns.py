@@ -11,6 +11,7 @@ from steerline.errors import SteerlineError, invalid
 from steerline.requests import build
 from steerline.rows import Row
 from steerline.tables import Table
+from steerline.uploads import MAX_LOG_ROWS
 from steerline.v1.queries_pb2 import CatalogueItem, QueryClicks
 from steerline.wording import shown
 
@@ -45,7 +46,7 @@ def read_items(
             return left_out
 
     left_out = CatalogueItem()
-    found = read_rows(given, CatalogueItem, ITEM_COLUMNS, convert, needed=2)
+    found = read_rows(given, CatalogueItem, ITEM_COLUMNS, convert, needed=2, most=MAX_LOG_ROWS)
     return (item for item in found if item is not left_out)
 
 
@@ -53,7 +54,7 @@ def item_in(row: Row, images: Path | None) -> CatalogueItem:
     return build(
         CatalogueItem,
         title=row.text("title"),
-        id=row.key("id"),
+        id=row.id("id"),
         category=row.key("category"),
         image=_image(row, images) if images else None,
         line=row.line,
@@ -69,12 +70,11 @@ def read_image(file: Path) -> bytes:
 
 
 def read_clicks(given: Clicks) -> Iterator[QueryClicks]:
-    return read_rows(given, QueryClicks, CLICK_COLUMNS, _clicks, needed=2)
+    return read_rows(given, QueryClicks, CLICK_COLUMNS, _clicks, needed=2, most=MAX_LOG_ROWS)
 
 
 def _clicks(row: Row) -> QueryClicks:
-    if not (item_id := row.key("item_id")):
-        raise invalid("item_id is empty")
+    item_id = row.id("item_id") or row.absent("item_id")
     number = partial(_count, row)
     # With no such column, a row is one click.
     clicks = number("clicks") or 0 if "clicks" in row.cells else None
@@ -83,7 +83,9 @@ def _clicks(row: Row) -> QueryClicks:
 
 
 def _count(row: Row, column: str) -> float | None:
-    return float(value) if isinstance(value := row.cells.get(column), bool) else row.number(column)
+    """A log may say only whether a row was clicked."""
+    is_flag = str(row.cells.get(column)).lower() in ("true", "false")
+    return float(row.flag(column)) if is_flag else row.number(column, counts=True)
 
 
 def _image(row: Row, folder: Path) -> bytes | None:

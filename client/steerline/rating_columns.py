@@ -20,19 +20,22 @@ RatingRows = Table | Iterable[Mapping[str, object] | RatingRow]
 
 _NAMES = ("rater", "item", "criterion", "prompt_id", "side", "variant", "variant_b")
 _TEXTS = ("prompt", "text", "text_b")
+_MAX_DESIGN_ROWS = 100_000
 _KINDS = ("scale", "category", "preference")
 _NUMERIC = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?", re.ASCII)
 
 
 def read_ratings(given: RatingRows, *, with_texts: bool) -> Iterator[RatingRow]:
     """Agreement needs each row's item, and no text but the prompt."""
-    wanted = {*_NAMES, *(_TEXTS if with_texts else _TEXTS[:1])}
+    texts = _TEXTS if with_texts else _TEXTS[:1]
 
     def convert(row: Row) -> RatingRow:
         fields: dict[str, Any] = {"score": _score(row, "score"), "line": row.line}
         for name, cell in row.cells.items():
-            if name in wanted and (text := cell if isinstance(cell, str) else row.key(name)):
-                fields[name] = text if name in _TEXTS else text.strip()
+            if name in texts and isinstance(cell, str):
+                fields[name] = cell or None
+            elif name in _NAMES or name in texts:
+                fields[name] = row.id(name) if name in ("item", "prompt_id") else row.key(name)
         if "score" not in row.cells:
             raise invalid("score is missing; a skip has an empty one, or null")
         # An export with its history also has the ratings that were amended or withdrawn.
@@ -49,7 +52,7 @@ def read_rubric(given: Rows) -> list[Criterion]:
     """A row is one point. A criterion's kind and question stand in any of its rows."""
     columns = ("criterion", "value", "description", "kind", "question")
     criteria: dict[str, Criterion] = {}
-    for part in read_rows(given, Criterion, columns, _point, 3):
+    for part in read_rows(given, Criterion, columns, _point, 3, most=_MAX_DESIGN_ROWS):
         criteria.setdefault(part.name, Criterion()).MergeFrom(part)
     for criterion in criteria.values():
         criterion.kind = criterion.kind or CriterionKind.Value("CRITERION_KIND_SCALE")
@@ -60,7 +63,7 @@ def read_checks(given: Rows) -> list[CheckItem]:
     """A row is one answer that passes. Rows with the same texts are one item."""
     columns = ("text", "criterion", "score", "side", "text_b", "prompt", "source", "target_label")
     checks: dict[bytes, CheckItem] = {}
-    for part in read_rows(given, CheckItem, columns, _check, 3):
+    for part in read_rows(given, CheckItem, columns, _check, 3, most=_MAX_DESIGN_ROWS):
         key = part.material.SerializeToString()
         checks.setdefault(key, CheckItem(material=part.material)).expected.extend(part.expected)
     return list(checks.values())
@@ -74,8 +77,6 @@ def _score(row: Row, column: str) -> str | None:
             return cell or None
     elif isinstance(cell, bool):
         return str(cell).lower()
-    elif cell != cell:  # A data frame's missing value.
-        return None
     number = row.number(column)
     return None if number is None else spelled(number)
 
@@ -106,7 +107,8 @@ def _by_language(row: Row, column: str) -> dict[str, str]:
 
 def _check(row: Row) -> CheckItem:
     texts = [row.text("text"), *filter(None, [row.optional_text("text_b")])]
-    about = {name: row.key(name) for name in ("prompt", "source", "target_label")}
-    names = {name: (row.key(name) or "").strip() for name in ("criterion", "side")}
-    answer = build(Answer, value=_score(row, "score"), **names)
+    about = {name: row.optional_text(name) or None for name in ("prompt", "source")}
+    about["target_label"] = row.key("target_label")
+    criterion = row.key("criterion") or row.absent("criterion")
+    answer = build(Answer, criterion=criterion, side=row.key("side"), value=_score(row, "score"))
     return CheckItem(material=build(Material, texts=texts, **about), expected=[answer])

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, islice
 
 from steerline import entity_columns
 from steerline.columns import read_rows, reference_columns
-from steerline.errors import SteerlineError, invalid
+from steerline.errors import invalid
 from steerline.requests import build
-from steerline.rows import Row
-from steerline.tables import Table, column_name
+from steerline.rows import Row, column_name
+from steerline.tables import Table
 from steerline.v1.controller_service_pb2 import TrainRequest
 from steerline.v1.training_pb2 import TrainingExample
 from steerline.wording import unknown
@@ -31,19 +30,18 @@ def read_examples(
     spellings: dict[str, str] = {}
     for rows, held_out in ((data, False), (validation, True)):
         convert = partial(_examples, aspects or ["label"], held_out)
-        for row in () if rows is None else _read(rows, convert):
-            for example in row.examples:
-                given = dict(example.labels)
-                seen_aspects.update(given)
-                for aspect, label in given.items():
-                    if not wanted or label.casefold() in wanted:
-                        example.labels[aspect] = spellings.setdefault(label.casefold(), label)
-                        continue
-                    del example.labels[aspect]
-                    if len(spellings) < _MOST_SUGGESTIONS:
-                        spellings.setdefault(label.casefold(), label)
-                if example.labels or not given:
-                    yield example
+        for example in _read(rows, convert, _COLUMNS, _TEXT_COLUMNS):
+            given = dict(example.labels)
+            seen_aspects.update(given)
+            for aspect, label in given.items():
+                if not wanted or label.casefold() in wanted:
+                    example.labels[aspect] = spellings.setdefault(label.casefold(), label)
+                    continue
+                del example.labels[aspect]
+                if len(spellings) < _MOST_SUGGESTIONS:
+                    spellings.setdefault(label.casefold(), label)
+            if example.labels or not given:
+                yield example
     for aspect in set(aspects) - seen_aspects:
         raise invalid(f"aspect: no row has a value in the column {aspect}")
     for label in labels:
@@ -54,32 +52,23 @@ def read_examples(
 def read_tagged(data: Rows, validation: Rows | None) -> Iterator[TrainingExample]:
     for rows, held_out in ((data, False), (validation, True)):
         convert = partial(entity_columns.tagged_example, held_out)
-        columns = entity_columns.LABEL_COLUMNS, entity_columns.COLUMNS
-        for row in () if rows is None else _read(rows, convert, *columns):
-            yield from row.examples
+        yield from _read(rows, convert, entity_columns.COLUMNS, entity_columns.LABEL_COLUMNS)
 
 
 def _read(
-    rows: Rows,
+    rows: Rows | None,
     convert: Callable[[Row], TrainRequest],
-    one_of: Sequence[str] = _TEXT_COLUMNS,
-    columns: Sequence[str] = _COLUMNS,
-) -> Iterator[TrainRequest]:
-    """A table's header and its delimiter are found by a column that it must have."""
-    complaints = []
-    for needed in one_of if isinstance(rows, Table) else one_of[:1]:
-        found = read_rows(rows, TrainRequest, tuple(dict.fromkeys([needed, *columns])), convert)
-        try:
-            return chain(list(islice(found, 1)), found)
-        except SteerlineError as error:
-            complaints.append(error)
-    # A fault in a row shows that the header was found.
-    raise next((each for each in complaints if ": line " in each.message), complaints[0])
+    columns: tuple[str, ...],
+    one_of: Sequence[str],
+) -> Iterator[TrainingExample]:
+    if rows is not None:
+        for request in read_rows(rows, TrainRequest, columns, convert, needed=0, one_of=one_of):
+            yield from request.examples
 
 
 def _examples(aspects: Sequence[str], held_out: bool, row: Row) -> TrainRequest:
     """A row's examples, in a message that can hold several."""
-    labels = {aspect: label for aspect in aspects if (label := _label(row, aspect))}
+    labels = {aspect: label for aspect in aspects if (label := row.key(aspect))}
     source = row.optional_text("source") or row.optional_text("prompt") or None
     references = [text for name in reference_columns(tuple(row.cells)) for text in row.texts(name)]
     pairs: list[tuple[str | None, str]]
@@ -100,10 +89,3 @@ def _examples(aspects: Sequence[str], held_out: bool, row: Row) -> TrainRequest:
     return TrainRequest(
         examples=[build(TrainingExample, source=said, text=text, **shared) for said, text in pairs]
     )
-
-
-def _label(row: Row, column: str) -> str:
-    if isinstance(value := row.cells.get(column), bool):
-        return str(value).lower()
-    # A data frame's empty cell is NaN.
-    return "" if value != value else (row.key(column) or "").strip()

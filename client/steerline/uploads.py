@@ -9,6 +9,11 @@ from google.protobuf.message import Message
 from steerline.errors import SteerlineError, invalid
 
 MAX_ROW_BYTES = 900_000
+MAX_ROWS = 1_000_000
+MAX_COUNT_ROWS = 5_000_000
+"""Of users' counts."""
+MAX_LOG_ROWS = 50_000_000
+"""Of items, clicks or events, which nothing holds whole."""
 
 _MESSAGE_ROWS = 1000
 

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from pydantic import TypeAdapter, ValidationError
 
 from steerline.errors import invalid
-from steerline.tables import column_name
+from steerline.rows import column_name
 from steerline.v1.methods_pb2 import Method
 from steerline.v1.prompts_pb2 import Prompt
 

@@ -7,6 +7,9 @@ import pytest
 
 from steerline import SteerlineError, Table
 from steerline.columns import read_imported, read_prompts, read_scored
+from steerline.experiment_columns import read_counts, read_events
+from steerline.query_columns import read_clicks
+from steerline.training_columns import read_examples
 
 
 @pytest.fixture
@@ -52,6 +55,11 @@ def test_references_are_a_list_one_text_or_several_columns(table, file, expected
         ("text,latency\na,1.234", 1.234),
         ('text,latency\na," 1,5 "', 1.5),
         ("text,compute_seconds\na,2e-3", 0.002),
+        ('text,latency\na,"1,234.5"', 1234.5),
+        ("text;latency\na;1.234,5", 1234.5),
+        ("text;latency\na;1\xa0234", 1234),
+        ('text,latency\na,"1,234,567"', 1234567),
+        ("text,latency\na,１２", 12),
     ],
 )
 def test_a_number_has_a_decimal_point_or_comma(table, file, seconds):
@@ -65,6 +73,8 @@ def test_a_number_has_a_decimal_point_or_comma(table, file, seconds):
         ('text,latency\na,"1,234"', {}, "line 2: latency could be a fraction or thousands"),
         ("text;generated_tokens\na;1,000", {}, "could be a fraction or thousands"),
         ("id,text,latency\n1,a,2\nTotal,,2", {}, "line 3: this row is a total"),
+        ("text,source,latency\na,b,2\n合计,,2", {}, "line 3: this row is a total"),
+        ('text,latency\na,"1,23,4"', {}, "latency must be a number"),
         ("text,latency\na,nan", {}, "line 2: latency must be a number"),
         ("text,generated_tokens\na,1.5", {}, "must be a whole number"),
         ("text;references\na;['x' 'y']", {}, "line 2: references opens a list"),
@@ -72,7 +82,6 @@ def test_a_number_has_a_decimal_point_or_comma(table, file, seconds):
         ("text\na", {"names": {"references": "gold"}}, "a column named gold, but"),
         ("text\na", {"names": {"txt": "text"}}, "did you mean text"),
         ("text\na", {"encoding": "klingon"}, "no text encoding is named"),
-        ("text\n" + "a" * (1 << 24), {}, "line 2 must be under"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -121,3 +130,56 @@ def test_dictionaries_are_read_as_a_tables_rows_are(kind):
 def test_what_is_not_a_row_is_named(rows, cause):
     with pytest.raises(SteerlineError, match=cause):
         list(read_scored(rows))
+
+
+@pytest.mark.parametrize(
+    ("saved", "item_id"),
+    [
+        ("007", "007"),
+        (" NA ", "NA"),
+        ("12.0", "12"),
+        ("1.10", "1.10"),
+        ("12e34", "12e34"),
+        ("9" * 19, "9" * 19),
+    ],
+)
+def test_an_id_is_the_same_whatever_saved_it(table, saved, item_id):
+    (found,) = read_clicks(table(f"item_id,query\n{saved},red"))
+    assert found.item_id == item_id
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "cause"),
+    [
+        ("item_id,query\n1.23457E+15,red", "a.csv", "line 2: item_id is a long number"),
+        ("item_id;query\n1,23457E+15;red", "a.csv", "line 2: item_id is a long number"),
+        ('{"item_id": 1.234567890123457e18, "query": "red"}', "a.jsonl", "is a long number"),
+        ("item_id,query\n#N/A,red", "a.csv", "the spreadsheet's error #N/A"),
+        ("item_id\tquery\tclicks\n1\tred\t1.500", "a.tsv", "write 1500 or 1.5000"),
+    ],
+)
+def test_a_spreadsheets_damage_is_refused(table, file, name, cause):
+    with pytest.raises(SteerlineError, match=cause):
+        list(read_clicks(table(file, name)))
+
+
+def test_counts_and_times_are_read_as_excel_and_postgresql_save_them(table):
+    (counts,) = read_counts(table('user,arm,impressions,clicks\n1,1.0,"1,500",2.0'))
+    assert (counts.arm, counts.impressions, counts.clicks) == ("1.0", 1500, 2)
+    rows = "1,2025/1/31 9:30,u,A,f\n2,2025-01-31 17:30:00+08,u,A,t"
+    events = read_events(table(f"event_id,time,user,arm,clicked\n{rows}"))
+    assert [event.time.ToJsonString() for event in events] == ["2025-01-31T09:30:00Z"] * 3
+
+
+def test_a_data_frames_nan_is_an_empty_cell(table):
+    for rows in table('{"text": "a", "label": NaN}', "a.jsonl"), [{"text": "a", "label": np.nan}]:
+        assert [dict(each.labels) for each in read_examples(rows, None, (), ())] == [{}]
+
+
+def test_training_data_needs_any_one_column_of_texts(table):
+    (pair,) = read_examples(table("Pairs\nsource;reference\na;b"), None, (), ())
+    assert (pair.source, pair.text) == ("a", "b")
+    lines = read_examples(table("One, two.\n三。\n", "a.txt"), None, (), ())
+    assert [each.text for each in lines] == ["One, two.", "三。"]
+    with pytest.raises(SteerlineError, match="it has no rows"):
+        list(read_examples(table("source,references\n"), None, (), ()))

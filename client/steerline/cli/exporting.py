@@ -1,6 +1,7 @@
 """`steerline export`."""
 
 import gzip
+import io
 import sys
 import uuid
 from collections.abc import AsyncIterator, Iterator
@@ -15,7 +16,7 @@ from steerline.cli.stored import listed
 from steerline.cli.terminal import escaped, print_json, print_note
 from steerline.errors import invalid
 from steerline.evaluator import AsyncEvaluator
-from steerline.exports import Writable, write_csv, write_json_lines
+from steerline.exports import CSV_ENCODING, Writable, write_csv, write_json_lines
 from steerline.records import Record
 from steerline.v1.jobs_pb2 import JOB_STATE_SUCCEEDED
 
@@ -47,7 +48,7 @@ async def write_records(target: Target, found: AsyncIterator[Record], as_json: b
     if not path:
         if as_json and form == "csv":
             raise invalid("--json and --format csv cannot share standard output")
-        await _WRITERS[form](found, _Screen() if sys.stdout.isatty() else sys.stdout)
+        await _WRITERS[form](found, _standard_output(form))
         return
     if path.exists() and not (target.replace and path.is_file()):
         raise invalid(f"{path} exists; give {'--force, or ' * path.is_file()}another name")
@@ -57,6 +58,15 @@ async def write_records(target: Target, found: AsyncIterator[Record], as_json: b
         print_json({"path": str(path), "rows": count})
     else:
         print_note(f"Wrote {count} rows to {path}.")
+
+
+def _standard_output(form: str) -> Writable:
+    if sys.stdout.isatty():
+        return _Screen()
+    # A file may be opened in a spreadsheet, while a pipe leads to a program.
+    if form == "csv" and isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.seekable():
+        sys.stdout.reconfigure(encoding=CSV_ENCODING, newline="")
+    return sys.stdout
 
 
 async def _records(evaluator: AsyncEvaluator, what: str, name: str) -> AsyncIterator[Record]:
@@ -91,8 +101,7 @@ async def _with_bar(found: AsyncIterator[Record]) -> AsyncIterator[Record]:
 def _whole_or_absent(path: Path, form: str) -> Iterator[Writable]:
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    # Without a byte-order mark, Excel reads CSV in the local code page.
-    encoding = "utf-8-sig" if form == "csv" else "utf-8"
+    encoding = CSV_ENCODING if form == "csv" else "utf-8"
     try:
         with opener(draft, "wt", encoding=encoding, newline="") as file:
             yield file

@@ -8,7 +8,7 @@ from functools import partial
 from grpc import StatusCode
 
 from steerline.cli.bases import models_for_specs, models_for_variants
-from steerline.cli.batches import error_record, print_answers, within_limits
+from steerline.cli.batches import Batch, error_record, print_answers, within_limits
 from steerline.cli.gateways import Gateway
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.client import AsyncClient
@@ -21,7 +21,7 @@ from steerline.requests import Options
 from steerline.rows import Row
 from steerline.tables import Table
 from steerline.v1.generation_pb2 import FinishReason, GenerateResponse, Output
-from steerline.wording import enum_word, unknown
+from steerline.wording import enum_word
 
 
 @dataclass(frozen=True)
@@ -114,9 +114,7 @@ async def _print_stream(job: Job, client: AsyncClient, text: str) -> GenerateRes
 
 
 async def generate_table(job: Job, table: Table, concurrency: int) -> None:
-    for name in table.mapped.keys() - {"prompt"}:
-        raise invalid(f"--column: {unknown('column', name, ['prompt'])}")
-    rows = list(table.rows(["prompt"]))
+    batch = Batch(table, ["prompt"])
     job = await job.with_models()
     if job.gateway.address:
         # A shared gateway has callers who are waiting.
@@ -129,7 +127,7 @@ async def generate_table(job: Job, table: Table, concurrency: int) -> None:
         await within_limits(partial(client.build_request, *sample))
         if variant := job.options.get("variant"):
             await within_limits(partial(_look_up_variant, client, variant))
-        await print_answers(table, rows, partial(_answer, job, client), concurrency)
+        await print_answers(batch, partial(_answer, job, client), concurrency)
 
 
 async def _look_up_variant(client: AsyncClient, name: str) -> None:

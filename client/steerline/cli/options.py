@@ -45,7 +45,9 @@ MaxTokens = Annotated[int | None, Option(help="The most new tokens in a text.")]
 MinTokens = Annotated[int | None, Option(help="The fewest tokens before the model may end.")]
 Chat = Annotated[bool, Option("--chat", help="Send the prompt as a user's message.")]
 System = Annotated[str | None, Option(help="A system message. Implies --chat.")]
-File = Annotated[Path, Argument(help="A CSV, TSV, JSON Lines or xlsx file.")]
+File = Annotated[
+    Path, Argument(help="A CSV, TSV, JSON Lines or xlsx file, or - for standard input.")
+]
 Columns = Annotated[
     list[str] | None,
     Option("--column", help="As text=summary, to read `text` from the file's `summary`. Repeats."),
@@ -90,6 +92,11 @@ def open_table(path: Path, encoding: str | None, columns: list[str] | None) -> "
     names = {ours: theirs for ours, _, theirs in pairs if ours and theirs}
     if len(names) < len(pairs):
         raise typer.BadParameter("write each --column once, as text=summary")
+    if str(path) == "-" or path.is_fifo():
+        from steerline.cli.piping import read_pipe
+
+        path, content = read_pipe(path)
+        return Table(path, encoding, names, content)
     return Table(path, encoding, names)
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from steerline import records
@@ -54,8 +53,7 @@ async def show_prompt_set(gateway: Gateway, name: str, as_json: bool) -> None:
 
 
 async def import_prompts(gateway: Gateway, table: Table, name: str | None, as_json: bool) -> None:
-    stem = Path(str(table.path).removesuffix(".gz")).stem
-    name = name or re.sub(r"[^\w.-]+", "-", stem).strip("_.-")[:64]
+    name = name or re.sub(r"[^\w.-]+", "-", table.stem).strip("_.-")[:64]
     async with gateway.evaluator() as evaluator:
         with counted(read_prompts(table), "Importing") as prompts:
             prompt_set = await evaluator.create_prompt_set(name, prompts)

@@ -6,11 +6,11 @@ from pathlib import Path
 from grpc import StatusCode
 
 from steerline.cli.bases import models_for_generators
-from steerline.cli.batches import error_record, print_answers, within_limits
+from steerline.cli.batches import Batch, error_record, print_answers, within_limits
 from steerline.cli.gateways import Gateway
 from steerline.cli.terminal import print_json, print_note, print_text
 from steerline.client import AsyncClient
-from steerline.errors import SteerlineError, invalid
+from steerline.errors import SteerlineError
 from steerline.experiments import require_variant
 from steerline.queries import Asking, suggest_request
 from steerline.query_arms import shipped_name
@@ -22,7 +22,7 @@ from steerline.rows import Row
 from steerline.tables import Table
 from steerline.v1 import query_service_pb2 as api
 from steerline.v1.queries_pb2 import QUERY_ARM_GENERATED, CatalogueItem, QueryGenerator
-from steerline.wording import shown, unknown
+from steerline.wording import shown
 
 _STAND_INS = {
     api.FALLBACK_REASON_NO_QUERY: "This arm has no query for the item; simpler ones stand in.",
@@ -62,12 +62,10 @@ async def for_item(gateway: Gateway, item_id: str, asking: Asking, as_json: bool
 async def for_table(
     gateway: Gateway, table: Table, images: Path | None, asking: Asking, concurrency: int
 ) -> None:
-    for name in table.mapped.keys() - set(ITEM_COLUMNS):
-        raise invalid(f"--column: {unknown('column', name, ITEM_COLUMNS)}")
-    rows = list(table.rows(["title"]))
+    batch = Batch(table, ITEM_COLUMNS)
     gateway = await _with_models(gateway, suggest_request("any row", None, asking))
     async with gateway.connect_to_all() as client:
-        await print_answers(table, rows, partial(_answer, client, images, asking), concurrency)
+        await print_answers(batch, partial(_answer, client, images, asking), concurrency)
 
 
 async def _answer(client: AsyncClient, images: Path | None, asking: Asking, row: Row) -> Record:

@@ -14,12 +14,6 @@ from steerline_dashboard.ui.tables import MOST_CHOICES
 
 _KEY = "prompts"
 _PREVIEWED, _PREVIEWED_CHARACTERS = 3, 120
-_ENCODINGS = "Excel's plain CSV is often `cp1252`, or `gbk` in Chinese."
-_FIELDS = {
-    "with --encoding": "in the field Encoding",
-    "--encoding": "an encoding",
-    "--column maps other names": "give its name in the field Prompt column",
-}
 
 
 def choose() -> PromptSet | None:
@@ -56,22 +50,20 @@ def describe(prompts: PromptSet) -> None:
 
 
 def _upload() -> None:
-    upload = st.file_uploader(
+    table = files.upload(
         "A table with a prompt column",
-        files.TABLE_TYPES,
-        help="It may also have id, references, source, required_words and target_label. "
+        "It may also have id, references, source, required_words and target_label. "
         "Any other column, such as a category, becomes a slice of the outputs.",
     )
-    if not upload:
+    if not table:
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        stem = re.sub(r"[^\w-]+", "-", files.split_name(upload)[0]).strip("-_")
+        stem = re.sub(r"[^\w-]+", "-", table.stem).strip("-_")
         name = st.text_input("Name of the set", stem[:64], max_chars=64)
         column = st.text_input("Prompt column", placeholder="prompt")
-        encoding = st.text_input("Encoding", placeholder="utf-8", help=_ENCODINGS)
         stores = st.button("Store the prompts", type="primary")
     if stores:
-        with shown_in_place(), files.as_table(upload, encoding.strip() or None, _FIELDS) as table:
+        with shown_in_place(), files.reading("give its name in the field Prompt column"):
             table = replace(table, names={"prompt": column} if column else {})
             stored = session.client().evaluator.create_prompt_set(name.strip(), table)
             st.session_state["_stored_prompts"] = stored.name

@@ -1,12 +1,11 @@
 """The form that makes a study from a run."""
 
-from contextlib import ExitStack
 from math import comb
 from typing import Any
 
 import streamlit as st
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from steerline import Table
 from steerline.errors import invalid
 from steerline.rating import is_side_by_side
 from steerline.rating_columns import read_rubric
@@ -16,9 +15,8 @@ from steerline.v1.runs_pb2 import ListRunsRequest, ListRunsResponse, Run
 from steerline.v1.studies_pb2 import StudyDesign
 from steerline_dashboard import session
 from steerline_dashboard.studies.design import show_rubric
-from steerline_dashboard.ui import links, text
+from steerline_dashboard.ui import files, links, text
 from steerline_dashboard.ui.failures import shown_in_place
-from steerline_dashboard.ui.files import TABLE_TYPES, as_table
 
 _DEFAULTS = StudyDesign()
 _USUAL_SAMPLE = 100
@@ -74,9 +72,9 @@ def _criteria() -> list[Criterion]:
 def _own_criteria() -> list[Criterion] | None:
     """None if the file cannot be read."""
     columns = "A row for each point: `criterion`, `question`, `value`, `description`, any `kind`."
-    if not (upload := st.file_uploader("Your own rubric", TABLE_TYPES, help=columns)):
+    if not (table := files.upload("Your own rubric", columns)):
         return []
-    with shown_in_place(), as_table(upload) as table:
+    with shown_in_place(), files.reading():
         return read_rubric(table)
     return None
 
@@ -99,12 +97,12 @@ def _sample(run: Run) -> dict[str, Any]:
     }
 
 
-def _checks(design: dict[str, Any]) -> UploadedFile | None:
+def _checks(design: dict[str, Any]) -> Table | None:
     columns = "Items with known answers. A row for each: `text`, `criterion` and `score`."
-    if upload := st.file_uploader("Check items", TABLE_TYPES, help=columns):
+    if table := files.upload("Check items", columns):
         every = st.number_input("One check in this many items", 2, 1000, _DEFAULTS.check_every)
         design["check_every"] = every
-    return upload
+    return table
 
 
 def _more_options(criteria: list[Criterion]) -> dict[str, Any]:
@@ -134,12 +132,12 @@ def _create(
     run: Run,
     criteria: list[Criterion],
     design: dict[str, Any],
-    checks: UploadedFile | None,
+    checks: Table | None,
 ) -> None:
-    with shown_in_place(), ExitStack() as stack, st.spinner("Drawing the items…"):
+    with shown_in_place(), files.reading(), st.spinner("Drawing the items…"):
         # With none, the gateway would take them all.
         if not design["variants"]:
             raise invalid("variants: choose one or more")
-        table = stack.enter_context(as_table(checks)) if checks else ()
+        table = checks or ()
         session.client().studies.create(name, run.name, criteria, checks=table, **design)
         links.go(study=name)

@@ -2,45 +2,40 @@
 
 import asyncio
 import io
-import tempfile
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import streamlit as st
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from steerline import SteerlineError, Table
-from steerline.exports import write_csv
+from steerline.exports import CSV_ENCODING, write_csv
 from steerline.records import Record
+from steerline.tables import SUFFIXES
 
-TABLE_TYPES = ["csv", "tsv", "jsonl", "ndjson", "json", "xlsx", "gz"]
-
-_NO_OPTIONS = {"name the encoding with --encoding, or ": "", "; --column maps other names": ""}
+_ENCODINGS = "Excel's plain CSV is often `cp1252`, or `gbk` in Chinese."
 
 
-def split_name(upload: UploadedFile) -> tuple[str, str]:
-    """Its stem, and the suffixes that say how to read it."""
-    suffixes = "".join(s for s in Path(upload.name).suffixes[-2:] if s[1:].lower() in TABLE_TYPES)
-    return upload.name.removesuffix(suffixes), suffixes
+def upload(label: str, advice: str) -> Table | None:
+    """Takes whatever a command takes. Read it inside `reading`."""
+    if not (file := st.file_uploader(label, SUFFIXES, help=advice)):
+        return None
+    key = f"_encoding_{label}"
+    encoding = st.text_input("Encoding", placeholder="utf-8", help=_ENCODINGS, key=key)
+    return Table(file.name, encoding.strip() or None, content=file.getvalue())
 
 
 @contextmanager
-def as_table(
-    upload: UploadedFile, encoding: str | None = None, rewording: Mapping[str, str] = _NO_OPTIONS
-) -> Iterator[Table]:
-    """Errors inside name the file as its owner knows it, and no option of the command."""
-    with tempfile.TemporaryDirectory(prefix="steerline-") as folder:
-        # Only the suffixes are taken from the visitor's name.
-        path = Path(folder, "upload" + split_name(upload)[1])
-        path.write_bytes(upload.getbuffer())
-        try:
-            yield Table(path, encoding)
-        except SteerlineError as error:
-            message = error.message
-            for theirs, ours in {**rewording, str(path): upload.name}.items():
-                message = message.replace(theirs, ours)
-            raise SteerlineError(error.code, message) from None
+def reading(other_names: str = "rename the file's column") -> Iterator[None]:
+    """Errors inside speak of the page's fields, and not of a command's options."""
+    try:
+        yield
+    except SteerlineError as error:
+        message = (
+            error.message.replace("with --encoding", "in the field Encoding")
+            .replace("--encoding", "an encoding")
+            .replace("--column maps other names", other_names)
+        )
+        raise SteerlineError(error.code, message) from None
 
 
 def download(label: str, name: str, records: Callable[[], Iterable[Record]]) -> None:
@@ -53,8 +48,7 @@ def download(label: str, name: str, records: Callable[[], Iterable[Record]]) -> 
     def content() -> bytes:
         file = io.StringIO()
         asyncio.run(write_csv(each(), file))
-        # Without a byte-order mark, Excel reads CSV in the local code page.
-        return file.getvalue().encode("utf-8-sig")
+        return file.getvalue().encode(CSV_ENCODING)
 
     st.download_button(
         label, content, f"{name}.csv", "text/csv", on_click="ignore", icon=":material/download:"

@@ -106,7 +106,8 @@ def _explain(violation: protovalidate.Violation, path: str) -> str:
     rule, value = violation.proto.rule_id, violation.field_value
     if (path, rule) == ("method", "required"):
         return "methods: an entry names no method that this server knows"
-    problem = f"{path or 'request'}: {violation.proto.message}"
+    # A rule against NUL quotes it raw.
+    problem = f"{path or 'request'}: {violation.proto.message}".replace("\0", "NUL")
     if rule == "required" or value is None or isinstance(value, Message):
         return problem
     if isinstance(value, str):

@@ -8,6 +8,7 @@ from functools import partial
 from google.protobuf.empty_pb2 import Empty
 
 from steerline.errors import invalid
+from steerline.uploads import MAX_LOG_ROWS
 from steerline.v1 import query_service_pb2 as api
 from steerline.v1.queries_pb2 import CatalogueItem, QueryClicks
 from steerline_server.services.common import Upload, check_name, digest_of, page_of, token_for
@@ -15,7 +16,6 @@ from steerline_server.store import catalogues, click_logs, items, suggestions
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
 
-MAX_ROWS = 50_000_000
 # They are summed in memory, and stored in one transaction.
 MAX_PAIRS = 2_000_000
 
@@ -38,7 +38,7 @@ class CatalogueCalls:
             if len(reply.failures) < _MOST_FAILURES:
                 reply.failures.add(line=row.line, message=message)
 
-        upload = Upload[CatalogueItem](requests, "items", MAX_ROWS, on_bad_row=fail)
+        upload = Upload[CatalogueItem](requests, "items", MAX_LOG_ROWS, on_bad_row=fail)
         first: api.ImportItemsRequest = await upload.first()
         check_name("catalogue", first.catalogue)
         description = first.description if first.HasField("description") else None
@@ -60,7 +60,7 @@ class CatalogueCalls:
     async def ImportClicks(
         self, requests: AsyncIterator[api.ImportClicksRequest]
     ) -> api.ImportClicksResponse:
-        upload = Upload[QueryClicks](requests, "rows", MAX_ROWS)
+        upload = Upload[QueryClicks](requests, "rows", MAX_LOG_ROWS)
         first: api.ImportClicksRequest = await upload.first()
         await self._store.read(catalogues.get, first.catalogue)
         sums: defaultdict[str, dict[str, tuple[float, float]]] = defaultdict(dict)

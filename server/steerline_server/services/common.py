@@ -9,11 +9,11 @@ from google.protobuf.message import Message
 from grpc import StatusCode
 
 from steerline.errors import SteerlineError, invalid
+from steerline.uploads import MAX_ROWS
 from steerline.wording import shown
 from steerline_server.gateway.validation import check_message
 from steerline_server.store.lookup import Page
 
-MAX_ROWS = 1_000_000
 MAX_STORED_BYTES = 512 << 20
 
 _DEFAULT_PAGE, _LARGEST_PAGE = 100, 1000

@@ -27,7 +27,6 @@ from steerline_evaluators.stats.verdicts import FEWEST_DAYS
 from steerline_server.services import designs
 from steerline_server.store.event_rows import check_id
 
-MAX_ROWS = 5_000_000
 MAX_NAMES = 32
 MAX_DAYS = 3660
 # Sums of squares must fit in 64 bits.

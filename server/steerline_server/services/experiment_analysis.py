@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from steerline.errors import invalid, unable
+from steerline.uploads import MAX_COUNT_ROWS
 from steerline.v1.experiment_analysis_pb2 import (
     AnalyzeCountsRequest,
     AnalyzeExperimentRequest,
@@ -23,7 +24,7 @@ from steerline_evaluators.stats.splitting import shares
 from steerline_evaluators.stats.user_sums import Sums, Tally
 from steerline_evaluators.stats.verdicts import FEWEST_CLICKS, FEWEST_DAYS
 from steerline_server.services.common import Upload
-from steerline_server.services.counts import MAX_ROWS, CountTable
+from steerline_server.services.counts import CountTable
 from steerline_server.store import experiments, lookup, running_sums
 from steerline_server.store.database import Store
 from steerline_server.store.experiment_schema import experiments as experiment_table
@@ -41,7 +42,7 @@ class AnalysisCalls:
     async def AnalyzeCounts(
         self, requests: AsyncIterator[AnalyzeCountsRequest]
     ) -> ExperimentAnalysis:
-        upload = Upload[UserCounts](requests, "rows", MAX_ROWS)
+        upload = Upload[UserCounts](requests, "rows", MAX_COUNT_ROWS)
         first = await upload.first()
         table = CountTable(first.design)
         async for rows in upload.chunks():
