@@ -1,7 +1,6 @@
 """`client.controllers`: training, and the controllers that it makes."""
 
 import hashlib
-import uuid
 from collections.abc import AsyncGenerator, Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from functools import partial
@@ -14,6 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc import StatusCode
 
 from steerline.blocking import NeverSuspending, blocking, iterating
+from steerline.drafts import drafted
 from steerline.errors import SteerlineError, invalid
 from steerline.evaluator import AsyncEvaluator
 from steerline.naming import full_name
@@ -123,15 +123,12 @@ class AsyncControllers(ServiceClient):
         on_progress: Callable[[int, int], object] = lambda done, total: None,
     ) -> Controller:
         """The file appears whole or not at all."""
-        path, digest = Path(path), hashlib.sha256()
-        if path.exists() and not (replace and path.is_file()):
-            raise invalid(f"{path} exists; give {'--force, or ' * path.is_file()}another name")
-        draft = path.with_name(f".{uuid.uuid4().hex}.part")
+        digest = hashlib.sha256()
         request = build(service.ExportControllerRequest, name=name)
         replies = self._client.replies(
             "ExportController", request, service.ExportControllerResponse
         )
-        try:
+        with drafted(Path(path), replace=replace) as draft:
             async with aclosing(replies):
                 controller = (await anext(replies)).controller
                 with draft.open("wb") as file:
@@ -141,11 +138,6 @@ class AsyncControllers(ServiceClient):
                         on_progress(file.tell(), controller.size_bytes)
             if digest.hexdigest() != controller.digest:
                 raise SteerlineError(StatusCode.DATA_LOSS, f"the file of {name} is damaged")
-            draft.replace(path)
-        except OSError as error:
-            raise invalid(f"{path}: {error.strerror}") from None
-        finally:
-            draft.unlink(missing_ok=True)
         return controller
 
     async def import_file(

@@ -3,9 +3,7 @@
 import gzip
 import io
 import sys
-import uuid
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from steerline.cli.gateways import Gateway
 from steerline.cli.progress import progress_bar
 from steerline.cli.stored import listed
 from steerline.cli.terminal import escaped, print_json, print_note
+from steerline.drafts import drafted
 from steerline.errors import invalid
 from steerline.evaluator import AsyncEvaluator
 from steerline.exports import CSV_ENCODING, Writable, write_csv, write_json_lines
@@ -50,9 +49,12 @@ async def write_records(target: Target, found: AsyncIterator[Record], as_json: b
             raise invalid("--json and --format csv cannot share standard output")
         await _WRITERS[form](found, _standard_output(form))
         return
-    if path.exists() and not (target.replace and path.is_file()):
-        raise invalid(f"{path} exists; give {'--force, or ' * path.is_file()}another name")
-    with _whole_or_absent(path, form) as file:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    encoding = CSV_ENCODING if form == "csv" else "utf-8"
+    with (
+        drafted(path, replace=target.replace) as draft,
+        opener(draft, "wt", encoding=encoding, newline="") as file,
+    ):
         count = await _WRITERS[form](_with_bar(found), file)
     if as_json:
         print_json({"path": str(path), "rows": count})
@@ -95,18 +97,3 @@ async def _with_bar(found: AsyncIterator[Record]) -> AsyncIterator[Record]:
         async for record in found:
             yield record
             progress.advance(bar)
-
-
-@contextmanager
-def _whole_or_absent(path: Path, form: str) -> Iterator[Writable]:
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    encoding = CSV_ENCODING if form == "csv" else "utf-8"
-    try:
-        with opener(draft, "wt", encoding=encoding, newline="") as file:
-            yield file
-        draft.replace(path)
-    except OSError as error:
-        raise invalid(f"{path}: {error.strerror}") from None
-    finally:
-        draft.unlink(missing_ok=True)
