@@ -2,12 +2,16 @@ import csv
 import gzip
 import io
 import json
+import sys
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
 
 from steerline import SteerlineError
+from steerline.cli.batches import Batch
+from steerline.cli.options import open_table
 from steerline.exports import CSV_ENCODING, write_csv
 from steerline.tables import Table
 
@@ -257,3 +261,10 @@ async def test_exported_text_is_no_formula_and_is_read_back_exactly():
     assert cells == [["'" * (text in formulas) + text, -0.5] for text in texts]
     table = Table("a.csv", content=file.getvalue().encode(CSV_ENCODING))
     assert [row.text("prompt") for row in table.rows(["prompt"])] == texts
+
+
+@pytest.mark.parametrize("data", [json_lines(), delimited("\t")], ids=["json", "tsv"])
+def test_a_dash_is_standard_input_which_can_be_read_twice(monkeypatch, data):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    batch = Batch(open_table(Path("-"), None, None), ["prompt"])
+    assert (batch.size, [row.text("prompt") for row in batch]) == (len(PROMPTS), PROMPTS)

@@ -45,6 +45,11 @@ def test_from_a_plan_to_a_decision(site, open_page, fresh):
     titles = ["Health", "Verdict", "CTR to date, simulated", "Lift to date, simulated", "Segments"]
     expect(page.get_by_role("heading", level=3)).to_contain_text(titles)
     expect(page.get_by_test_id("stVegaLiteChart").locator(".marks")).to_have_count(2)
+    # Streamlit's own CSV of a chart's data would leave formulas in it.
+    expect(page.locator('[aria-label^="Show data"]').first).to_be_attached()
+    page.get_by_test_id("stVegaLiteChart").first.hover()
+    expect(page.get_by_role("button", name="Fullscreen").first).to_be_visible()
+    expect(page.get_by_role("button", name="Show data")).to_have_count(0)
     expect(row(page, "Segments", ours)).to_contain_text(re.compile(r"100\.0%.*30\.00%.*\+50\.0%"))
 
     page.get_by_role("button", name="Switch bad off").click()

@@ -99,7 +99,11 @@ def test_an_own_rubric_a_new_link_a_dismissal_and_a_deletion(site, rated_run, op
     ]
     shown = page.get_by_role("table", name="appeal"), page.get_by_text("One check in this many")
     for at, content in enumerate(tables):
-        file = {"name": "table.csv", "mimeType": "text/csv", "buffer": content.encode()}
+        file = {
+            "name": ("rubric.txt", "checks.csv")[at],
+            "mimeType": "text/csv",
+            "buffer": content.encode(),
+        }
         page.locator("input[type=file]").nth(at).set_input_files(file)
         expect(shown[at]).to_be_visible()
     expect(shown[0]).to_contain_text(AWKWARD)

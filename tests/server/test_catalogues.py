@@ -79,6 +79,7 @@ def test_a_bad_row_fails_alone(client, fresh, tmp_path):
         ",No id,": "id is empty",
         "3,,": "title is empty",
         "4,  ,": "blank",
+        "nul,a\0b,": "`NUL`",
         f"5,{'x' * 501},": "at most 500",
         "6,Mug,https://shop.example/a.png": "no URL is fetched",
         "7,Mug,../c.png": "must be a path inside",

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import typer
@@ -12,7 +13,7 @@ _JSON_START = re.compile(rb"[^\w#\"]*[{\[]")
 
 def read_pipe(path: Path) -> tuple[Path, bytes]:
     """A name that says how to read it, and all of it, since commands read a table twice."""
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as pipe:
+    with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as pipe:
         content = pipe.read((_MAX_MEBIBYTES << 20) + 1)
     if len(content) > _MAX_MEBIBYTES << 20:
         raise typer.TyperException(f"a pipe may carry {_MAX_MEBIBYTES} MiB; give a file's name")

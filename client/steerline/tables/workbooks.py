@@ -31,7 +31,7 @@ class _Shown:
 def read_workbook(source: Source, needs: Needs) -> Iterator[Row]:
     if source.encoding:
         raise ValueError("--encoding has no effect on a workbook")
-    with tempfile.TemporaryDirectory(prefix="steerline-") as folder:
+    with tempfile.TemporaryDirectory(prefix="steerline-", ignore_cleanup_errors=True) as folder:
         tables, failures = {}, []
         for number, name in enumerate(_unpack(source, Path(folder))):
             lines = _lines(Path(folder, str(number)))
