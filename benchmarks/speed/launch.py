@@ -21,6 +21,7 @@ from benchmarks.speed.rows import (
     LEGACY,
     ORACLE,
     PPLM_LOOP,
+    PRODUCTS,
     TRANSFORMERS,
 )
 from benchmarks.speed.shapes import SHAPES
@@ -35,6 +36,7 @@ _CLASSES = {
     GRPC: "through_grpc:ThroughGrpc",
     GRPC_INT8: "through_grpc:ThroughGrpc",
     IN_PROCESS: "in_process:InProcess",
+    PRODUCTS: "products:Products",
     TRANSFORMERS: "stock_generate:StockGenerate",
     LEGACY: "stock_generate:StockGenerate",
     COMPILED: "compiled_generate:CompiledGenerate",
@@ -56,7 +58,9 @@ def measure(
         arguments["precision"] = "int8"
     if system in (CTRANSLATE2, CTRANSLATE2_INT8):
         arguments["converted"] = str(_converted(model))
-    environment = (ENGINE_ENVIRONMENT if system == IN_PROCESS else {}) | dict(os.environ)
+    environment = (ENGINE_ENVIRONMENT if system in (IN_PROCESS, PRODUCTS) else {}) | dict(
+        os.environ
+    )
     with subprocess.Popen(
         [python, "-m", "benchmarks.speed.worker", f"benchmarks.speed.systems.{_CLASSES[system]}"],
         stdin=subprocess.PIPE,

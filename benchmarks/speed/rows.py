@@ -10,7 +10,7 @@ GRPC, IN_PROCESS = "Steerline", "Steerline in process"
 TRANSFORMERS, LEGACY = "transformers", "transformers 4.46"
 CTRANSLATE2, PPLM_LOOP = "CTranslate2", "PPLM loop"
 GRPC_INT8, CTRANSLATE2_INT8 = "Steerline int8", "CTranslate2 int8"
-ORACLE = "one-request oracle"
+ORACLE, PRODUCTS = "one-request oracle", "its matrix products alone"
 COMPILED, CONTINUOUS = "transformers compiled", "transformers continuous batching"
 
 
@@ -60,6 +60,7 @@ def _plain(method: str, clients: int, over_transformers: float, over_ctranslate2
     peers = [
         Target(over_transformers, TRANSFORMERS, load),
         Target(over_ctranslate2, CTRANSLATE2, load),
+        Target(0.85, PRODUCTS, load),
     ]
     return Row(f"{method}-{clients}", load, peers)
 
@@ -71,8 +72,13 @@ def _int8(clients: int) -> Row:
 
 def _contrastive(clients: int) -> Row:
     load = _load("contrastive", clients)
-    targets = [Target(3, LEGACY, load), Target(0.5, GRPC, _load("greedy", clients))]
-    return Row(f"contrastive-{clients}", load, targets)
+    peer = Target(4 if clients == 8 else 3, LEGACY, load)
+    return Row(f"contrastive-{clients}", load, [peer, Target(0.5, GRPC, _load("greedy", clients))])
+
+
+def _steered(method: str, *peers: str) -> Row:
+    load = _load(method, 8)
+    return Row(f"{method}-8", load, [Target(4, peer, load) for peer in peers])
 
 
 def _mixed(load: Load, other: Load) -> Row:
@@ -93,39 +99,46 @@ CPU_ROWS = [
     *map(_int8, (1, 8, 32)),
     _contrastive(1),
     _contrastive(8),
+    *(_steered(method, TRANSFORMERS, CTRANSLATE2) for method in ("ban", "penalties")),
+    *(_steered(method, LEGACY) for method in ("diverse-beam", "require")),
     Row("pplm-1", _ONE_PPLM, [Target(3, PPLM_LOOP, _ONE_PPLM)]),
+    Row("pplm-8", Load("pplm", 8, 16), [Target(4, PPLM_LOOP, _ONE_PPLM)]),
     _mixed(_GREEDY, _FOUR_PPLM),
     _mixed(_FOUR_PPLM, _GREEDY),
     Row("pplm-16", Load("pplm", 16, 32), [Target(10, PPLM_LOOP, _ONE_PPLM)]),
-    Row("beam-8", _BEAM, [Target(2, TRANSFORMERS, _BEAM)]),
+    Row("beam-8", _BEAM, [Target(4, TRANSFORMERS, _BEAM)]),
 ]
 
 
-def _trained(method: str, share: float) -> Row:
+# PEFT can batch one prefix or adapter, and is then no faster than transformers is without it.
+_UNSTEERED = Target(4, TRANSFORMERS, _load("top-p", 8))
+
+
+def _trained(method: str, share: float, *more: Target) -> Row:
     # The oracle takes one request at a time, so its speed with one client is its speed with 8.
     targets = [Target(share, GRPC, _load("top-p", 8)), Target(5, ORACLE, _load(method, 1))]
-    return Row(f"{method}-8", _load(method, 8), targets)
+    return Row(f"{method}-8", _load(method, 8), [*targets, *more])
 
 
 # The shipped controllers fit only GPT-2.
 TRAINED_ROWS = [
-    _trained("prefix", 0.9),
+    _trained("prefix", 0.9, _UNSTEERED),
     _trained("gedi", 0.4),
     _trained("dexperts", 0.4),
     Row(f"{EIGHT}-32", _load(EIGHT, 32), [Target(0.9, GRPC, _load("prefix", 32))]),
 ]
 
 
-def _content(method: str, over_oracle: float = 4) -> Row:
-    return Row(f"{method}-8", _load(method, 8), [Target(over_oracle, ORACLE, _load(method, 1))])
+def _content(method: str, *more: Target) -> Row:
+    return Row(f"{method}-8", _load(method, 8), [Target(4, ORACLE, _load(method, 1)), *more])
 
 
 CONTENT_ROWS = {
     GPT2: [_content("cocon"), _content("mmi"), _content("l2w")],
     T5: [
-        _content("ctrlsum"),
+        _content("ctrlsum", _UNSTEERED),
         _content("gsum"),
-        _content("mucoco", 3),
+        _content("mucoco"),
         _mixed(_GREEDY, Load("mucoco", 4, 8))._replace(name="mucoco-neighbour"),
     ],
 }

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 TOP_P = 0.9
 CONTRASTIVE_K, CONTRASTIVE_ALPHA = 5, 0.6
-BEAMS = 4
+BEAMS, DIVERSITY = 4, 0.8
+BANNED, REQUIRED = ("the", "and", "very", "people", "said"), ("moon", "harbour")
+PENALTY, NGRAM = 1.2, 3
 PPLM_TOPIC, PPLM_ITERATIONS = "space", 3
 PROMPT_TOKENS, SOURCE_TOKENS, OUTPUT_TOKENS = (8, 128), (128, 768), (16, 128)
 SENTENCE_TOKENS = 8, 24
@@ -16,8 +18,17 @@ SPECS = {
     "contrastive": [f"contrastive:k={CONTRASTIVE_K},alpha={CONTRASTIVE_ALPHA}"],
     "beam": [f"beam:beams={BEAMS}"],
     "pplm": [f"pplm:topic={PPLM_TOPIC},iterations={PPLM_ITERATIONS}"],
-    "word-rules": ["sample", "ban:words=the,and,very,people,said", "require:words=moon,harbour"],
+    "diverse-beam": [f"diverse_beam:beams={BEAMS},groups={BEAMS},diversity={DIVERSITY}"],
 }
+_BAN, _REQUIRE = f"ban:words={','.join(BANNED)}", f"require:words={','.join(REQUIRED)}"
+SPECS["word-rules"] = ["sample", _BAN, _REQUIRE]
+SPECS["ban"] = [*SPECS["top-p"], _BAN]
+SPECS["require"] = [*SPECS["beam"], _REQUIRE]
+SPECS["penalties"] = [
+    *SPECS["top-p"],
+    f"repetition_penalty:penalty={PENALTY}",
+    f"no_repeat_ngram:size={NGRAM}",
+]
 TRAINED = ("prefix", "gedi", "dexperts")
 EIGHT = "eight-prefixes"
 """A controller that is trained on the spot, with the labels 0 to 7."""
@@ -34,7 +45,7 @@ SPECS["mucoco"] = [
     "mucoco:least_similarity=0.9,steps=15",
     "constraint:controller=classifier,label=0",
 ]
-UNSTREAMED = ("beam", "mmi", "l2w", "mucoco")
+UNSTREAMED = ("beam", "diverse-beam", "require", "mmi", "l2w", "mucoco")
 """These have no first token until they end."""
 MIXED = ("top-p", "contrastive", "beam", "word-rules")
 _IN_TURN = {"mix": MIXED, EIGHT: [f"prefix-{label}" for label in range(8)]}

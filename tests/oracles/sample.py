@@ -4,6 +4,7 @@ from functools import partial
 from itertools import count
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 import transformers
 
@@ -27,7 +28,7 @@ def _pick(scores, params, row):
     # The dice take whole blocks of tokens.
     weights = torch.nn.functional.pad(weights, (0, -len(weights) % 1024))
     for attempt in count():
-        token = int(race(weights[None], torch.tensor(keys_of([row])), attempt))
+        token = race(weights[None], np.array(keys_of([row])), attempt).item()
         if nucleus[token]:
             return token
         weights = weights * (weights > weights[token])

@@ -12,11 +12,15 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from benchmarks.speed.systems.base import System, in_batches
-from benchmarks.speed.tasks import TOP_P, Job, Reply, Run, Task
+from benchmarks.speed.tasks import BANNED, NGRAM, PENALTY, TOP_P, Job, Reply, Run, Task
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "greedy": {},
     "top-p": {"sampling_topk": 0, "sampling_topp": TOP_P},
+}
+_OPTIONS["penalties"] = _OPTIONS["top-p"] | {
+    "repetition_penalty": PENALTY,
+    "no_repeat_ngram_size": NGRAM,
 }
 
 
@@ -31,6 +35,8 @@ class CTranslate(System):
         )
         self._threads = threads
         self._converted, self._precision = converted, precision
+        banned = [self._tokenizer.encode(f" {word}").tokens for word in BANNED]
+        self._options = _OPTIONS | {"ban": _OPTIONS["top-p"] | {"suppress_sequences": banned}}
         ctranslate2.set_random_seed(0)
 
     def setups(self, task: Task) -> Iterator[str]:
@@ -68,7 +74,7 @@ class CTranslate(System):
             max_length=max(job.tokens for job in jobs),
             end_token=[],
             callback=is_done,
-            **_OPTIONS[method],
+            **self._options[method],
         )
         outputs = [result.sequences_ids[0] for result in results]
         for tokens in outputs:

@@ -10,9 +10,14 @@ from transformers import AutoTokenizer, StoppingCriteria, StoppingCriteriaList
 
 from benchmarks.speed.systems.base import System, in_batches
 from benchmarks.speed.tasks import (
+    BANNED,
     BEAMS,
     CONTRASTIVE_ALPHA,
     CONTRASTIVE_K,
+    DIVERSITY,
+    NGRAM,
+    PENALTY,
+    REQUIRED,
     TOP_P,
     Job,
     Reply,
@@ -26,6 +31,14 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "top-p": {"do_sample": True, "top_p": TOP_P, "top_k": 0},
     "contrastive": {"top_k": CONTRASTIVE_K, "penalty_alpha": CONTRASTIVE_ALPHA},
     "beam": {"num_beams": BEAMS, "length_penalty": 1.0, "early_stopping": False},
+}
+OPTIONS["diverse-beam"] = OPTIONS["beam"] | {
+    "num_beam_groups": BEAMS,
+    "diversity_penalty": DIVERSITY,
+}
+OPTIONS["penalties"] = OPTIONS["top-p"] | {
+    "repetition_penalty": PENALTY,
+    "no_repeat_ngram_size": NGRAM,
 }
 # A checkpoint's own settings would add work that Steerline is not asked to do.
 _PLAIN = {"do_sample": False, "num_beams": 1, "no_repeat_ngram_size": 0, "repetition_penalty": 1.0}
@@ -80,13 +93,23 @@ class StockGenerate(StockSystem):
     def more_options(self, jobs: Sequence[Job]) -> dict[str, Any]:
         return {}
 
+    def _options(self, method: str) -> dict[str, Any]:
+        def spelled(words: Sequence[str]) -> list[list[int]]:
+            return [self.tokenizer.encode(f" {word}", add_special_tokens=False) for word in words]
+
+        if method == "ban":
+            return OPTIONS["top-p"] | {"bad_words_ids": spelled(BANNED)}
+        if method == "require":
+            return OPTIONS["beam"] | {"force_words_ids": spelled(REQUIRED)}
+        return OPTIONS[method]
+
     @torch.inference_mode()
     def _generate(self, method: str, jobs: Sequence[Job]) -> list[Reply]:
         stopwatch, longest = _Stopwatch(), max(job.tokens for job in jobs)
         inputs = self.tokenizer([job.prompt for job in jobs], padding=True, return_tensors="pt")
         sequences = self.model.generate(
             **inputs.to(self.model.device),
-            **_PLAIN | OPTIONS[method] | self.more_options(jobs),
+            **_PLAIN | self._options(method) | self.more_options(jobs),
             min_new_tokens=longest,
             max_new_tokens=longest,
             pad_token_id=self.tokenizer.pad_token_id,

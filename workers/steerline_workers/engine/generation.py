@@ -224,8 +224,12 @@ class Generation:
         """What the caller should hear now."""
         return self._outbox.news(now, self.rows, self._finished)
 
+    def next_slots(self, count: int) -> list[int]:
+        """Those that are taken next, in order. There may be fewer."""
+        return self._spare_slots[: -count - 1 : -1]
+
     def _take_slots(self, count: int) -> list[int]:
-        slots = self._spare_slots[: -count - 1 : -1]
+        slots = self.next_slots(count)
         del self._spare_slots[-count:]
         return slots
 

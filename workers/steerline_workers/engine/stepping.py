@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from steerline_workers.engine.choosing import Offer, choose_tokens, start_choices
+from steerline_workers.engine.drafts import Drafts
 from steerline_workers.engine.foresight import Foresight
 from steerline_workers.engine.generation import Generation, Phase
 from steerline_workers.engine.guiding import GuideFeeds
+from steerline_workers.engine.model.attention import joined
 from steerline_workers.engine.model.feeds import Feed, Guesses
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.scheduler import Scheduler
@@ -28,6 +30,9 @@ class _Pass(NamedTuple):
     states: Tensor
     places: dict[Generation, Sequence[int]]
     """For each request, which hidden state belongs to each of its rows or trials."""
+    drafts: Drafts
+    drafted: Sequence[int]
+    """Which hidden state belongs to each of their feeds."""
 
 
 class Stepper:
@@ -86,11 +91,16 @@ class Stepper:
         if not (owners or guesses):
             return None
         self._involved += owners
-        states, ends = guided.read_with(self._model, feeds, guesses)
-        return _Pass(states, {g: [ends[index] for index in own] for g, own in owners.items()})
+        # A device with a queue reads the true next tokens ahead.
+        writing = [] if self._model.runs_ahead else [g for g, own in owners.items() if own]
+        drafts = Drafts(writing, sum(len(feed.tokens) for feed in feeds))
+        states, ends = guided.read_with(self._model, feeds + drafts.feeds, guesses)
+        places: dict[Generation, Sequence[int]]
+        places = {g: [ends[index] for index in own] for g, own in owners.items()}
+        return _Pass(states, places, drafts, ends[len(feeds) :][: len(drafts.feeds)])
 
     def _step(self, current: _Pass) -> None:
-        offers = self._offers(current)
+        offers, drafted = self._offers(current)
         plain = [offer for offer in offers if not offer.generations[0].chooses_late]
         runs_ahead = self._model.runs_ahead
         choices = [each for offer in plain for each in start_choices(offer, foresees=runs_ahead)]
@@ -109,19 +119,21 @@ class Stepper:
         for choice in choices:
             choice.finish(download)
         self._choose_late([offer for offer in offers if offer.generations[0].chooses_late])
+        for confirmed in current.drafts.confirmed(drafted):
+            choose_tokens(confirmed, self._model.device)
         if foresight and ahead:
             ahead.places.update(foresight.confirm(download))
             # Another model's guides may make a pass on this one before the next step.
             self._ahead = ahead._replace(states=ahead.states.clone())
         self._sliced.start_steering()
 
-    def _offers(self, current: _Pass) -> list[Offer]:
-        """Each search's logits. Of a request's trials, only the best meets the output layer."""
+    def _offers(self, current: _Pass) -> tuple[list[Offer], Tensor]:
+        """Each search's logits, and the drafts'. Of a request's trials, only the best has any."""
         writing = [generation for generation in current.places if generation.phase is Phase.WRITING]
         groups = grouped(writing, lambda g: (type(g.search), g.chooses_late))
         rated = [each for group in groups for each in with_winners(group)]
         if not rated:
-            return []
+            return [], torch.empty(0)
         wanted = []
         for group, winners in rated:
             own = [current.places[generation] for generation in group]
@@ -130,13 +142,16 @@ class Stepper:
             else:
                 table = upload(padded(own, 0), winners.device)
                 wanted.append(table.gather(1, winners[:, None])[:, 0])
-        places = wanted[0] if len(wanted) == 1 else torch.cat(wanted)
-        logits = self._model.output_layer(current.states.index_select(0, places))
-        parts = logits.split_with_sizes([len(each) for each in wanted])
-        return [
+        sizes = [*map(len, wanted), len(current.drafted)]
+        if current.drafted:
+            wanted.append(upload(current.drafted, self._model.device))
+        logits = self._model.output_layer(current.states.index_select(0, joined(wanted)))
+        *parts, drafted = logits.split_with_sizes(sizes)
+        offers = [
             Offer(group, own_logits, own_logits, winners)
             for (group, winners), own_logits in zip(rated, parts, strict=True)
         ]
+        return offers, drafted
 
     @staticmethod
     def _keep_trials(offer: Offer, download: Download) -> None:

@@ -41,10 +41,15 @@ class Pool:
         self._by_slot = self.by_head.transpose(0, 1)
         self.as_rows = self.by_head.view(-1, self.size)
         self.as_columns = self.as_rows.T
+        self._array = self._by_slot.numpy() if by_head.is_cpu else None
 
     def write(self, slots: Tensor, vectors: Tensor) -> None:
         """`vectors` is [slots, heads, size]."""
-        self._by_slot.index_put_((slots,), vectors)
+        if self._array is None:
+            self._by_slot.index_put_((slots,), vectors)
+        else:
+            # NumPy copies whole vectors, where torch copies one number at a time.
+            self._array[slots.numpy()] = vectors.numpy()
 
     def read(self, slots: Tensor) -> Tensor:
         return self.by_head.index_select(1, slots).transpose(0, 1)

@@ -28,6 +28,16 @@ class TanhGelu(nn.Module):
         return inner.mul_(x).sigmoid_().mul_(x)
 
 
+class LayerNorm(nn.Module):
+    def __init__(self, stock: nn.LayerNorm) -> None:
+        super().__init__()
+        self.weight, self.bias = stock.weight, stock.bias
+        self._shape, self._epsilon = stock.normalized_shape, stock.eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.layer_norm(x, self._shape, self.weight, self.bias, self._epsilon)
+
+
 class RmsNorm(nn.Module):
     def __init__(self, stock: Any) -> None:
         super().__init__()
@@ -55,6 +65,22 @@ class GatedMlp(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         gate, up = self.gate_and_up(x).chunk(2, -1)
         return self.down(self.activation(gate) * up)
+
+
+class Gpt2Attention(nn.Module):
+    """Its heads stay in the order that the batch takes."""
+
+    def __init__(self, stock: Any, precision: str) -> None:
+        super().__init__()
+        self.project = PackedLinear.of(precision, stock.c_attn)
+        self.output = PackedLinear.of(precision, stock.c_proj)
+        self.layer_idx, self._scale = stock.layer_idx, stock.scaling
+        self._shape = -1, 3, stock.num_heads, stock.head_dim
+
+    def forward(self, hidden_states: Tensor, batch: Batch, **_: Any) -> tuple[Tensor, None]:
+        queries, keys, values = self.project(hidden_states).view(self._shape).unbind(1)
+        attended = attend(self, batch, queries, keys, values, self._scale)
+        return self.output(attended.reshape_as(hidden_states)), None
 
 
 class RotaryAttention(nn.Module):

@@ -20,6 +20,8 @@ _SWAPS: dict[str, _Swap] = {
     "Conv1D": lambda stock, precision: PackedLinear.of(precision, stock),
     "Dropout": lambda stock, precision: nn.Identity(),
     "NewGELUActivation": lambda stock, precision: fused.TanhGelu(),
+    "GPT2Attention": fused.Gpt2Attention,
+    "LayerNorm": lambda stock, precision: fused.LayerNorm(stock),
     "T5LayerNorm": lambda stock, precision: fused.RmsNorm(stock),
 }
 for _llama_like in ("Llama", "Mistral", "Qwen2"):
@@ -45,7 +47,7 @@ def speed_up(model: nn.Module, precision: str) -> None:
     for tensor in (*model.parameters(), *model.buffers()):
         tensor.data = tensor.data.clone()
     stacks = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
-    for module in {module for stack in stacks for module in stack.modules()}:
+    for module in {model, *(module for stack in stacks for module in stack.modules())}:
         _shorten_calls(module)
 
 
