@@ -101,6 +101,14 @@ FEATURES = {
         visit("/runs?new=1", upload, press("Store the prompts"), reads("It begins")),
         table=tables.prompts,
     ),
+    "import-outputs": Feature(
+        10_000,
+        "outputs",
+        lambda c, t: c.evaluator.import_outputs(t.stored, t.table),
+        "outputs import {file} --prompts {stored}",
+        table=tables.outputs,
+        stored=stored.unanswered,
+    ),
     "run": _run(16, WRITERS, stored.writers, MODEL),
     "run-imported": _run(4000, VARIANTS, stored.outputs),
     "export": Feature(

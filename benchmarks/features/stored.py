@@ -2,6 +2,7 @@
 
 from functools import cache
 from random import Random
+from uuid import uuid4
 
 from benchmarks.features import tables
 from benchmarks.features.tables import CRITERION, VARIANTS
@@ -13,23 +14,22 @@ METRICS = ["length", "repetition"]
 WRITERS = ["greedy", "sample"]
 
 
-@cache
-def prompts(client: Client, count: int) -> str:
-    rows = tables.prompts(Random(), count)
-    return client.evaluator.create_prompt_set(f"prompts-{count}", rows).name
+def unanswered(client: Client, count: int) -> str:
+    """A new prompt set each time, for which two variants would have `count` outputs."""
+    rows = tables.prompts(Random(), count // 2)
+    return client.evaluator.create_prompt_set(uuid4().hex, rows).name
 
 
 def writers(client: Client, count: int) -> str:
-    """With prompts for `count` outputs."""
     for name in WRITERS:
         lengths = {"min_tokens": TOKENS, "max_tokens": TOKENS}
         client.evaluator.create_variant(name, methods=[name], model=MODEL, **lengths)
-    return prompts(client, count // len(WRITERS))
+    return unanswered(client, count)
 
 
 @cache
 def outputs(client: Client, count: int) -> str:
-    name = prompts(client, count // len(VARIANTS))
+    name = unanswered(client, count)
     client.evaluator.import_outputs(name, tables.outputs(Random(), count))
     return name
 
@@ -60,7 +60,7 @@ def study(client: Client, count: int) -> str:
 
 def experiment(client: Client, count: int) -> str:
     """A new one each time, with no events."""
-    name = f"experiment-{len(list(client.experiments.list()))}"
+    name = uuid4().hex
     client.experiments.create(name, {"arms": [{"name": arm} for arm in VARIANTS]}, simulated=True)
     return name
 
@@ -73,7 +73,7 @@ def traffic(client: Client, count: int) -> str:
 
 def generator(client: Client, count: int) -> str:
     """A new catalogue each time, with an extractive variant of the same name."""
-    name = f"catalogue-{len(list(client.queries.list()))}"
+    name = uuid4().hex
     client.queries.import_items(name, tables.items(Random(), count))
     return client.queries.create_variant(name, catalogue=name, arm="extractive").name
 

@@ -15,7 +15,7 @@ from steerline.listening import check_exposure, is_listenable
 from steerline.v1.generation_pb2 import ModelInfo
 from steerline.wording import shown
 from steerline_evaluators.config import BUILT_IN_SCORERS, Kind, ScorerModel, ScoringConfig
-from steerline_workers.config import EngineConfig
+from steerline_workers.config import EngineConfig, Limits
 
 S = TypeVar("S", bound="SharedSettings")
 
@@ -44,16 +44,21 @@ class SharedSettings(BaseSettings, EngineConfig, ScoringConfig):
     broker: SecretStr | None = Field(None, exclude=True)
     """A cluster's Redis, as a URL."""
     job_requests: PositiveInt | None = None
-    """The most generation requests that all jobs together have in flight on one engine."""
+    """The most generation requests that all jobs together have in flight on one engine.
+
+    Unset, a quarter of `max_rows`.
+    """
 
     @property
     def names_models(self) -> bool:
         return "models" in self.model_fields_set
 
+    def limits_for(self, models: Iterable[ModelInfo]) -> Limits:
+        """Those of an engine that serves these."""
+        return self.limits(on_gpu=any(model.device.startswith("cuda") for model in models))
+
     def most_job_requests(self, models: Iterable[ModelInfo]) -> int:
-        """By default, a quarter of the rows of an engine that serves these."""
-        on_gpu = any(model.device.startswith("cuda") for model in models)
-        return self.job_requests or math.ceil(self.limits(on_gpu=on_gpu).max_rows / 4)
+        return self.job_requests or math.ceil(self.limits_for(models).max_rows / 4)
 
     def scoring(self, served_models: Iterable[str]) -> ScoringConfig:
         """The scoring settings, under which a served model can be measured by its own name."""

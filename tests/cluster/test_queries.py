@@ -3,7 +3,9 @@
 import json
 import re
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -124,6 +126,12 @@ def test_a_changed_item_falls_back_at_once_and_is_then_made_anew(client):
         )
         stored, on_the_spot = look_up(), client.queries.suggest(title, catalogue="shop")
         assert [q.text for q in stored.queries] == [q.text for q in on_the_spot.queries]
+
+
+def test_a_crowd_of_titles_does_not_overflow_the_engines_queue(client):
+    ask = partial(client.queries.suggest, "Acme Red Steel Mug", variant=GENERATED)
+    with ThreadPoolExecutor(crowd := 100) as pool:
+        assert all(reply.queries for reply in pool.map(lambda _: ask(), range(crowd)))
 
 
 def test_a_switched_off_arm_shows_the_controls_queries_as_a_fallback(client):

@@ -41,7 +41,7 @@ async def test_a_writers_model_is_listed_again_only_while_it_is_missing():
         writer = Controller(card={"base": {"name": "base", "weights_digest": digest}})
         return Recipe(QueryGenerator(), {"writer": writer})
 
-    maker = QueryMaker(None, generator := Listing(), None)
+    maker = QueryMaker(None, generator := Listing(), None, None)
     assert [await maker.model_for(recipe("ours")) for _ in range(3)] == ["served"] * 3
     assert generator.count == 1
     with refused("FAILED_PRECONDITION", "--model base"):

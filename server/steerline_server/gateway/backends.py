@@ -53,6 +53,9 @@ class Backend(Protocol):
     def job_requests(self) -> float:
         """How many generation requests the jobs of this gateway may have in flight now."""
 
+    def live_requests(self) -> float:
+        """About how many live ones fit in the engines' queues."""
+
     async def ListWorkers(self, request: ListWorkersRequest) -> ListWorkersResponse: ...
 
     async def close(self) -> None: ...
@@ -103,6 +106,9 @@ class Embedded:
 
     def job_requests(self) -> float:
         return self._settings.most_job_requests(self.host.models) * self._traffic.share_for_jobs()
+
+    def live_requests(self) -> float:
+        return self._settings.limits_for(self.host.models).max_waiting
 
     async def ListWorkers(self, request: ListWorkersRequest) -> ListWorkersResponse:
         methods = self.host.catalogue.types if self.generates else ()

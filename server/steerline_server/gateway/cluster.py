@@ -56,6 +56,10 @@ class Cluster:
         """Each worker holds its own jobs back behind live traffic."""
         return self.host.batch_slots() or self._settings.most_job_requests(())
 
+    def live_requests(self) -> float:
+        """By default, a worker's jobs have a quarter of its rows."""
+        return 4 * self.job_requests()
+
     async def ListWorkers(self, request: ListWorkersRequest) -> ListWorkersResponse:
         self.dispatcher.require_connected()
         return self.dispatcher.roster.describe()

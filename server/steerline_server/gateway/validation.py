@@ -56,7 +56,8 @@ def check_message(message: Message, path: str = "") -> None:
     # The rules come first, because they bound the lists that the walk goes through.
     for violation in protovalidate.collect_violations(message, fail_fast=True):
         raise invalid(_explain(violation, path))
-    _walk(message, path)
+    if _holds_floats(message.DESCRIPTOR) or _has_strangers(message):
+        _walk(message, path)
 
 
 def _check_outputs(n: int, search: Message) -> None:
@@ -78,7 +79,7 @@ def _walk(message: Message, path: str) -> None:
             f"{path or 'request'}: {message.DESCRIPTOR.name} has no field number "
             f"{strangers[0].field_number} of that type; is the client's .proto newer than ours?"
         )
-    for descriptor, value in message.ListFields() if _may_hide_faults(message.DESCRIPTOR) else ():
+    for descriptor, value in message.ListFields():
         if type_of(descriptor) == "map":
             value = value.values()
         for item in value if descriptor.is_repeated else [value]:
@@ -88,15 +89,22 @@ def _walk(message: Message, path: str) -> None:
                 raise invalid(f"{_join(path, descriptor.name)}: must be finite; got {item}")
 
 
+def _has_strangers(message: Message) -> bool:
+    """Whether it has an unknown field at any depth. A walk through a table takes far longer."""
+    known = type(message)()
+    known.CopyFrom(message)
+    known.DiscardUnknownFields()
+    return known.ByteSize() != message.ByteSize()
+
+
 @lru_cache(maxsize=256)
-def _may_hide_faults(message_type: Descriptor) -> bool:
-    """The rows of a large table are often only texts and integers, which need no walk."""
-    kinds = (
-        FieldDescriptor.CPPTYPE_MESSAGE,
-        FieldDescriptor.CPPTYPE_DOUBLE,
-        FieldDescriptor.CPPTYPE_FLOAT,
+def _holds_floats(message_type: Descriptor, *around: Descriptor) -> bool:
+    floats = FieldDescriptor.CPPTYPE_DOUBLE, FieldDescriptor.CPPTYPE_FLOAT
+    return message_type not in around and any(
+        field.cpp_type in floats
+        or (field.message_type and _holds_floats(field.message_type, message_type, *around))
+        for field in message_type.fields
     )
-    return any(field.cpp_type in kinds for field in message_type.fields)
 
 
 def _explain(violation: protovalidate.Violation, path: str) -> str:

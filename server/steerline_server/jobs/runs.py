@@ -51,4 +51,6 @@ class RunJobs:
             steps.insert(
                 0, Generating(self._store, plan, writers, generator, models, self._allowance)
             )
+        # It loads while the texts are written.
+        await self._scoring.host.start()
         return steps

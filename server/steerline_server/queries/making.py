@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 from grpc import StatusCode
 
@@ -28,11 +27,15 @@ MOST_QUERIES = 5
 
 
 class QueryMaker:
-    def __init__(self, scorer: Scorer, generator: Generator | None, allowance: Allowance) -> None:
+    def __init__(
+        self, scorer: Scorer, generator: Generator | None, jobs: Allowance, live: Allowance
+    ) -> None:
         self._scorer = scorer
         self._batcher = Batcher(scorer)
         self._generator = generator
-        self._allowance = allowance
+        self._jobs = jobs
+        # A title takes several requests, so a few callers could overflow an engine's queue.
+        self._live = live
         # By their weights' digests, as last listed.
         self._models: dict[str, str] = {}
 
@@ -87,7 +90,7 @@ class QueryMaker:
 
     async def _generate(self, request: GenerateRequest, live: bool) -> GenerateResponse | str:
         try:
-            async with nullcontext() if live else self._allowance:
+            async with self._live if live else self._jobs:
                 return await require_generator(self._generator).Generate(request)
         except SteerlineError as error:
             if not error.message.startswith("prompt: "):

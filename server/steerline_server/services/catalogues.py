@@ -11,7 +11,8 @@ from steerline.errors import invalid
 from steerline.uploads import MAX_LOG_ROWS
 from steerline.v1 import query_service_pb2 as api
 from steerline.v1.queries_pb2 import CatalogueItem, QueryClicks
-from steerline_server.services.common import Upload, check_name, digest_of, page_of, token_for
+from steerline_server.services.common import check_name, digest_of, page_of, token_for
+from steerline_server.services.uploads import Upload
 from steerline_server.store import catalogues, click_logs, items, suggestions
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once

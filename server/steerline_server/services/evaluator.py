@@ -74,7 +74,7 @@ async def open_evaluator(
         scoring = Scoring(backend.scorer, store)
         allowance = Allowance(backend.job_requests)
         bases = Bases(backend)
-        maker = QueryMaker(backend.scorer, generator, allowance)
+        maker = QueryMaker(backend.scorer, generator, allowance, Allowance(backend.live_requests))
         filler = Filler(store, maker)
         shutdown.push_async_callback(maker.close)
         shutdown.push_async_callback(filler.close)

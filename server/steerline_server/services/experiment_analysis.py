@@ -23,8 +23,8 @@ from steerline_evaluators.stats.planning import Baseline, plan
 from steerline_evaluators.stats.splitting import shares
 from steerline_evaluators.stats.user_sums import Sums, Tally
 from steerline_evaluators.stats.verdicts import FEWEST_CLICKS, FEWEST_DAYS
-from steerline_server.services.common import Upload
 from steerline_server.services.counts import CountTable
+from steerline_server.services.uploads import Upload
 from steerline_server.store import experiments, lookup, running_sums
 from steerline_server.store.database import Store
 from steerline_server.store.experiment_schema import experiments as experiment_table

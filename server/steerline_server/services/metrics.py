@@ -3,11 +3,9 @@
 import asyncio
 import hashlib
 import json
-import tempfile
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, aclosing
-from typing import IO
 
 from steerline.v1.metrics_pb2 import (
     CompareTokensRequest,
@@ -20,9 +18,9 @@ from steerline.v1.metrics_pb2 import (
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.scorer_pb2 import Measurements, ScorerTask
 from steerline_server.scoring.scoring import Scoring
-from steerline_server.services.common import Upload
+from steerline_server.services.uploads import Upload
+from steerline_server.spool import Spool
 from steerline_server.store.runs import ChosenMetric
-from steerline_workers.hosts.wire import HEADER, frame
 
 
 class MetricCalls:
@@ -48,13 +46,13 @@ class MetricCalls:
         reply, prompts = ScoreResponse(), _PromptNumbers()
         with ExitStack() as stack:
             # On disk, so that memory holds the statistics of one metric at a time.
-            spools = [stack.enter_context(tempfile.TemporaryFile()) for _ in metrics]
+            spools = [stack.enter_context(Spool(Measurements)) for _ in metrics]
             async with aclosing(self._measure(upload, metrics)) as measured:
                 async for examples, found in measured:
                     numbers = list(map(prompts.number, examples))
                     for spool, measurements in zip(spools, found, strict=True):
                         measurements.prompts.extend(numbers)
-                        spool.write(frame(measurements))
+                        spool.add(measurements)
                     reply.done_count += len(examples)
                     yield reply
             for metric, spool in zip(metrics, spools, strict=True):
@@ -105,9 +103,8 @@ class _PromptNumbers:
         return self._numbers.setdefault(key, len(self._numbers))
 
 
-def _gather(spool: IO[bytes]) -> ScorerTask:
+def _gather(spool: Spool[Measurements]) -> ScorerTask:
     task = ScorerTask()
-    spool.seek(0)
-    while header := spool.read(HEADER.size):
-        task.summarize.variant.MergeFromString(spool.read(*HEADER.unpack(header)))
+    for measurements in spool:
+        task.summarize.variant.MergeFrom(measurements)
     return task

@@ -24,12 +24,14 @@ from steerline.v1.prompts_pb2 import (
     PromptSet,
 )
 from steerline.wording import shown
-from steerline_server.services.common import Upload, check_name, digest_of, page_of, token_for
+from steerline_server.services.common import check_name, digest_of, page_of, token_for
+from steerline_server.services.uploads import Upload
 from steerline_server.store import deleting, imports, prompt_sets, schema, slices
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
 
 MAX_IMPORTED_VARIANTS = 256
+_OPTIONAL_FIELDS = ("references", "source", "required_words", "target_label")
 
 
 class PromptCalls:
@@ -40,11 +42,12 @@ class PromptCalls:
         upload = Upload[Prompt](requests, "prompts")
         first = await upload.first()
         check_name("name", first.name)
-        prompts = await upload.whole()
-        await asyncio.to_thread(_check_and_number, prompts)
-        digest = await asyncio.to_thread(digest_of, f"prompts {first.name}", prompts)
-        create = partial(prompt_sets.create, name=first.name, digest=digest, given=prompts)
-        return await self._store.write(once, first.request_id, digest, PromptSet, create)
+        tally = _Tally()
+        async with upload.whole(tally.check_and_number) as prompts:
+            about = PromptSet(name=first.name, prompt_count=len(tally.lines), fields=tally.fields)
+            digest = await asyncio.to_thread(digest_of, f"prompts {first.name}", prompts)
+            create = partial(prompt_sets.create, about=about, digest=digest, given=prompts)
+            return await self._store.write(once, first.request_id, digest, PromptSet, create)
 
     async def GetPromptSet(self, request: GetPromptSetRequest) -> PromptSet:
         return await self._store.read(prompt_sets.get, request.name)
@@ -74,33 +77,46 @@ class PromptCalls:
         upload = Upload[Example](requests, "examples")
         first = await upload.first()
         name = (await self._store.read(prompt_sets.get, first.prompt_set)).name
-        examples = await upload.whole()
-        await asyncio.to_thread(_check_variants, examples)
-        digest = await asyncio.to_thread(digest_of, f"outputs {name}", examples)
-        add = partial(imports.add, prompt_set=name, examples=examples)
-        return await self._store.write(once, first.request_id, digest, ImportOutputsResponse, add)
+        async with upload.whole(partial(_check_variants, set())) as examples:
+            digest = await asyncio.to_thread(digest_of, f"outputs {name}", examples)
+            add = partial(imports.add, prompt_set=name, examples=examples)
+            reply_type = ImportOutputsResponse
+            return await self._store.write(once, first.request_id, digest, reply_type, add)
 
 
-def _check_and_number(prompts: Sequence[Prompt]) -> None:
-    lines: dict[str, int] = {}
-    for number, prompt in enumerate(prompts, 1):
-        if not prompt.text:
-            raise invalid(f"line {prompt.line}: the prompt is empty")
-        prompt.id = prompt.id or str(number)
-        if prompt.id in lines:
-            raise invalid(
-                f"line {prompt.line}: the id {shown(prompt.id)} is also that of line "
-                f"{lines[prompt.id]}; give a prompt one row, with its references as a list"
-            )
-        lines[prompt.id] = prompt.line
-        # The same prompts are the same set, however their file was laid out.
-        prompt.ClearField("line")
-        prompt.references[:] = [text for text in prompt.references if text.strip()]
+class _Tally:
+    """What the prompts so far have: the line of each id, and the optional fields in use."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
+        self._used: set[str] = set()
+
+    @property
+    def fields(self) -> list[str]:
+        return [name for name in _OPTIONAL_FIELDS if name in self._used]
+
+    def check_and_number(self, prompts: Sequence[Prompt]) -> None:
+        for prompt in prompts:
+            if not prompt.text:
+                raise invalid(f"line {prompt.line}: the prompt is empty")
+            prompt.id = key = prompt.id or str(len(self.lines) + 1)
+            if key in self.lines:
+                raise invalid(
+                    f"line {prompt.line}: the id {shown(key)} is also that of line "
+                    f"{self.lines[key]}; give a prompt one row, with its references as a list"
+                )
+            self.lines[key] = prompt.line
+            # The same prompts are the same set, however their file was laid out.
+            prompt.ClearField("line")
+            if references := prompt.references:
+                references[:] = [text for text in references if text.strip()]
+            self._used.update(field.name for field, value in prompt.ListFields() if value)
 
 
-def _check_variants(examples: Sequence[Example]) -> None:
-    lines = {example.variant: example.line for example in reversed(examples)}
-    if len(lines) > MAX_IMPORTED_VARIANTS:
-        raise invalid(f"variant: an import may have {MAX_IMPORTED_VARIANTS}; got {len(lines)}")
-    for name, line in lines.items():
-        check_name(f"line {line}: variant", name)
+def _check_variants(known: set[str], examples: Sequence[Example]) -> None:
+    for example in examples:
+        if example.variant not in known:
+            check_name(f"line {example.line}: variant", example.variant)
+            known.add(example.variant)
+    if len(known) > MAX_IMPORTED_VARIANTS:
+        raise invalid(f"variant: an import may have {MAX_IMPORTED_VARIANTS}; got {len(known)}")

@@ -1,7 +1,7 @@
 """StudyService."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 
 from google.protobuf.empty_pb2 import Empty
@@ -13,7 +13,8 @@ from steerline.v1.access_pb2 import ApiKey
 from steerline.v1.agreement_pb2 import AgreementReport, RatingRow
 from steerline.v1.roles_pb2 import ROLE_RATER
 from steerline_server.gateway.access import Guard
-from steerline_server.services.common import Upload, check_name, digest_of, page_of, token_for
+from steerline_server.services.common import check_name, digest_of, page_of, token_for
+from steerline_server.services.uploads import Upload
 from steerline_server.store import keys, rating_imports, studies, study_making, study_reports
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
@@ -74,10 +75,13 @@ class StudyService:
         upload = Upload[RatingRow](requests, "rows")
         first = await upload.first()
         check_name("study", first.study)
-        rows = await upload.whole()
-        for row in () if first.simulated else (row for row in rows if row.simulated):
-            raise invalid(f"line {row.line}: this rating is simulated, so give --simulated")
-        return await self._store.write(rating_imports.add, first.study, first.simulated, rows)
+
+        def refuse_simulated(rows: Sequence[RatingRow]) -> None:
+            for row in () if first.simulated else (row for row in rows if row.simulated):
+                raise invalid(f"line {row.line}: this rating is simulated, so give --simulated")
+
+        async with upload.whole(refuse_simulated) as rows:
+            return await self._store.write(rating_imports.add, first.study, first.simulated, rows)
 
     async def GetStudyAgreement(self, request: pb.GetStudyAgreementRequest) -> AgreementReport:
         found = await self._store.read(

@@ -19,7 +19,8 @@ from steerline_server.controllers.bases import Bases
 from steerline_server.controllers.drafts import drafting
 from steerline_server.controllers.training_host import Trainer
 from steerline_server.jobs.runner import Runner
-from steerline_server.services.common import Upload, check_name, digest_of
+from steerline_server.services.common import check_name, digest_of
+from steerline_server.services.uploads import Upload
 from steerline_server.store import query_trainings, trainings
 from steerline_server.store.database import Store
 from steerline_server.store.requests import once
@@ -43,7 +44,8 @@ class TrainingCalls:
         training = completed(first.training)
         training.model = self._bases.find(training.model)
         self._trainer.require(training.model)
-        examples = await upload.whole()
+        async with upload.whole() as rows:
+            examples = await asyncio.to_thread(list, rows)
         card = await asyncio.to_thread(first_card, training, examples)
         card.data.name, card.data.terms = first.data_name, first.data_terms
         card.command = first.command

@@ -151,7 +151,7 @@ def _parse(text: str) -> URL:
 
 
 def _create_engine(url: URL, **options: Any) -> Engine:
-    serializer = partial(json.dumps, ensure_ascii=False, separators=(",", ":"))
+    serializer = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
     # Hidden parameters keep users' texts out of error logs.
     return create_engine(
         url, pool_size=2 * _THREADS, hide_parameters=True, json_serializer=serializer, **options

@@ -16,6 +16,7 @@ from steerline.v1.experiments_pb2 import (
 from steerline.wording import unknown
 from steerline_evaluators.stats.splitting import pick_arm
 from steerline_server.store import lookup
+from steerline_server.store.bulk import insert_all
 from steerline_server.store.experiment_schema import (
     clicks,
     experiment_arms,
@@ -162,7 +163,7 @@ def _add_phase(db: Connection, experiment: Record, number: int, design: Experime
         for position, arm in enumerate(design.arms)
         if (variant := arm.variant and lookup.require(db, variants, arm.variant))
     ]
-    lookup.insert_all(db, experiment_arms, links)
+    insert_all(db, experiment_arms, links)
 
 
 def _salted(design: ExperimentDesign, salt: str) -> ExperimentDesign:

@@ -11,7 +11,7 @@ from steerline.errors import SteerlineError
 from steerline.v1.queries_pb2 import CatalogueItem
 from steerline.wording import shown
 from steerline_server.store import catalogues, lookup
-from steerline_server.store.bulk import is_one_of, write_rows
+from steerline_server.store.bulk import insert_all, is_one_of, write_rows
 from steerline_server.store.catalogue_schema import catalogues as catalogue_table
 from steerline_server.store.catalogue_schema import item_clicks, item_images, items
 from steerline_server.store.lookup import Record
@@ -43,7 +43,7 @@ def put(
             new.append(values | {"catalogue_id": catalogue.id, "key": key})
         elif known[key].digest != values["digest"]:
             changed.append(values | {"item_id": known[key].id})
-    lookup.insert_all(db, items, new)
+    insert_all(db, items, new)
     if changed:
         db.execute(_CHANGE, changed)
         ids = [each["item_id"] for each in changed]

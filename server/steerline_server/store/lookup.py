@@ -1,13 +1,12 @@
-"""Finding, paging and inserting, in the same way for every table."""
+"""Finding, locking and paging, in the same way for every table."""
 
-import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from grpc import StatusCode
-from sqlalchemy import ColumnElement, Connection, Row, Table, insert, select
+from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
 from steerline.errors import SteerlineError
 from steerline.wording import shown, unknown
@@ -15,7 +14,6 @@ from steerline.wording import shown, unknown
 Record = Row[*tuple[Any, ...]]
 
 _MOST_SUGGESTIONS = 1000
-_ROWS_IN_A_STATEMENT = 2000
 
 
 class Page(NamedTuple):
@@ -56,13 +54,6 @@ def among(column: ColumnElement[int], positions: Sequence[int]) -> ColumnElement
     if isinstance(positions, range):
         return column.between(positions.start, positions.stop - 1)
     return column.in_(positions)
-
-
-def insert_all(db: Connection, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
-    """Inserts rows that all have the same keys, without holding them all in memory."""
-    waiting = iter(rows)
-    while batch := list(itertools.islice(waiting, _ROWS_IN_A_STATEMENT)):
-        db.execute(insert(table).inline(), batch)
 
 
 def insert_or(db: Connection, table: Table) -> Any:

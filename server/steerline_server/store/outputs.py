@@ -7,7 +7,8 @@ from sqlalchemy import Connection, func, insert, select
 
 from steerline.v1.prompts_pb2 import Example
 from steerline.v1.runs_pb2 import RunOutput
-from steerline_server.store.lookup import Record, among, insert_all
+from steerline_server.store.bulk import insert_all
+from steerline_server.store.lookup import Record, among
 from steerline_server.store.schema import output_sets, outputs, prompts
 
 _OUTCOME = ("text", "error", "generated_tokens", "latency")
@@ -28,7 +29,7 @@ def create_set(
 
 
 def add(db: Connection, set_id: int, placed: Iterable[Placed]) -> None:
-    insert_all(db, outputs, (_to_row(set_id, *each) for each in placed))
+    insert_all(db, outputs, (to_row(set_id, *each) for each in placed))
 
 
 def add_references(db: Connection, set_id: int, prompt_set_id: int) -> None:
@@ -65,7 +66,7 @@ def to_message(row: Record, variant: str) -> RunOutput:
     return RunOutput(variant=variant, sample=row.sample, origin=row.origin, **optional)
 
 
-def _to_row(set_id: int, position: int, output: RunOutput) -> dict[str, Any]:
+def to_row(set_id: int, position: int, output: RunOutput) -> dict[str, Any]:
     given = {field.name: value for field, value in output.ListFields()}
     return {
         "output_set_id": set_id,

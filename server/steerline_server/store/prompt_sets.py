@@ -1,26 +1,25 @@
 """Prompt sets and their prompts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, insert, select
 
 from steerline.v1.prompts_pb2 import Prompt, PromptSet
 from steerline_server.store import lookup
-from steerline_server.store.lookup import Page, Record, among, insert_all
+from steerline_server.store.bulk import insert_all
+from steerline_server.store.lookup import Page, Record, among
 from steerline_server.store.schema import prompt_sets, prompts
 
-OPTIONAL_FIELDS = ("references", "source", "required_words", "target_label")
 
-
-def create(db: Connection, name: str, digest: bytes, given: Sequence[Prompt]) -> PromptSet:
+def create(db: Connection, about: PromptSet, digest: bytes, given: Iterable[Prompt]) -> PromptSet:
     """Stores the set, unless the same one is there."""
-    if row := lookup.find(db, prompt_sets, name):
+    if row := lookup.find(db, prompt_sets, name := about.name):
         if row.digest != digest:
             raise lookup.taken(prompt_sets, name)
         return _to_message(row)
-    fields = [field for field in OPTIONAL_FIELDS if any(getattr(each, field) for each in given)]
-    values = {"name": name, "digest": digest, "prompt_count": len(given), "fields": fields}
+    facts = {"prompt_count": about.prompt_count, "fields": list(about.fields)}
+    values = {"name": name, "digest": digest, **facts}
     row = db.execute(insert(prompt_sets).values(values).returning(prompt_sets)).one()
     insert_all(db, prompts, (_to_row(row.id, *numbered) for numbered in enumerate(given)))
     return _to_message(row)

@@ -1,7 +1,8 @@
 """Matches ratings that were made elsewhere to a study's items, and stores them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from sqlalchemy import Connection, func, select, update
 
@@ -20,7 +21,8 @@ from steerline.v1.rubrics_pb2 import (
 from steerline.v1.studies_pb2 import Study, StudyDesign
 from steerline.wording import shown
 from steerline_server.store import lookup, studies, study_schema, submissions
-from steerline_server.store.lookup import Record, insert_all
+from steerline_server.store.bulk import insert_all
+from steerline_server.store.lookup import Record
 from steerline_server.store.schema import now
 from steerline_server.store.study_making import item_row
 from steerline_server.store.study_schema import RATED, assignments, study_items, study_raters
@@ -31,17 +33,15 @@ from steerline_server.studies.sheets import Column, Sheet, SheetReader
 MAX_VARIANTS = 64
 
 
-def add(db: Connection, name: str, simulated: bool, rows: Sequence[RatingRow]) -> Study:
+def add(db: Connection, name: str, simulated: bool, rows: Iterable[RatingRow]) -> Study:
     study = lookup.find(db, study_schema.studies, name) and studies.lock(db, name)
     if study and studies.design_of(study).simulated != simulated:
         kind, flag = ("real", "leave out") if simulated else ("simulated", "give")
         raise invalid(f"the study {name} holds {kind} ratings; use another, or {flag} --simulated")
     items = _items(db, study) if study else {}
-    if study and study.run_id:
-        rows = _match(items, rows)
     variants = {name: (item.variant_a, item.variant_b) for name, item in items.items()}
     reader = SheetReader(studies.rater_ids(db, study.id) if study else (), variants)
-    reader.add(rows)
+    reader.add(_match(items, rows) if study and study.run_id else rows)
     sheet = reader.sheet()
     if not study:
         paired = any(row.side or row.variant_b or row.text_b for row in rows)
@@ -62,10 +62,9 @@ def _items(db: Connection, study: Record) -> dict[str, Record]:
     return {item.name: item for item in db.execute(query.order_by(study_items.c.position))}
 
 
-def _match(items: Mapping[str, Record], rows: Sequence[RatingRow]) -> list[RatingRow]:
+def _match(items: Mapping[str, Record], rows: Iterable[RatingRow]) -> Iterator[RatingRow]:
     """A prompt and variants outweigh an item's name, which may be the other tool's own."""
     by_content = {(i.prompt_key, i.variant_a, i.variant_b): i for i in items.values()}
-    matched = []
     for row in rows:
         side, score = row.side.lower(), row.score
         if not (row.prompt_id and row.variant):
@@ -83,17 +82,14 @@ def _match(items: Mapping[str, Record], rows: Sequence[RatingRow]) -> list[Ratin
                 side = OTHER_SIDE.get(side, side)
         if not item:
             raise invalid(f"line {row.line}: the study has no item {sought}")
-        matched.append(
-            RatingRow(
-                item=item.name,
-                rater=row.rater,
-                criterion=row.criterion,
-                side=side,
-                score=score,
-                line=row.line,
-            )
+        yield RatingRow(
+            item=item.name,
+            rater=row.rater,
+            criterion=row.criterion,
+            side=side,
+            score=score,
+            line=row.line,
         )
-    return matched
 
 
 def _criterion(name: str, column: Column, paired: bool) -> Criterion:
@@ -103,7 +99,7 @@ def _criterion(name: str, column: Column, paired: bool) -> Criterion:
     return Criterion(name=name, kind=kind)
 
 
-def _check_pairs(design: StudyDesign, sheet: Sheet, rows: Sequence[RatingRow]) -> None:
+def _check_pairs(design: StudyDesign, sheet: Sheet, rows: Iterable[RatingRow]) -> None:
     """Read as any other score, a verdict on two variants would go to the first one's credit."""
     pairs = {row.item for row in rows if row.variant_b}
     for name, column in sheet.columns.items():
@@ -126,7 +122,7 @@ def _add_items(
     study: Record,
     stored: Mapping[str, tuple[str, str]],
     sheet: Sheet,
-    rows: Sequence[RatingRow],
+    rows: Iterable[RatingRow],
 ) -> None:
     """An item's first row describes it. `stored` has the variants of the study's items."""
     variants, new = dict(stored), []
@@ -170,16 +166,22 @@ def _add_judgements(db: Connection, study: Record, sheet: Sheet) -> None:
     raters, items = studies.rater_ids(db, study.id), _items(db, study)
     stored = db.execute(select(assignments).filter_by(study_id=study.id))
     earlier = {(row.rater_id, row.item_position): row for row in stored}
-    new = []
-    for (rater, item), answers in given.items():
-        if row := earlier.get(key := (raters[rater], items[item].position)):
-            with prefixed(f"the rater {shown(rater)} on the item {shown(item)}"):
-                _merge(db, form, row, answers)
-            continue
-        judgement = Judgement(answers=form.ordered(answers), skipped=not answers or None)
-        place = {"rater_id": key[0], "item_position": key[1], "study_id": study.id}
-        new.append(place | {"swapped": False} | submissions.columns(judgement, 1))
-    insert_all(db, assignments, new)
+    # A few judgements occur over and over, so each is encoded once.
+    encoded: dict[tuple[int, ...], dict[str, Any]] = {}
+
+    def new_rows() -> Iterator[dict[str, Any]]:
+        for (rater, item), answers in given.items():
+            if row := earlier.get(key := (raters[rater], items[item].position)):
+                with prefixed(f"the rater {shown(rater)} on the item {shown(item)}"):
+                    _merge(db, form, row, answers)
+                continue
+            if (alike := tuple(map(id, answers))) not in encoded:
+                judgement = Judgement(answers=form.ordered(answers), skipped=not answers or None)
+                encoded[alike] = submissions.columns(judgement, 1) | {"swapped": False}
+            place = {"rater_id": key[0], "item_position": key[1], "study_id": study.id}
+            yield place | encoded[alike]
+
+    insert_all(db, assignments, new_rows())
     theirs = study_raters.c.id.in_({raters[rater] for rater, _ in given})
     db.execute(update(study_raters).where(theirs).values(submit_time=now()))
 

@@ -12,7 +12,8 @@ from steerline.v1.prompts_pb2 import Prompt
 from steerline.v1.runs_pb2 import CreateRunRequest, Run
 from steerline.v1.variants_pb2 import Variant
 from steerline_server.store import imports, jobs, lookup, outputs, prompt_sets, schema, variants
-from steerline_server.store.lookup import Page, Record, insert_all
+from steerline_server.store.bulk import insert_all
+from steerline_server.store.lookup import Page, Record
 from steerline_server.store.schema import output_sets, results, run_metrics, run_variants, runs
 
 JOB_KIND = "run"

@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from steerline.v1.metrics_pb2 import Result
 from steerline.v1.scorer_pb2 import Measurements
-from steerline_server.store.lookup import insert_all, insert_or
+from steerline_server.store.bulk import insert_all
+from steerline_server.store.lookup import insert_or
 from steerline_server.store.runs import Plan
 from steerline_server.store.schema import outputs, results, score_cache, scores
 

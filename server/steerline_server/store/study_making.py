@@ -15,7 +15,8 @@ from steerline.v1.rubrics_pb2 import Judgement, Material
 from steerline.v1.studies_pb2 import CheckItem, CreateStudyRequest, Study, StudyDesign
 from steerline.wording import unknown
 from steerline_server.store import jobs, lookup, prompt_sets, runs, studies, study_schema
-from steerline_server.store.lookup import among, insert_all
+from steerline_server.store.bulk import insert_all
+from steerline_server.store.lookup import among
 from steerline_server.store.runs import Plan
 from steerline_server.store.schema import outputs
 from steerline_server.store.study_schema import study_items

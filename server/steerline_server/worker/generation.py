@@ -72,7 +72,7 @@ class GenerationWork:
 
     def _offers(self, model: ModelInfo) -> list[Offer]:
         types = self._host.catalogue.types
-        limits = self._settings.limits(on_gpu=model.device.startswith("cuda"))
+        limits = self._settings.limits_for([model])
         slots = {LIVE: limits.max_rows, BATCH: self._settings.most_job_requests([model])}
         return [
             offer(
