@@ -14,8 +14,9 @@ import subprocess
 import uuid
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
+from itertools import product
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
@@ -79,43 +80,38 @@ def prepare(feature: Feature, size: int, client: Client, folder: Path) -> Trial:
     return Trial(size, str(file), stored, file.stem)
 
 
-def at_a_site(name: str, interfaces: Sequence[str], site: Site, folder: Path) -> Found:
+def costs_at(site: Site, name: str, interfaces: Sequence[str], home: Path) -> Found:
     feature = FEATURES[name]
-    trial_of = partial(prepare, feature, client=site.client, folder=folder)
+    trial_of = partial(prepare, feature, client=site.client, folder=home)
     through_client(feature, site.client, trial_of(feature.size))
-    with ExitStack() as stack:
-        if "dashboard" in interfaces:
-            page, dashboard = stack.enter_context(_browsing(site))
-        for size in (feature.size, feature.size * _GROWTH):
-            for interface in interfaces:
-                trial = trial_of(size)
-                if interface == "dashboard":
-                    page.goto("about:blank")
-                    visit = partial(feature.dashboard, page, trial)
-                    cost = measuring.measure(visit, dashboard, site.process)
-                elif interface == "command":
-                    line = feature.command.format(**trial._asdict())
-                    cost = measuring.of_command(line, site.process, **site.variables)
-                else:
-                    cost = measuring.of_caller(
-                        name, interface, trial, site.process, **site.variables
-                    )
-                yield interface, cost
+    with _browsing(site) if "dashboard" in interfaces else nullcontext() as browsing:
+        for size, interface in product((feature.size, feature.size * _GROWTH), interfaces):
+            trial = trial_of(size)
+            line = feature.command.format(**trial._asdict())
+            if interface == "dashboard":
+                page, dashboard = browsing
+                page.goto("about:blank")
+                visit = partial(feature.dashboard, page, trial)
+                cost = measuring.measure(visit, dashboard, site.process)
+            elif interface == "command":
+                cost = measuring.of_command(line, site.process, **site.variables)
+            elif interface == "embedded":
+                with _suspended(site.process):
+                    cost = measuring.of_command(line, None, STEERLINE_HOME=str(home))
+            else:
+                cost = measuring.of_caller(name, interface, trial, site.process, **site.variables)
+            progress(f"{name}, {interface}, {size}: {cost}")
+            yield interface, cost
 
 
-def on_one_machine(name: str, interfaces: Sequence[str], folder: Path) -> Found:
-    feature, trials = FEATURES[name], []
-    absent = "embedded", "cluster", *["dashboard"] * (not feature.dashboard)
-    served = [each for each in interfaces if each not in absent]
-    with one_gateway(folder, feature.model if served else "") as site:
-        if served:
-            yield from at_a_site(name, served, site, folder)
-    # With the gateway gone, which would take the command's job.
-    for size in (feature.size, feature.size * _GROWTH) * ("embedded" in interfaces):
-        with one_gateway(home := folder / str(size), "") as site:
-            trials.append(prepare(feature, size, site.client, folder))
-        line = feature.command.format(**trials[-1]._asdict())
-        yield "embedded", measuring.of_command(line, None, STEERLINE_HOME=str(home))
+@contextmanager
+def _suspended(gateway: psutil.Process) -> Iterator[None]:
+    """Or it would take the job of a command that shares its store."""
+    gateway.suspend()
+    try:
+        yield
+    finally:
+        gateway.resume()
 
 
 @contextmanager
@@ -132,8 +128,8 @@ def starts(folder: Path) -> str:
     with one_gateway(folder, "") as site:
         ways = {
             "`steerline --help`": ("--help", {}),
-            "`steerline jobs list`, with an address": ("jobs list", site.variables),
-            "The same, embedded": ("jobs list", {"STEERLINE_HOME": str(folder)}),
+            "`steerline jobs list`, with an address": ("jobs list --json", site.variables),
+            "The same, embedded": ("jobs list --json", {"STEERLINE_HOME": str(folder)}),
         }
         rows = []
         for label, (line, variables) in ways.items():
@@ -156,10 +152,10 @@ def report(found: dict[str, dict[str, list[Cost]]], interfaces: Sequence[str], c
     ends += [(each, "server_mb") for each in interfaces if each in ("python", "cluster")]
     for name, costs in found.items():
         size = f"{FEATURES[name].size:,} {FEATURES[name].unit}"
-        times.append([name, size, *(pair(costs.get(each, ()), seconds) for each in interfaces)])
+        times.append([name, size, *(pair(costs[each], seconds) for each in interfaces)])
         memory.append([name])
         for each, end in ends:
-            memory[-1].append(pair(costs.get(each, ()), lambda c, e=end: f"{getattr(c, e):.0f}"))
+            memory[-1].append(pair(costs[each], lambda c, e=end: f"{getattr(c, e):.0f}"))
     titles = (each + "'s server" * (end == "server_mb") for each, end in ends)
     return "\n\n".join(
         [
@@ -181,14 +177,15 @@ def main(names: Sequence[str], interfaces: Sequence[str], cpu: bool) -> None:
             started = stack.enter_context(start_whole_cluster(*(f"--model={m}" for m in models)))
             cluster = stack.enter_context(signed_in(*started))
         for name in names:
-            costs, folder = found.setdefault(name, {}), scratch / name
-            folder.mkdir()
-            parts = [on_one_machine(name, interfaces, folder)] * (set(interfaces) != {"cluster"})
+            (home := scratch / name).mkdir()
+            absent = "cluster", *["dashboard"] * (not FEATURES[name].dashboard)
+            costs = []
+            if local := [each for each in interfaces if each not in absent]:
+                with one_gateway(home, FEATURES[name].model) as site:
+                    costs += costs_at(site, name, local, home)
             if "cluster" in interfaces:
-                parts.append(at_a_site(name, ["cluster"], cluster, folder))
-            for interface, cost in (each for part in parts for each in part):
-                progress(f"{name}, {interface}: " + ", ".join(f"{each:.3f}" for each in cost))
-                costs.setdefault(interface, []).append(cost)
+                costs += costs_at(cluster, name, ["cluster"], home)
+            found[name] = {each: [c for way, c in costs if way == each] for each in interfaces}
     print(f"{report(found, interfaces, cpu)}\n\n{machine()}; load average {load:.1f} at the start")
 
 

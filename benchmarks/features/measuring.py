@@ -24,6 +24,9 @@ class Cost(NamedTuple):
     """The peak of the caller, the command or the dashboard, with the processes that it started."""
     server_mb: float
 
+    def __str__(self) -> str:
+        return "{:.3f} s, {:.2f} s of CPU, {:.0f} MB, {:.0f} MB in the server".format(*self)
+
 
 def measure(
     work: Callable[[], object], client: psutil.Process, server: psutil.Process | None

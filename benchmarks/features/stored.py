@@ -53,7 +53,7 @@ def runs(client: Client, count: int) -> str:
 def study(client: Client, count: int) -> str:
     """With three ratings for each item."""
     name = f"study-{count}"
-    client.studies.create(name, run(client, count // 3 + 2), CRITERION, simulated=True)
+    client.studies.create(name, run(client, 2 * (count // 6 + 1)), CRITERION, simulated=True)
     client.studies.import_ratings(name, tables.ratings(Random(), count), simulated=True)
     return name
 

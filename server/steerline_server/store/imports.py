@@ -83,10 +83,10 @@ class _PromptFinder:
         self._texts: list[str] = []
         self._tasks = array("q")
         self._references = array("q")
-        columns = prompts.c["position", "key", "text", "source", "target_label", "required_words"]
-        query = select(*columns, prompts.c.reference_texts).filter_by(prompt_set_id=prompt_set.id)
-        rows = db.execute(query.order_by(prompts.c.position))
-        for position, key, text, source, label, words, references in rows:
+        task = "source", "target_label", "required_words"
+        columns = prompts.c["position", "key", "text", *task, "reference_texts"]
+        query = select(*columns).filter_by(prompt_set_id=prompt_set.id).order_by(prompts.c.position)
+        for position, key, text, source, label, words, references in db.execute(query):
             self._by_id[key] = position
             self._by_text.setdefault(text, []).append(position)
             self._by_trimmed.setdefault(text.strip(), []).append(position)
