@@ -133,6 +133,19 @@ def test_a_brand_is_known_by_the_title_that_it_finds_and_a_size_by_its_unit(shop
     assert list(map(texts, found)) == [["cotton t-shirt"]] * 2
 
 
+def test_a_query_with_another_colour_or_audience_is_dropped(shop):
+    typed = "blue jacket", "red jacket", "mens jacket", "jacket for women"
+    titles = "Columbia Women's Red Jacket", "Columbia Men's Blue Jacket"
+    clicks = [{"query": query, "clicks": 1} for query in typed]
+    items = [CatalogueItem(id=title, title=title, clicks=clicks) for title in titles]
+    tagger = shipped()[STARTER_TAGGER]
+    index = build("query_index {}", shop.images, tagger, items)
+    suggest = suggesting(None, {"tagger": digest_of(tagger), "index": index.stem})
+    kept = [{"red jacket", "jacket for women"}, {"blue jacket", "mens jacket"}]
+    for arm in (OWN, NEAR):
+        assert [set(texts(each)) for each in suggest(arm, *items)] == kept
+
+
 def test_with_a_script_that_the_tagger_lacks_queries_keep_to_the_title(shop):
     items, tagger = [*RUSSIAN, *tiny_queries.items()[:3]], shop.files["tagger"]
     index = build("query_index {}", shop.images, tagger, items)
@@ -155,7 +168,7 @@ def test_neighbours_by_title_lend_their_queries_but_not_their_brand(shop):
 def test_neighbours_by_image_ignore_the_title_and_a_damaged_image_fails_alone(shop):
     image = tiny_queries.drawn("Mug", "Blue", shift=1, form="JPEG")
     items = [CatalogueItem(title="Red Chair", image=each) for each in (image, image[:200], b"GIF8")]
-    found, *damaged = shop.suggest(NEAR, *items)
+    found, *damaged = shop.suggest(NEAR, *items, unfiltered=True)
     assert set(texts(found)[:2]) == {"blue mug", "blue bowl"}
     assert [each.error for each in damaged] == ["image: must be a whole JPEG, PNG or WebP file"] * 2
 
@@ -249,9 +262,15 @@ def test_a_garbled_entity_is_mended_and_a_beam_that_misses_the_product_is_droppe
         ("Phone 8GB+256GB", "phone 8gb 256gb"),
         ("Vitamin A, 100 Count", "vitamin a"),
         ("Best Seller", "best seller"),
+        (
+            "Acme Pro 1.7 L Cordless Brushed Steel Electric Kettle, Red",
+            "acme pro brushed steel electric kettle",
+        ),
+        ("Acme 7-1/4 in x 24 Saw Blade for Wood", "acme saw blade"),
+        ("Acme Labs - Multivitamin", "acme labs multivitamin"),
     ],
 )
-def test_slogans_are_left_out_and_numbers_stay_whole(title, query):
+def test_keywords_name_the_product_with_no_slogan_and_no_broken_number(title, query):
     assert keywords(title) == [query]
 
 

@@ -15,8 +15,9 @@ PIECE = regex.compile(rf"(?V1){_SPACED_WORD}|\S")
 _WORD = regex.compile(rf"(?V1){_SPACED_WORD}|(?:{UNSPACED}[\p{{M}}ー]*)+|(?<= )&(?= )")
 _has_han = regex.compile(r"\p{Han}").search
 _PHRASE_END = regex.compile(
-    r"[;|(\[]|(?<!\d),|,(?!\d)| [-–] | (?:with|for|in(?!\.)) ", regex.IGNORECASE
+    r"[;|(\[]|(?<!\d),|,(?!\d)| (?:with|for) |(?<!\d) in ", regex.IGNORECASE
 )
+_MEASURE = regex.compile(r"(?i)(?<!\S)\d\S*(?: (?:\p{L}{1,3}\.|(?:in|[xwhdl])(?= )))*")
 _HTML_ENTITY = regex.compile(r"&#?\w{1,8};")
 # By name, since sellers put brands in angle brackets too.
 _HTML_TAG = regex.compile(
@@ -32,7 +33,8 @@ _SLOGANS = regex.compile(
     r"|\([^()]*\b(?:not included|sold separately)\)",
     regex.IGNORECASE,
 )
-_LONGEST_WORD, _FIRST_WORDS, _MOST_CHARACTERS = 40, 4, 14
+_LONGEST_WORD, _MOST_CHARACTERS = 40, 14
+_FIRST_WORDS, _LAST_WORDS = 2, 4
 
 LINKS = frozenset(["&", "a", "an", "and", "by", "for", "in", "of", "or", "the", "to", "with"])
 """Words that a search ignores."""
@@ -78,14 +80,18 @@ def joined(words: Iterable[str]) -> str:
 
 
 def keywords(title: str) -> list[str]:
-    """Queries for any title, the best first. They are its opening words, so they cannot mislead."""
+    """A query, if the title has words. They are its own, so it names no other product."""
     title = without_slogans(title)
-    if _has_han(title):
-        words = _chinese_opening(title)
-    else:
-        words = query_words(_PHRASE_END.split(title)[0]) or query_words(title)
-        words = trimmed(words if len(words) <= _FIRST_WORDS + 2 else words[:_FIRST_WORDS])
+    words = _chinese_opening(title) if _has_han(title) else _first_phrase(title)
     return [joined(words)] if words else []
+
+
+def _first_phrase(title: str) -> list[str]:
+    """A long one loses its measures, then its middle: a brand opens it and the product ends it."""
+    phrase, most = _PHRASE_END.split(title)[0], _FIRST_WORDS + _LAST_WORDS
+    if len(words := query_words(phrase) or query_words(title)) > most:
+        words = query_words(_MEASURE.sub("", phrase)) or words
+    return trimmed(words[:_FIRST_WORDS] + words[_FIRST_WORDS:][-_LAST_WORDS:])
 
 
 def _chinese_opening(title: str) -> list[str]:

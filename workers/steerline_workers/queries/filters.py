@@ -6,11 +6,11 @@ from itertools import pairwise
 from steerline_evaluators.queries.entities import Entity
 from steerline_evaluators.queries.terms import terms_of
 
-_MUST_BE_THE_ITEMS = ("brand", "model", "number", "quantity", "size")
+_MUST_BE_THE_ITEMS = ("audience", "brand", "colour", "model", "number", "quantity", "size")
 
 
 def misleads(query: str, entities: Iterable[Entity] | None, title: str) -> bool:
-    """Whether it names a brand, a number or a size that the title lacks.
+    """Whether it names a brand, a number, a size, a colour or an audience that the title lacks.
 
     Any word may be one in a query that could not be tagged.
     """

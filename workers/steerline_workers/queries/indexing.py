@@ -74,12 +74,13 @@ class Indexer:
         return save(tensors, metadata_of(card, {}))
 
     def _add_titles(self, clicked: Sequence[int]) -> Iterator[float]:
-        spread = Counter(query for at in clicked for query in _clicks(self._items[at]))
+        by_item = {at: _clicks(self._items[at]) for at in clicked}
+        spread = Counter(chain.from_iterable(by_item.values()))
         # One thread keeps the items in order, so that ties rank alike in every snapshot.
         writer = search_index(self._folder).writer(num_threads=1)
         for at, item in enumerate(self._items):
             document = Document(id=item.id, title=(title := searchable(item.title)))
-            if clicks := _clicks(item):
+            if clicks := by_item.get(at):
                 document.add_text("clicked", title)
                 document.add_integer("number", at)
                 document.add_bytes(

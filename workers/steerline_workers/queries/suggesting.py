@@ -116,8 +116,9 @@ class _Work:
 
     def extracted(self, item: CatalogueItem, title: Title) -> ItemQueries:
         if not title.types:
-            texts = enumerate(keywords(item.title), 1)
-            found = self._best(item, (SuggestedQuery(text=t, score=1 / at) for at, t in texts))
+            found = self._best(
+                item, [SuggestedQuery(text=t, score=1) for t in keywords(item.title)]
+            )
             found.fallback = "keywords" if found.queries else ""
             return found
         queries = [
