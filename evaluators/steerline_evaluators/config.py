@@ -9,8 +9,6 @@ from pydantic import BaseModel, ByteSize, Field, PositiveInt, field_validator, m
 
 from steerline_evaluators.controllers.identity import folder_digest
 
-CONTROLLER_CACHE = Path("~/.cache/steerline/controllers")
-
 
 class Kind(StrEnum):
     LANGUAGE_MODEL = "language_model"
@@ -105,7 +103,14 @@ BUILT_IN_SCORERS = {
 }
 
 
-class ScoringConfig(BaseModel):
+class ShelfConfig(BaseModel):
+    controller_cache: Path = Path("~/.cache/steerline/controllers")
+    """Where copies of controllers' files are kept. It may be emptied while nothing runs."""
+    controller_cache_size: ByteSize = ByteSize(8 << 30)
+    """Past this, those least lately used are removed, but none that was used in the last hour."""
+
+
+class ScoringConfig(ShelfConfig):
     scorers: dict[str, ScorerModel] = {}
     """More models that a request may name. One replaces a built-in one of the same name."""
     default_scorers: dict[str, str] = {}
@@ -118,8 +123,6 @@ class ScoringConfig(BaseModel):
     """The most tokens in one batch. Unset, a number that suits the device."""
     scorer_cache_size: ByteSize = ByteSize(512 << 20)
     """Memory for what the scorers have already read, such as references that variants share."""
-    controller_cache: Path = CONTROLLER_CACHE
-    """Where copies of controllers' files are kept."""
 
     def scorers_of(self, kind: Kind) -> dict[str, ScorerModel]:
         scorers = BUILT_IN_SCORERS | self.scorers

@@ -14,7 +14,13 @@ from steerline.errors import invalid
 from steerline.listening import check_exposure, is_listenable
 from steerline.v1.generation_pb2 import ModelInfo
 from steerline.wording import shown
-from steerline_evaluators.config import BUILT_IN_SCORERS, Kind, ScorerModel, ScoringConfig
+from steerline_evaluators.config import (
+    BUILT_IN_SCORERS,
+    Kind,
+    ScorerModel,
+    ScoringConfig,
+    ShelfConfig,
+)
 from steerline_workers.config import EngineConfig, Limits
 
 S = TypeVar("S", bound="SharedSettings")
@@ -159,7 +165,14 @@ def load_settings(**overrides: Any) -> Settings:
     if "controller_cache" not in settings.model_fields_set:
         settings.controller_cache = settings.home / "controllers"
     if settings.broker:
-        names = *_ENGINE_ONLY, *_QUEUEING, *_SCORER_ONLY, "device", "threads", "controller_cache"
+        names = (
+            *_ENGINE_ONLY,
+            *_QUEUEING,
+            *_SCORER_ONLY,
+            "device",
+            "threads",
+            *ShelfConfig.model_fields,
+        )
         _refuse(overrides, names, "with a broker; give it to `steerline worker`")
     return settings
 
@@ -172,7 +185,9 @@ def load_worker_settings(**overrides: Any) -> WorkerSettings:
     elif settings.triton:
         _refuse(overrides, _ENGINE_ONLY, "with --triton; give it to `steerline triton`")
     if settings.only == "generation":
-        unused = [name for name in ScoringConfig.model_fields if name != "controller_cache"]
+        unused = [
+            name for name in ScoringConfig.model_fields if name not in ShelfConfig.model_fields
+        ]
         _refuse(overrides, unused, "with --only generation")
     if settings.only == "training":
         unused = [*_SCORER_ONLY, "metric_plugins"]

@@ -2,6 +2,7 @@ import asyncio
 import gc
 import hashlib
 import os
+import time
 import weakref
 
 from steerline.v1.engine_pb2 import FilePart
@@ -46,6 +47,26 @@ def test_a_fetch_clears_what_killed_ones_left(tmp_path):
     os.utime(old, (0, 0))
     (shelf := Shelf(tmp_path)).add_part(DIGEST, 0, CONTENT, last=True)
     assert set(tmp_path.iterdir()) == {shelf.file(DIGEST), under_way}
+
+
+def test_a_full_shelf_drops_the_files_least_lately_used_and_none_in_use(tmp_path):
+    shelf = Shelf(tmp_path, most_bytes=350)
+
+    def add(letter, idle_hours=0):
+        digest = hashlib.sha256(content := letter * 100).hexdigest()
+        shelf.add_part(digest, 0, content, last=True)
+        os.utime(file := shelf.file(digest), (time.time() - 3600 * idle_hours,) * 2)
+        return file
+
+    (foreign := tmp_path / "mine.safetensors").write_bytes(b"x" * 1000)
+    os.utime(foreign, (0, 0))
+    used, oldest, older = add(b"a", 9), add(b"b", 8), add(b"c", 7)
+    oldest.with_suffix(".model").mkdir()
+    shelf.require([used.stem])
+    new = add(b"d")
+    assert set(tmp_path.iterdir()) == {foreign, used, older, new}
+    more = add(b"e"), add(b"f")
+    assert set(tmp_path.iterdir()) == {foreign, used, new, *more}
 
 
 def test_a_scoring_process_keeps_only_a_few_controllers(tiny_models, tmp_path):

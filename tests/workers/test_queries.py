@@ -16,6 +16,7 @@ from steerline_evaluators.controllers.files import digest_of, read_card, shipped
 from steerline_evaluators.items import Item
 from steerline_evaluators.measuring import measure
 from steerline_evaluators.queries.entities import Entity
+from steerline_evaluators.queries.index import IMAGES
 from steerline_evaluators.queries.words import keywords
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_workers.config import EngineConfig
@@ -171,6 +172,15 @@ def test_neighbours_by_image_ignore_the_title_and_a_damaged_image_fails_alone(sh
     found, *damaged = shop.suggest(NEAR, *items, unfiltered=True)
     assert set(texts(found)[:2]) == {"blue mug", "blue bowl"}
     assert [each.error for each in damaged] == ["image: must be a whole JPEG, PNG or WebP file"] * 2
+
+
+def test_an_index_that_left_the_shelf_and_came_back_still_has_its_images(shop, tmp_path):
+    shelved = Scorers(ScoringConfig(controller_cache=tmp_path)).shelved
+    digest, content = shop.files["index"].stem, shop.files["index"].read_bytes()
+    for _ in range(2):
+        shelved.shelf.add_part(digest, 0, content, last=True)
+        assert (shelved.index(shelved.shelf.file(digest)).folder / IMAGES).exists()
+        shelved.shelf.remove(digest)
 
 
 def test_an_image_finds_neighbours_in_its_own_category_or_else_the_title_does(shop):

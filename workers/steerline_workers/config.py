@@ -1,11 +1,10 @@
 """What an operator sets for an engine."""
 
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ByteSize, Field, NonNegativeFloat, PositiveInt
 
-from steerline_evaluators.config import CONTROLLER_CACHE
+from steerline_evaluators.config import ShelfConfig
 
 Precision = Literal["auto", "bfloat16", "float16", "float32", "int8"]
 
@@ -30,7 +29,7 @@ class TelemetryConfig(BaseModel):
     """Whether logs may hold prompts, and the messages of errors, which can quote them."""
 
 
-class EngineConfig(TelemetryConfig):
+class EngineConfig(TelemetryConfig, ShelfConfig):
     models: list[str] = Field([DEFAULT_MODEL], min_length=1)
     """Hub names or local folders. The first is the default."""
     plugins: list[str] = []
@@ -49,8 +48,6 @@ class EngineConfig(TelemetryConfig):
     """The most controllers that are whole models to keep loaded."""
     tuned_cache_size: ByteSize = ByteSize(512 << 20)
     """The key/value cache of each of those."""
-    controller_cache: Path = CONTROLLER_CACHE
-    """Where copies of controllers' files are kept. It may be emptied while nothing runs."""
     max_rows: PositiveInt | None = None
     """The most samples, beams and candidates that one model runs at once."""
     max_waiting: PositiveInt | None = None

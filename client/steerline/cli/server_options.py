@@ -48,6 +48,9 @@ ENGINE = {
     "controller_cache": Annotated[
         Path | None, Option(help="A folder for copies of controllers' files.")
     ],
+    "controller_cache_size": Annotated[
+        str | None, Option(help="The most that those copies take, such as 8GiB.")
+    ],
     "max_rows": Annotated[
         int | None, Option(help="The most samples, beams and candidates a model runs at once.")
     ],

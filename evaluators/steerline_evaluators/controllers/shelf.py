@@ -1,5 +1,6 @@
 """A folder of controllers' files, named by their digests. It only ever holds copies."""
 
+import math
 import os
 import re
 import shutil
@@ -14,7 +15,10 @@ from grpc import StatusCode
 from steerline.errors import SteerlineError, invalid
 from steerline_evaluators.controllers.files import digest_of, shipped
 
+_DIGEST = re.compile("[0-9a-f]{64}")
 _ABANDONED_SECONDS = 600
+# Another process may be about to read a file that it has just found.
+_IN_USE_SECONDS = 3600
 
 
 class Missing(SteerlineError):
@@ -26,15 +30,17 @@ class Missing(SteerlineError):
 
 
 class Shelf:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.expanduser().absolute()
+    """A file's time of change is that of its last use. `most_bytes` counts when one is added."""
+
+    def __init__(self, folder: Path, most_bytes: float = math.inf) -> None:
+        self._folder, self._most_bytes = folder.expanduser().absolute(), most_bytes
 
     def file(self, digest: str) -> Path:
         self.require([digest])
         return self._path(digest)
 
     def require(self, digests: Iterable[str]) -> None:
-        if absent := [digest for digest in digests if not self._path(digest).exists()]:
+        if absent := [digest for digest in digests if not self._note_use(digest)]:
             raise Missing(absent)
 
     def add_part(self, digest: str, offset: int, data: bytes, *, last: bool) -> None:
@@ -55,12 +61,37 @@ class Shelf:
                 partial.replace(file)
         if file.exists():
             self._clear_parts(digest)
+            self._trim()
 
     def remove(self, digest: str) -> None:
         file = self._folder / f"{digest}.safetensors"
         shutil.rmtree(file.with_suffix(".model"), ignore_errors=True)
         file.unlink(missing_ok=True)
         self._clear_parts(digest)
+
+    def _note_use(self, digest: str) -> bool:
+        """Whether the file is there."""
+        if digest not in shipped_by_digest():
+            try:
+                os.utime(self._path(digest))
+            except OSError:
+                return False
+        return True
+
+    def _trim(self) -> None:
+        held = []
+        for file in self._folder.glob("*.safetensors"):
+            # Another process may be trimming too.
+            with suppress(FileNotFoundError):
+                if _DIGEST.fullmatch(file.stem):
+                    parts = file, *file.with_suffix(".model").glob("*")
+                    size = sum(part.lstat().st_size for part in parts)
+                    held.append((file.stat().st_mtime, size, file.stem))
+        total = sum(size for _, size, _ in held)
+        for used, size, digest in sorted(held):
+            if total > self._most_bytes and time.time() - used > _IN_USE_SECONDS:
+                self.remove(digest)
+                total -= size
 
     def _clear_parts(self, digest: str) -> None:
         for partial in self._folder.glob(f"{digest}.*.partial"):
@@ -74,7 +105,7 @@ class Shelf:
                     partial.unlink()
 
     def _path(self, digest: str) -> Path:
-        if not re.fullmatch("[0-9a-f]{64}", digest):
+        if not _DIGEST.fullmatch(digest):
             raise invalid("a controller's digest must be a SHA-256")
         return shipped_by_digest().get(digest) or self._folder / f"{digest}.safetensors"
 

@@ -30,6 +30,9 @@ class Shelved:
     def index(self, file: Path) -> "CatalogueIndex":
         from steerline_evaluators.queries.index import CatalogueIndex
 
+        # The shelf may have dropped what was unpacked, and then fetched the file again.
+        if (known := self._open.get(("query_index", file))) and not known.folder.exists():
+            del self._open["query_index", file]
         return self._opened("query_index", file, lambda: CatalogueIndex(file))
 
     def tagger(self, file: Path) -> "Tagger":

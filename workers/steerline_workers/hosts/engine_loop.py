@@ -9,6 +9,7 @@ import transformers
 
 from steerline.errors import SteerlineError
 from steerline.v1.engine_pb2 import EngineCommand, EngineGreeting, EngineReport
+from steerline_evaluators.controllers.shelf import Shelf
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.engine import Engine
 from steerline_workers.engine.outbox import failure_of
@@ -46,11 +47,11 @@ def serve(channel: Channel, config: EngineConfig) -> None:
     # Rows come and go by the thousand, and are in no cycle.
     gc.set_threshold(20_000)
     channel.greet(EngineGreeting(models=engine.models, plugin_files=engine.catalogue.plugin_files))
-    _run(engine, channel)
+    _run(engine, channel, Receiver(Shelf(config.controller_cache, config.controller_cache_size)))
 
 
-def _run(engine: Engine, channel: Channel) -> NoReturn:
-    governor, receiver = ThreadGovernor(), Receiver(engine.shelf)
+def _run(engine: Engine, channel: Channel, receiver: Receiver) -> NoReturn:
+    governor = ThreadGovernor()
     while True:
         while (command := channel.receive(wait=not (engine.busy or receiver.busy))) is not None:
             if command.cancel:
