@@ -7,9 +7,11 @@ import weakref
 
 from steerline.v1.engine_pb2 import FilePart
 from steerline_evaluators.config import ScoringConfig
+from steerline_evaluators.controllers.files import read_card, shipped
 from steerline_evaluators.controllers.shelf import Shelf
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_workers.hosts.supply import Supplier, shelve
+from steerline_workers.training.plan import kind_of
 from tests.tiny_controllers import Controllers
 
 CONTENT = b"abcd"
@@ -77,3 +79,10 @@ def test_a_scoring_process_keeps_only_a_few_controllers(tiny_models, tmp_path):
         loaded[-1]().probabilities(["a cat"])
     gc.collect()
     assert [each() is not None for each in loaded] == [False, True, True, True]
+
+
+def test_the_cards_that_ship_record_every_setting_that_has_a_default():
+    for card in map(read_card, shipped().values()):
+        params = getattr(card.training, kind_of(card.training))
+        fields = (field for field in params.DESCRIPTOR.fields if field.has_default_value)
+        assert all(params.HasField(field.name) for field in fields), card.command
