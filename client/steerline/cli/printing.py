@@ -65,7 +65,7 @@ async def limited(items: AsyncGenerator[T, None], limit: int, noun: str) -> Asyn
     async with aclosing(items):
         async for item in items:
             if shown == limit > 0:
-                print_note(f"There are more than {counted(limit, noun)}; --limit 0 shows all.")
+                print_note(f"This stops after {counted(limit, noun)}; --limit 0 shows all.")
                 break
             shown += 1
             yield item

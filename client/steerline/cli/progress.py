@@ -3,15 +3,19 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
 
-def progress_bar() -> Progress:
+def progress_bar() -> "Progress":
+    # A tenth of the start of a command, which most have no need to spend.
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
     return Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),

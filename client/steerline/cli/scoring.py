@@ -10,6 +10,7 @@ from steerline.cli.terminal import print_json, print_note, print_table, print_te
 from steerline.columns import read_scored
 from steerline.errors import invalid
 from steerline.records import direction_in_words, result_record
+from steerline.specs import method_name
 from steerline.tables import Table
 from steerline.v1.metrics_pb2 import MetricInfo
 from steerline.v1.prompts_pb2 import Example
@@ -19,7 +20,7 @@ from steerline.wording import unknown
 async def print_metrics(gateway: Gateway, name: str | None, as_json: bool) -> None:
     async with gateway.evaluator() as evaluator:
         metrics = {metric.name: metric for metric in await evaluator.list_metrics()}
-    if name is not None and name not in metrics:
+    if name is not None and (name := method_name(name)) not in metrics:
         raise invalid(unknown("metric", name, metrics))
     chosen = [metrics[name]] if name else list(metrics.values())
     if as_json:
