@@ -5,14 +5,19 @@ import os
 import time
 import weakref
 
+from safetensors.torch import load_file
+
 from steerline.v1.engine_pb2 import FilePart
+from steerline.v1.methods_pb2 import Pplm
 from steerline_evaluators.config import ScoringConfig
 from steerline_evaluators.controllers.files import read_card, shipped
 from steerline_evaluators.controllers.shelf import Shelf
 from steerline_evaluators.scorers.pool import Scorers
+from steerline_workers.engine import controllers
 from steerline_workers.hosts.supply import Supplier, shelve
 from steerline_workers.training.plan import kind_of
 from tests.tiny_controllers import Controllers
+from tests.workers.harness import Served, ask, start
 
 CONTENT = b"abcd"
 DIGEST = hashlib.sha256(CONTENT).hexdigest()
@@ -86,3 +91,10 @@ def test_the_cards_that_ship_record_every_setting_that_has_a_default():
         params = getattr(card.training, kind_of(card.training))
         fields = (field for field in params.DESCRIPTOR.fields if field.has_default_value)
         assert all(params.HasField(field.name) for field in fields), card.command
+
+
+def test_a_discriminators_file_is_read_once(tiny_models, monkeypatch):
+    served, reads = Served(start(tiny_models["gpt2"])), []
+    monkeypatch.setattr(controllers, "load_file", lambda f: reads.append(f) or load_file(f))
+    served.run(ask("The cat", Pplm(controller="head", label="sky"), max_tokens=2))
+    assert reads == [served.controllers["head"]]

@@ -53,17 +53,16 @@ class Weights:
     def adapter(self) -> Adapter:
         return Adapter(self.model.family.body, self._tensors())
 
-    @cached_property
+    @property
     def head(self) -> tuple[Tensor, Tensor]:
-        tensors = self._tensors("head.", torch.float32)
-        return tensors[files.HEAD_WEIGHT], tensors[files.HEAD_BIAS]
+        return self._head_tensors[files.HEAD_WEIGHT], self._head_tensors[files.HEAD_BIAS]
 
     @cached_property
     def votes(self) -> Tensor:
         """[tokens, labels]. A classifier that is not PPLM's own has none, so they are 0."""
         shape = self.model.vocabulary.size, len(self.card.labels)
         none = torch.zeros(shape, device=self.model.device)
-        votes = self._tensors("head.", torch.float32).get(files.HEAD_VOTES, none)[: shape[0]]
+        votes = self._head_tensors.get(files.HEAD_VOTES, none)[: shape[0]]
         if votes.shape != shape:
             raise invalid("its votes do not match the model's tokens")
         return votes
@@ -97,6 +96,10 @@ class Weights:
     def archive(self) -> Archive:
         with safe_open(self.file, "numpy") as opened:
             return Archive(_TEXTS.validate_json(opened.get_tensor(files.SUMMARIES).tobytes()))
+
+    @cached_property
+    def _head_tensors(self) -> Mapping[str, Tensor]:
+        return self._tensors("head.", torch.float32)
 
     def _tensors(self, prefix: str = "", dtype: torch.dtype | None = None) -> Mapping[str, Tensor]:
         device, dtype = self.model.device, dtype or self.model.cache.geometry.dtype

@@ -73,7 +73,6 @@ class Engine:
         give_back_free_memory()
         keep_scratch_memory()
         self._library = Library(config, list(self._models.values()))
-        self.shelf = self._library.shelf
         self._contests = Contests()
         self._surveys = Surveys(self._limits.prompt_chunk)
         self._schedulers: dict[Model, Scheduler] = {}

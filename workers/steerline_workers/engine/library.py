@@ -25,7 +25,7 @@ _WAIT_SECONDS = 0.005
 
 class Library:
     def __init__(self, config: EngineConfig, served: Sequence[Model]) -> None:
-        self.shelf = Shelf(config.controller_cache)
+        self._shelf = Shelf(config.controller_cache)
         self._config, self._served, self._device = config, served, served[0].device
         self._weights: LRUCache[str, Weights] = LRUCache(_MOST_SMALL_BYTES, _size)
         self._tuned: dict[Path, Model] = {}
@@ -39,7 +39,7 @@ class Library:
         return self._tuned.values()
 
     def controllers(self, digests: Mapping[str, str]) -> dict[str, Controller]:
-        self.shelf.require(digests.values())
+        self._shelf.require(digests.values())
         return {name: Controller(name, self._load(digest)) for name, digest in digests.items()}
 
     def has_models(self, wanted: Sequence[Controller]) -> bool:
@@ -81,7 +81,7 @@ class Library:
 
     def _load(self, digest: str) -> Weights:
         if not (weights := self._weights.get(digest)):
-            weights = self._weights[digest] = Weights(self.shelf.file(digest), self._model_of)
+            weights = self._weights[digest] = Weights(self._shelf.file(digest), self._model_of)
         return weights
 
     def _model_of(self, weights: Weights) -> Model:
