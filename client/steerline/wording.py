@@ -44,3 +44,7 @@ def unknown(kind: str, name: str, choices: Collection[str]) -> str:
 def enum_word(enum: Any, value: int) -> str:
     """`JOB_STATE_FAILED` as "failed", by the prefix of the enum's unspecified value."""
     return str(enum.Name(value)).removeprefix(enum.Name(0).removesuffix("UNSPECIFIED")).lower()
+
+
+def install_advice(extra: str) -> str:
+    return f"install steerline with its extra, as in `pip install '.[{extra}]'`"

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import unicodedata
+from importlib.metadata import version
 
 import pytest
 
@@ -156,3 +157,11 @@ def test_a_bare_client_says_what_to_install():
 
 def test_help_does_not_load_grpc():
     assert "generate" in run_without("grpc", "--help").stdout
+
+
+def test_a_server_with_no_torch_says_what_to_install():
+    assert ".[all]" in error_line(run_without("torch", "generate", "Hi"))
+
+
+def test_version():
+    assert steerline("--version").stdout == f"{version('steerline')}\n"

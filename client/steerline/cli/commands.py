@@ -1,5 +1,7 @@
 """All the commands. Each imports its work when it runs, so that `--help` starts fast."""
 
+from typing import Annotated
+
 import typer
 
 from steerline.cli import (
@@ -35,3 +37,20 @@ for module in (
     key_commands,
 ):
     app.add_typer(module.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("steerline"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass

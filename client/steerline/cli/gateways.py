@@ -13,6 +13,7 @@ from steerline.credentials import Credentials
 from steerline.errors import invalid, unable
 from steerline.evaluator import AsyncEvaluator
 from steerline.requests import Options, build_request, knows_methods
+from steerline.wording import install_advice
 
 
 class Gateway:
@@ -89,5 +90,5 @@ def from_server(name: str) -> Any:
     except (KeyError, ModuleNotFoundError):
         raise unable(
             "only the client is installed: pass --address to call a gateway, "
-            "or run `pip install '.[all]'` in the repository"
+            f"or {install_advice('all')}"
         ) from None

@@ -8,6 +8,7 @@ from typing import Any
 from steerline.cli.gateways import Gateway, from_server
 from steerline.cli.terminal import print_text
 from steerline.errors import unable
+from steerline.wording import install_advice
 
 _OBJECTS_BETWEEN_COLLECTIONS = 2000
 
@@ -27,8 +28,7 @@ async def serve_dashboard(gateway: Gateway, *listening: object) -> None:
     try:
         dashboard = entry_points(group="steerline.dashboard")["dashboard"].load()(*listening)
     except (KeyError, ModuleNotFoundError):
-        advice = "run `pip install '.[dashboard]'` in the repository"
-        raise unable(f"the dashboard is not installed: {advice}") from None
+        raise unable(f"the dashboard is not installed: {install_advice('dashboard')}") from None
     # Others can reach the pages, so their gateway asks for keys as one in their place would.
     settings = {"tls_certificate": "", "tls_key": "", "behind_tls_proxy": dashboard.is_public}
     settings["log_level"] = "warning"

@@ -6,13 +6,15 @@ import os
 import socket
 import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
 from pathlib import Path
 
 from grpc import StatusCode
 from pydantic import BaseModel
 
-from steerline.errors import SteerlineError
+from steerline.errors import SteerlineError, unable
 from steerline.v1.engine_pb2 import Failure
+from steerline.wording import install_advice
 from steerline_evaluators.controllers.shelf import Missing
 from steerline_workers.hosts.wire import HEADER
 
@@ -43,6 +45,8 @@ async def start_child(
     module: str, config: BaseModel, environment: Mapping[str, str] = os.environ
 ) -> tuple[asyncio.subprocess.Process, socket.socket]:
     """The process, and our end of its socket."""
+    if module.startswith("steerline_workers") and not find_spec("torch"):
+        raise unable(f"models need torch: {install_advice('all')}, or give a --broker")
     ours, theirs = socket.socketpair()
     with theirs:
         process = await asyncio.create_subprocess_exec(
