@@ -1,6 +1,7 @@
 """Each kind of training learns, resumes exactly, and refuses what it cannot learn from."""
 
 import json
+import math
 import shutil
 
 import pytest
@@ -230,3 +231,37 @@ def test_a_base_that_lacks_the_texts_letters_is_refused(tiny_models, tmp_path):
     AutoTokenizer.from_pretrained(tmp_path, unk_token="[UNK]").save_pretrained(tmp_path)
     with pytest.raises(SteerlineError, match="cannot read 50%"):
         trainer(str(tmp_path), "likelihood {}", [TrainingExample(text="the кошка")] * 2)
+
+
+@pytest.mark.parametrize(("generative", "odds"), [(0.5, 9 * 2), (1, 9)])
+def test_shares_replace_the_datas_odds_and_change_nothing_else(
+    tiny_models, tmp_path, generative, odds
+):
+    given = examined(examples()[:6])
+
+    def trained(shares):
+        recipe = f"prefix {{ generative: {generative} {shares} }}"
+        file = train(tiny_models["gpt2"], recipe, given, tmp_path)
+        card = read_card(file)
+        pets, sky = card.biases or (0, 0)
+        return sky - pets, dict(card.validation), load(file.read_bytes())["prefixes"].tolist()
+
+    plain, shifted = (
+        trained(""),
+        trained('shares [{key: "pets" value: 0.1}, {key: "sky" value: 0.9}]'),
+    )
+    assert shifted[0] - plain[0] == pytest.approx(math.log(odds))
+    assert shifted[1:] == plain[1:]
+
+
+@pytest.mark.parametrize(
+    ("kind", "complaint"),
+    [
+        ({"prefix": {"shares": {"pet": 0.5}}}, "did you mean pets"),
+        ({"gedi": {"shares": {"pets": 0.5, "sky": 0.4}}}, "'law' has none"),
+        ({"gedi": {"topics": True, "shares": {"pets": 0.5}}}, "no effect with topics"),
+    ],
+)
+def test_shares_must_name_every_label_and_no_other(kind, complaint):
+    with pytest.raises(SteerlineError, match=complaint):
+        first_card(completed(Training(**kind)), examples())

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from steerline.errors import invalid
 from steerline.v1.controllers_pb2 import ControllerCard
 from steerline.v1.training_pb2 import Training, TrainingExample
-from steerline.wording import enum_word, shown
+from steerline.wording import enum_word, shown, unknown
 from steerline_workers.queries import defaults as query_defaults
 
 PREFIX, LORA = Training.TUNE_PREFIX, Training.TUNE_LORA
@@ -118,6 +118,7 @@ def first_card(training: Training, examples: Sequence[TrainingExample]) -> Contr
     _check_labels(card.labels)
     for field, _ in training.prefix.ListFields() if len(card.labels) < 2 else ():
         raise invalid(f"prefix.{field.name}: has no effect without two labels")
+    _check_shares(card, name)
     if name != "prefix" or len(card.labels) > 1:
         _record_defaults(getattr(card.training, name))
     return card
@@ -128,6 +129,17 @@ def _record_defaults(params: Any) -> None:
     for field in params.DESCRIPTOR.fields:
         if field.has_default_value:
             setattr(params, field.name, getattr(params, field.name))
+
+
+def _check_shares(card: ControllerCard, name: str) -> None:
+    if not (shares := getattr(getattr(card.training, name), "shares", None)):
+        return
+    if card.training.gedi.topics:
+        raise invalid("gedi.shares: has no effect with topics")
+    for label in sorted(shares.keys() - set(card.labels)):
+        raise invalid(f"{name}.shares: {unknown('label', label, card.labels)}")
+    for label in sorted(set(card.labels) - shares.keys()):
+        raise invalid(f"{name}.shares: {shown(label)} has none; give one for every label")
 
 
 def _check_sources(examples: Sequence[TrainingExample], name: str, kind: Kind) -> None:

@@ -3,7 +3,9 @@
 With ℓ a text's mean surprise under a label, the loss is g·ℓ_true + (1−g)·CE(−a·ℓ + b, true).
 """
 
+import math
 import random
+from collections import Counter
 from collections.abc import Sequence
 
 import torch
@@ -38,6 +40,7 @@ class Conditional(Learner):
             self.prefixes = nn.Parameter(first_prefixes(self.base, names, training.slots))
         self.log_scale = nn.Parameter(torch.zeros(()), self.generative < 1)
         self.biases = nn.Parameter(torch.zeros(len(names)), self.generative < 1)
+        self._counts = Counter(label for lesson in course.lessons for label in lesson.labels)
         self._reader = Conditioned(self.model, self.base.encoder, card, self.prefixes)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -76,6 +79,13 @@ class Conditional(Learner):
 
     def export(self) -> dict[str, Tensor]:
         self._note_calibration()
+        if shares := getattr(self.params, "shares", None):
+            self.card.biases[:] = [
+                bias + math.log(shares[label] / self._learned_share(at))
+                for at, (label, bias) in enumerate(
+                    zip(self.card.labels, self.biases.tolist(), strict=True)
+                )
+            ]
         return {} if self.prefixes is None else {PREFIXES: self.prefixes.half()}
 
     def _anchored(self, passages: Sequence[Passage], reading: Reading) -> Tensor | float:
@@ -101,6 +111,12 @@ class Conditional(Learner):
         topic = card.labels[other if is_false else label]
         pair = [(condition_of(card, topic), 0), (rivals_of(card, topic)[0], 1)]
         return pair[::-1] if is_false else pair
+
+    def _learned_share(self, label: int) -> float:
+        """The biases take in the data's shares, but only where the labels are told apart."""
+        if self.generative == 1:
+            return 1 / len(self.card.labels)
+        return self._counts[label] / self._counts.total()
 
     def _note_calibration(self) -> None:
         if self.generative < 1:
