@@ -9,6 +9,8 @@ import pytest
 from steerline import Client, Table
 from steerline.v1 import query_service_pb2 as api
 from steerline.v1.queries_pb2 import CatalogueItem, QueryClicks
+from steerline_server.store import items, suggestions
+from steerline_server.store.database import Store
 from tests.server.evaluator import refused
 
 PNG = b"\x89PNG\r\n\x1a\n and so on"
@@ -64,6 +66,14 @@ def test_an_import_replaces_items_by_id_and_keeps_their_clicks(client, shop):
     assert listed == [("007", "head"), ("2", "tail"), ("茶", "tail"), ("new", "tail")]
     assert queries.delete_items(shop, ["007", "never"]) == 1
     assert sizes(client, shop) == (3, 0, 1)
+
+
+async def test_a_warm_up_goes_through_every_item_once(database, tmp_path, monkeypatch):
+    monkeypatch.setattr(suggestions, "_READ_AT_ONCE", 2)
+    store, given = Store(database, tmp_path), [CatalogueItem(id=key, title=key) for key in "abc"]
+    await store.write(items.put, "shop", given, None)
+    assert [await store.read(suggestions.read_through, after) for after in (0, 2, 3)] == [2, 3, 0]
+    await store.close()
 
 
 def test_a_bad_row_fails_alone(client, fresh, tmp_path):

@@ -42,7 +42,7 @@ from steerline_server.services.query_jobs import QueryJobCalls
 from steerline_server.services.rating import RatingService
 from steerline_server.services.runs import RunCalls
 from steerline_server.services.studies import StudyService
-from steerline_server.services.suggestions import SuggestCalls
+from steerline_server.services.suggestions import SuggestCalls, warm_up
 from steerline_server.services.trainings import TrainingCalls
 from steerline_server.services.variants import VariantCalls
 from steerline_server.settings import Settings
@@ -91,6 +91,7 @@ async def open_evaluator(
             # A server finds a bad plug-in or scorer as it starts.
             scoring.metrics.describe()
             runner.start()
+            await warm_up(lookups)
         yield {
             EVALUATOR: [
                 VariantCalls(store, generator, lambda: backend.default_model),

@@ -1,5 +1,6 @@
 """QueryService's call for product pages."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,6 +29,7 @@ from steerline_server.store.lookup import Record
 from steerline_workers.telemetry import metrics
 
 _MOST_BEING_MADE = 256
+_WARM_UP_SECONDS = 10
 
 
 class SuggestCalls:
@@ -117,6 +119,13 @@ class SuggestCalls:
                 ticket.is_finished = True
             finally:
                 self._being_made -= 1
+
+
+async def warm_up(store: Store) -> None:
+    """Fills a cold cache in order. Lookups would read at random, and each stall the rest."""
+    end, after = time.monotonic() + _WARM_UP_SECONDS, 0
+    while time.monotonic() < end and (after := await store.read(suggestions.read_through, after)):
+        pass
 
 
 def _check(request: SuggestQueriesRequest) -> None:

@@ -23,6 +23,7 @@ from steerline_server.store.prepared import Prepared
 from steerline_server.store.schema import variants
 
 JOB_KIND = "precompute"
+_READ_AT_ONCE = 20_000
 
 
 def _is_current(variant_id: ColumnElement[int] | int) -> ColumnElement[bool]:
@@ -75,6 +76,15 @@ def by_catalogue(db: Connection, name: str, arm: QueryArm.ValueType, key: str) -
         lookup.require(db, catalogues, name)
         raise untrained(name)
     return rows[0]
+
+
+def read_through(db: Connection, after: int) -> int:
+    """Reads what lookups would of the next items. Returns the last one's id, or 0 if there are none."""
+    some = select(items.c.id).where(items.c.id > after).order_by(items.c.id).limit(_READ_AT_ONCE)
+    if last := db.scalar(select(func.max(some.subquery().c.id))) or 0:
+        stored = select(func.max(suggestions.c.has_failed))
+        db.execute(stored.where(suggestions.c.item_id.between(after, last)))
+    return last
 
 
 def untrained(name: str) -> Exception:
