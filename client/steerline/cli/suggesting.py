@@ -90,7 +90,7 @@ async def _with_models(gateway: Gateway, request: api.SuggestQueriesRequest) -> 
     async with gateway.connect("evaluator") as client:
         if models := await models_for_generators(client, await _asked(client, request)):
             await _refuse_early(client, request)
-    return gateway.serving(models)
+    return Gateway(None, models=models, suggests=bool(models))
 
 
 async def _refuse_early(client: AsyncClient, request: api.SuggestQueriesRequest) -> None:

@@ -27,6 +27,7 @@ from steerline_server.gateway.generation import GenerationService, MethodListing
 from steerline_server.gateway.idempotency import keep_forgetting
 from steerline_server.gateway.rpc import Door, add_service
 from steerline_server.generators import Generator, RemoteGenerator
+from steerline_server.queries.making import load_tagger
 from steerline_server.services.evaluator import open_evaluator
 from steerline_server.services.keys import AccessService
 from steerline_server.settings import Settings, load_settings
@@ -42,11 +43,14 @@ GENERATION = generation_pb2.DESCRIPTOR.services_by_name["GenerationService"]
 
 
 @asynccontextmanager
-async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncIterator[str]:
+async def open_gateway(
+    *, private: bool = False, suggests: bool = False, **overrides: Any
+) -> AsyncIterator[str]:
     """Yields the address of a gateway whose models are loaded. Arguments are `Settings` fields.
 
     A `private` one serves a single command: it opens the store only if a call needs it, and runs
     only the jobs that its own calls ask for. On a unix socket, it asks for no key.
+    One that `suggests` queries loads their tagger while its engine loads.
     """
     if private:
         overrides |= {"tls_certificate": "", "tls_key": "", "behind_tls_proxy": False, "broker": ""}
@@ -86,6 +90,8 @@ async def open_gateway(*, private: bool = False, **overrides: Any) -> AsyncItera
         services: dict[ServiceDescriptor, list[object]] = {ACCESS: [AccessService(store, guard)]}
         backend = choose_backend(settings, source_in(store))
         shutdown.push_async_callback(backend.close)
+        if suggests:
+            shutdown.callback(asyncio.create_task(load_tagger(store, backend.scorer)).cancel)
         await backend.start(on_health if settings.only != "evaluator" else lambda _: None)
         services[WORKERS] = [backend]
         monitor.registry.register(Fleet(backend))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 
 from grpc import StatusCode
 
@@ -14,13 +15,19 @@ from steerline.v1.generation_pb2 import (
     GenerateResponse,
     ListModelsRequest,
 )
-from steerline.v1.queries_pb2 import CatalogueItem, ItemQueries
-from steerline.v1.scorer_pb2 import QueryDraft, SuggestTask
+from steerline.v1.queries_pb2 import (
+    QUERY_ARM_EXTRACTIVE,
+    CatalogueItem,
+    ItemQueries,
+    QueryGenerator,
+)
+from steerline.v1.scorer_pb2 import QueryDraft, ScorerTask, SuggestTask
 from steerline_server.generators import NO_WORKER, Generator, require_generator
 from steerline_server.jobs.allowance import Allowance
 from steerline_server.queries.batching import Batcher
-from steerline_server.queries.recipes import Recipe
+from steerline_server.queries.recipes import Recipe, completed
 from steerline_server.scoring.host import Scorer
+from steerline_server.store.database import Store
 
 MOST_QUERIES = 5
 """So many are stored for an item, and a request may ask for no more."""
@@ -60,8 +67,7 @@ class QueryMaker:
     async def make(
         self, recipe: Recipe, items: Sequence[CatalogueItem], n: int = MOST_QUERIES, *, live: bool
     ) -> Sequence[ItemQueries]:
-        digests = {full_name(each): each.digest for each in recipe.controllers.values()}
-        shared = SuggestTask(generator=recipe.generator, digests=digests, n=n)
+        shared = _task_for(recipe, n)
         if not (model := await self.model_for(recipe)):
             return await self._batcher.ask("suggest", shared, items, live=live)
         drafts: Sequence[QueryDraft] = await self._batcher.ask("draft", shared, items, live=live)
@@ -98,3 +104,15 @@ class QueryMaker:
                 self._models.clear()
                 raise
             return error.message.replace("prompt", "title", 1)
+
+
+async def load_tagger(store: Store, scorer: Scorer) -> None:
+    """The one that ships, by a task with no items. A fault will show again at the first title."""
+    with suppress(SteerlineError):
+        task = _task_for(await completed(store, QueryGenerator(arm=QUERY_ARM_EXTRACTIVE)), 1)
+        await scorer.call(ScorerTask(suggest=task, files=task.digests.values()))
+
+
+def _task_for(recipe: Recipe, n: int) -> SuggestTask:
+    digests = {full_name(each): each.digest for each in recipe.controllers.values()}
+    return SuggestTask(generator=recipe.generator, digests=digests, n=n)

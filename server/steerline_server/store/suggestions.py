@@ -79,7 +79,7 @@ def by_catalogue(db: Connection, name: str, arm: QueryArm.ValueType, key: str) -
 
 
 def read_through(db: Connection, after: int) -> int:
-    """Reads what lookups would of the next items. Returns the last one's id, or 0 if there are none."""
+    """Reads what lookups would of the next items. Returns the last one's id, or at the end 0."""
     some = select(items.c.id).where(items.c.id > after).order_by(items.c.id).limit(_READ_AT_ONCE)
     if last := db.scalar(select(func.max(some.subquery().c.id))) or 0:
         stored = select(func.max(suggestions.c.has_failed))
