@@ -70,11 +70,17 @@ _ITEM = tables.item_id(0)
 
 FEATURES = {
     "generate": Feature(
-        TOKENS,
+        6,
         "tokens",
-        lambda c, t: list(c.stream(_PROMPT, methods=["greedy"], max_tokens=t.size)),
-        f"generate '{_PROMPT}' --model {MODEL} --method greedy --max-tokens {{size}}",
-        visit("/playground?a=greedy&max_tokens={size}", press("Generate"), reads(" s · seed")),
+        lambda c, t: list(c.stream(_PROMPT, seed=1, min_tokens=t.size, max_tokens=t.size)),
+        f"generate '{_PROMPT}' --model {MODEL} --seed 1 --min-tokens {{size}} "
+        "--max-tokens {size}",
+        # The Playground has no least length, and with this seed the model does not end sooner.
+        visit(
+            "/playground?a=sample&seed=1&max_tokens={size}",
+            press("Generate"),
+            reads("{size} tokens · "),
+        ),
         model=MODEL,
     ),
     "generate-table": Feature(

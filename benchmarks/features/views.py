@@ -30,7 +30,9 @@ def wait_for(page: "Page", css: str) -> None:
 
 def reads(words: str) -> Visit:
     script = "words => document.body?.innerText.includes(words)"
-    return lambda page, _: page.wait_for_function(script, arg=words, timeout=PATIENCE_MS)
+    return lambda page, trial: page.wait_for_function(
+        script, arg=words.format(**trial._asdict()), timeout=PATIENCE_MS
+    )
 
 
 def press(label: str) -> Visit:
