@@ -51,8 +51,9 @@ def add(db: Connection, name: str, simulated: bool, rows: Iterable[RatingRow]) -
         _check_pairs(studies.design_of(study), sheet, rows)
         _add_items(db, study, variants, sheet, rows)
     _add_judgements(db, study, sheet)
-    _recount(db, study)
+    # First, or PostgreSQL would go through all of the study's ratings to count each item's.
     studies.after_bulk_write(db)
+    _recount(db, study)
     return studies.get(db, name)
 
 
