@@ -1,9 +1,9 @@
 """How results are written out, the same in the terminal and in the dashboard."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
-from steerline.records import direction_in_words
+from steerline.records import direction_in_words, verdict
 from steerline.v1.agreement_pb2 import Statistic
 from steerline.v1.metrics_pb2 import Difference, Result
 from steerline.wording import counted
@@ -14,6 +14,7 @@ REFERENCES_NOTE = (
 )
 
 _ARROWS = {"higher": " ↑", "lower": " ↓", "neither": ""}
+_REPETITION = ("rep2", "rep3", "rep4", "diversity")
 
 
 def title(result: Result) -> str:
@@ -44,6 +45,20 @@ def pairing_note(subject: str, comparisons: int) -> str:
     return (
         "Differences are paired by prompt. Their intervals and verdicts are at 95% for each "
         f"{subject}, corrected for {counted(comparisons, 'comparison')}."
+    )
+
+
+def repetition_warning(results: Collection[Result], baseline: str) -> str:
+    """Empty unless a variant seems more fluent only because it repeats itself."""
+
+    def those(wanted: str, names: tuple[str, ...]) -> set[str]:
+        named = (each for each in results if each.name.partition(":")[0] in names)
+        return {result.variant for result in named if verdict(result) == wanted}
+
+    suspects = ", ".join(sorted(those("better", ("perplexity",)) & those("worse", _REPETITION)))
+    return suspects and (
+        f"{suspects}: lower perplexity than {baseline}, but more repetition, "
+        "which lowers perplexity by itself. Read the outputs before calling that fluent."
     )
 
 

@@ -49,6 +49,8 @@ def print_compared(found: Collection[Result], baseline: str, subject: str) -> No
     print_table([[""], *rows])
     if compares:
         print_text(f"\n{figures.pairing_note(subject, compares)}")
+    if warning := figures.repetition_warning(found, baseline):
+        print_text(f"\n{warning}")
     _print_notes(found)
 
 

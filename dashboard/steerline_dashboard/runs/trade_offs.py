@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from steerline import figures
-from steerline.records import optional, verdict
+from steerline.records import optional
 from steerline.v1.metrics_pb2 import Result
 from steerline.v1.runs_pb2 import Run
 from steerline_dashboard.runs import scores, sweeps
@@ -24,7 +24,6 @@ _AXES = {
     "Fluency": ("perplexity", "mauve", "rep3"),
     "Cost": ("latency", "length"),
 }
-_REPETITION = ("rep2", "rep3", "rep4", "diversity")
 
 Scored = dict[str, Result]
 """One score's results, by variant."""
@@ -55,7 +54,8 @@ def show(run: Run) -> None:
         with place:
             _against(run, across, control, curves)
     text.footnotes("Whiskers are 95% intervals. An arrow says which way is better.")
-    _warn_of_repetition(run)
+    if warning := figures.repetition_warning(run.results, run.baseline):
+        text.notice(warning, "warning")
     if not curves:
         add = links.link("Add a sweep", "runs", new=1, base=run.name)
         text.write(text.muted("Variants that differ in one number are drawn as a curve."), add)
@@ -148,16 +148,3 @@ def _draw(run: Run, rows: list[dict[str, Any]], x: str, y: str, height: int) -> 
         "encoding": point | marks | {"tooltip": [{"field": "variant"}, *tooltip]},
     }
     charts.draw(rows, {"layer": [curve, *whiskers, points]}, alt=f"{y} against {x}", height=height)
-
-
-def _warn_of_repetition(run: Run) -> None:
-    def those(wanted: str, names: tuple[str, ...]) -> set[str]:
-        named = (each for each in run.results if each.name.partition(":")[0] in names)
-        return {result.variant for result in named if verdict(result) == wanted}
-
-    if suspects := sorted(those("better", ("perplexity",)) & those("worse", _REPETITION)):
-        text.notice(
-            f"{', '.join(suspects)}: lower perplexity than {run.baseline}, but more repetition, "
-            "which lowers perplexity by itself. Read the outputs before calling that fluent.",
-            "warning",
-        )
