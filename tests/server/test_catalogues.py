@@ -205,7 +205,7 @@ def test_what_cannot_work_is_refused_by_name(client, shop):
             queries.suggest(**asking)
     for call, phrase in (
         (lambda: queries.suggest(item_id="2", catalogue=shop), "steerline queries train"),
-        (lambda: queries.suggest("Mug"), "--model"),
+        (lambda: queries.suggest("Mug", arm="generated"), "--model"),
         (lambda: queries.precompute(shop, [shop]), "--model"),
         (lambda: queries.delete(shop), f"used by the variant {shop}"),
     ):

@@ -27,6 +27,10 @@ from steerline.wording import shown
 _STAND_INS = {
     api.FALLBACK_REASON_NO_QUERY: "This arm has no query for the item; simpler ones stand in.",
     api.FALLBACK_REASON_ARM_OFF: "This user's arm is switched off; these are the control's.",
+    api.FALLBACK_REASON_NO_MODEL: (
+        "These are the extractive arm's, as the server lacks the writer's base; "
+        "--arm generated names the model to add."
+    ),
 }
 # Of a row's own faults. Any other would be the same for every row.
 _OF_A_ROW = ("item.", "item:")

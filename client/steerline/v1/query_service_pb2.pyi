@@ -42,6 +42,10 @@ class _FallbackReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Fallba
     """The catalogue has no such item, so there are no queries."""
     FALLBACK_REASON_ARM_OFF: _FallbackReason.ValueType  # 4
     """The user's arm is switched off, and these are the control's."""
+    FALLBACK_REASON_NO_MODEL: _FallbackReason.ValueType  # 5
+    """The request named no arm or source, and the writer's base is not served. These are the
+    extractive arm's.
+    """
 
 class FallbackReason(_FallbackReason, metaclass=_FallbackReasonEnumTypeWrapper): ...
 
@@ -56,6 +60,10 @@ FALLBACK_REASON_UNKNOWN_ITEM: FallbackReason.ValueType  # 3
 """The catalogue has no such item, so there are no queries."""
 FALLBACK_REASON_ARM_OFF: FallbackReason.ValueType  # 4
 """The user's arm is switched off, and these are the control's."""
+FALLBACK_REASON_NO_MODEL: FallbackReason.ValueType  # 5
+"""The request named no arm or source, and the writer's base is not served. These are the
+extractive arm's.
+"""
 Global___FallbackReason: _TypeAlias = FallbackReason  # noqa: Y015
 
 @_typing.final

@@ -53,16 +53,21 @@ class QueryMaker:
 
     async def model_for(self, recipe: Recipe) -> str:
         """The served model that its writer runs on, if it has a writer. Raises if none is."""
+        if (model := await self.find_model(recipe)) is None:
+            base = recipe.controllers["writer"].card.base.name
+            raise unable(f"the generated arm needs a server or a worker with --model {base}")
+        return model
+
+    async def find_model(self, recipe: Recipe) -> str | None:
+        """As `model_for`, but None where only other models are served."""
         if not (writer := recipe.controllers.get("writer")):
             return ""
-        if (base := writer.card.base).weights_digest not in self._models:
+        if (digest := writer.card.base.weights_digest) not in self._models:
             listing = await require_generator(self._generator).ListModels(ListModelsRequest())
             if not listing.models:
                 raise SteerlineError(StatusCode.UNAVAILABLE, NO_WORKER)
             self._models = {model.weights_digest: model.name for model in listing.models[::-1]}
-        if not (model := self._models.get(base.weights_digest)):
-            raise unable(f"the generated arm needs a server or a worker with --model {base.name}")
-        return model
+        return self._models.get(digest)
 
     async def make(
         self, recipe: Recipe, items: Sequence[CatalogueItem], n: int = MOST_QUERIES, *, live: bool

@@ -13,7 +13,12 @@ from steerline.query_arms import arm_name
 from steerline.query_records import reason_in_words
 from steerline.v1 import query_service_pb2 as api
 from steerline.v1.experiments_pb2 import ExperimentDesign
-from steerline.v1.queries_pb2 import QUERY_ARM_GENERATED, ItemQueries, QueryGenerator
+from steerline.v1.queries_pb2 import (
+    QUERY_ARM_EXTRACTIVE,
+    QUERY_ARM_GENERATED,
+    ItemQueries,
+    QueryGenerator,
+)
 from steerline.v1.query_service_pb2 import SuggestQueriesRequest, SuggestQueriesResponse
 from steerline_evaluators.queries.words import keywords
 from steerline_server.gateway.admission import Admission, Work
@@ -63,7 +68,7 @@ class SuggestCalls:
         if found and request.item_id:
             await self._look_up(request, found, reply, call)
         else:
-            made = await self._make(request, reply.variant, call)
+            made = await self._make(request, await self._recipe(request, reply), call)
             _fill_in(reply, made, request.item.title, request.n)
         if design:
             _add_impression(reply, request.user_id, design)
@@ -93,12 +98,22 @@ class SuggestCalls:
             self._filler.queue(found.name, found.item_id)
         _fill_in(reply, stored, found.title, request.n)
 
-    async def _make(self, request: SuggestQueriesRequest, variant: str, call: Call) -> ItemQueries:
-        if variant:
-            stored = await self._lookups.glance(variants.get, variant)
-            recipe = await recipes.recipe_of(self._lookups, stored.queries)
-        else:
-            recipe = await recipes.completed(self._lookups, QueryGenerator(arm=request.arm))
+    async def _recipe(
+        self, request: SuggestQueriesRequest, reply: SuggestQueriesResponse
+    ) -> recipes.Recipe:
+        """A caller who chose nothing gets the best arm that the served models allow."""
+        if reply.variant:
+            stored = await self._lookups.glance(variants.get, reply.variant)
+            return await recipes.recipe_of(self._lookups, stored.queries)
+        recipe = await recipes.completed(self._lookups, QueryGenerator(arm=request.arm))
+        if request.arm or await self._maker.find_model(recipe) is not None:
+            return recipe
+        _flag(reply, api.FALLBACK_REASON_NO_MODEL)
+        return await recipes.completed(self._lookups, QueryGenerator(arm=QUERY_ARM_EXTRACTIVE))
+
+    async def _make(
+        self, request: SuggestQueriesRequest, recipe: recipes.Recipe, call: Call
+    ) -> ItemQueries:
         if request.types:
             recipe = recipe.with_types(request.types)
         with self._admitted(f"the {arm_name(recipe.generator.arm)} arm", call):
