@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Generator, Sequence
-from typing import Any
 
 from steerline.v1.engine_pb2 import EngineEvent
 from steerline.v1.generation_pb2 import GenerateResponse, Output
@@ -13,12 +12,13 @@ from steerline_workers.methods.trained import Reranker
 
 class Contest:
     def __init__(
-        self, request_id: str, entries: Sequence[Generation], reranker: Reranker[Any], stream: bool
+        self, request_id: str, entries: Sequence[Generation], n: int, stream: bool
     ) -> None:
-        self.id, self.entries, self._reranker = request_id, entries, reranker
+        self.id, self.entries, self._n, request = request_id, entries, n, entries[0].request
+        self._reranker = next(each for each in request.controls if isinstance(each, Reranker))
         self._results: dict[str, GenerateResponse] = {}
         self._judging: Generator[None, None, list[Output]] | None = None
-        self._outbox = Outbox(request_id, reranker.request, 0 if stream else None, streams=False)
+        self._outbox = Outbox(request_id, request, 0 if stream else None, streams=False)
         self._arrived = time.monotonic()
 
     @property
@@ -40,7 +40,7 @@ class Contest:
         try:
             next(self._judging)
         except StopIteration as done:
-            self._outbox.outcome = self._result(done.value[: self._reranker.request.n])
+            self._outbox.outcome = self._result(done.value[: self._n])
         except Exception as error:
             self._outbox.outcome = failure_of(error, self.id)
 

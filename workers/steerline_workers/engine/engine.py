@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import torch
 from google.protobuf.message import Message
@@ -16,9 +16,8 @@ from steerline.v1.engine_pb2 import EngineEvent, EngineReport
 from steerline.v1.generation_pb2 import GenerateRequest, ModelInfo, ModelLoad
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.contests import Contest, Contests
-from steerline_workers.engine.controllers import Controller
 from steerline_workers.engine.generation import Generation, Phase
-from steerline_workers.engine.intake import Intake, check_cost
+from steerline_workers.engine.intake import Intake, Submission, check_cost
 from steerline_workers.engine.library import Library
 from steerline_workers.engine.model.allocator import give_back_free_memory, keep_scratch_memory
 from steerline_workers.engine.model.loading import load_models
@@ -53,11 +52,6 @@ class _Lane:
     seconds: float = 0.0
 
 
-class _Submission(NamedTuple):
-    request: GenerateRequest
-    stream: bool
-
-
 class Engine:
     """Not thread-safe: one thread submits, cancels and steps. Requests must be valid."""
 
@@ -82,7 +76,7 @@ class Engine:
         self._clock = 0.0
         self._generations: dict[str, Generation] = {}
         self._contest_of: dict[str, Contest] = {}
-        self._parked: dict[str, _Submission] = {}
+        self._parked: dict[str, Submission] = {}
         """Those that wait, in order, for a tuned model to load."""
         self._report = EngineReport()
         if self._device.type == "cuda":
@@ -101,12 +95,13 @@ class Engine:
     def submit(self, request_id: str, request: GenerateRequest, *, stream: bool = False) -> None:
         """A refusal is reported by the next step, like any other outcome."""
         with self._refusing(request_id):
-            if not self._whole_models(request):
-                self._start(request_id, request, stream)
+            submission = self._intake.receive(request_id, request, stream, self._library)
+            if not submission.whole_models:
+                self._start(submission)
             elif len(self._parked) >= self._limits.max_waiting:
                 raise too_many_wait(len(self._parked), "a tuned model")
             else:
-                self._parked[request_id] = _Submission(request, stream)
+                self._parked[request_id] = submission
 
     def cancel(self, request_id: str) -> None:
         """Frees the request's rows at once. Nothing more is reported for it."""
@@ -141,23 +136,17 @@ class Engine:
         report, self._report = self._report, EngineReport()
         return report
 
-    def _start(
-        self,
-        request_id: str,
-        request: GenerateRequest,
-        stream: bool,
-        encoded: Encoded | None = None,
-    ) -> None:
-        name = request.model or next(iter(self._models))
+    def _start(self, submission: Submission, encoded: Encoded | None = None) -> None:
+        request_id, name = submission.id, submission.message.model or next(iter(self._models))
         if name not in self._models:
             raise invalid(f"model: must be one of {', '.join(self._models)}, got {name!r}")
         model = self._models[name]
         try:
-            work = self._intake.accept(request_id, request, model, self._library, stream, encoded)
+            work = self._intake.accept(submission, model, self._library, encoded)
         except Unencoded as wanted:
             if len(self._surveys) >= self._limits.max_waiting:
                 raise too_many_wait(len(self._surveys), "a tagger") from None
-            self._surveys[request_id] = Survey(request, stream, wanted.with_traceback(None))
+            self._surveys[request_id] = Survey(submission, wanted.with_traceback(None))
             return
         generations = work.entries if isinstance(work, Contest) else [work]
         check_cost(generations, self._limits)
@@ -169,18 +158,12 @@ class Engine:
             self._generations[generation.id] = generation
         self._report_loads(generations[0])
 
-    def _whole_models(self, request: GenerateRequest) -> list[Controller]:
-        if not request.controller_digests:
-            return []
-        controllers = self._library.controllers(request.controller_digests)
-        return self._intake.whole_models(request, controllers)
-
     def _start_parked(self) -> None:
         """Requests for loaded models may pass one that waits for its load, but not for room."""
         may_load = True
-        for request_id, (request, stream) in list(self._parked.items()):
+        for request_id, submission in list(self._parked.items()):
             with self._refusing(request_id):
-                wanted = self._whole_models(request)
+                wanted = submission.whole_models
                 if may_load:
                     has_room = self._library.load(wanted, self._is_in_use)
                     self._follow_library()
@@ -188,7 +171,7 @@ class Engine:
                         return
                 if self._library.has_models(wanted):
                     del self._parked[request_id]
-                    self._start(request_id, request, stream)
+                    self._start(submission)
                 else:
                     may_load = False
 
@@ -199,7 +182,7 @@ class Engine:
                 with self._refusing(request_id):
                     if isinstance(survey.outcome, Exception):
                         raise survey.outcome
-                    self._start(request_id, survey.request, survey.stream, survey.outcome)
+                    self._start(survey.submission, survey.outcome)
 
     def _is_in_use(self, model: Model) -> bool:
         if any(survey.wanted.model is model for survey in self._surveys.values()):

@@ -45,6 +45,7 @@ class Generation:
         request_id: str,
         request: Request,
         search: Search[Any],
+        own: Track,
         priority: Priority.ValueType,
         stream_interval: float | None,
     ) -> None:
@@ -64,7 +65,7 @@ class Generation:
         """For a search that looks ahead, the tokens that may follow its one row."""
         self.trial_slots: Sequence[int] = ()
 
-        self.own, self.guides = Track(request.view, request.prompt), request.guides
+        self.own, self.guides = own, request.guides
         self.tracks = [self.own, *self.guides]
         reads_states = bool(self.steering and self.steering.reads_states)
         self.own.keeps_states = self.looks_ahead or reads_states

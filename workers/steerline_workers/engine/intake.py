@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
@@ -21,11 +21,22 @@ from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.prompts import check_length, read_prompt
 from steerline_workers.engine.rows import Encoded, Request
 from steerline_workers.engine.tracks import Track, View
-from steerline_workers.methods.base import Control, Method
+from steerline_workers.methods.base import Control, Method, Search
 from steerline_workers.methods.ends import Ends
 from steerline_workers.methods.opening import Opening
 from steerline_workers.methods.trained import Judging, Reranker, Trained
 from steerline_workers.plugins import load_methods
+
+
+class Submission(NamedTuple):
+    """A request as it came, with the controllers that it names."""
+
+    id: str
+    message: GenerateRequest
+    stream: bool
+    controllers: Mapping[str, Controller]
+    whole_models: Sequence[Controller]
+    """Those that must be loaded for the request to be accepted. A classifier loads apart."""
 
 
 class Intake:
@@ -35,16 +46,26 @@ class Intake:
         self.catalogue = Catalogue(plugin_files)
         self._methods = {traits_of(method.params_type).name: method for method in methods}
 
-    def accept(
-        self,
-        request_id: str,
-        message: GenerateRequest,
-        model: Model,
-        library: Library,
-        stream: bool,
-        encoded: Encoded | None = None,
-    ) -> Generation | Contest:
+    def receive(
+        self, request_id: str, message: GenerateRequest, stream: bool, library: Library
+    ) -> Submission:
         controllers = library.controllers(message.controller_digests)
+        named: list[Any] = [
+            params
+            for params in map(self.catalogue.unpack, message.methods if controllers else ())
+            if issubclass(method := self._method(params), Trained)
+            if not issubclass(method, Judging)
+        ]
+        used = [controllers[params.controller] for params in named if params.controller]
+        whole = [controller for controller in used if controller.weights.is_whole_model]
+        return Submission(request_id, message, stream, controllers, whole)
+
+    def accept(
+        self, submission: Submission, model: Model, library: Library, encoded: Encoded | None
+    ) -> Generation | Contest:
+        request_id, message, stream, controllers, _ = submission
+        search_params, given = self.catalogue.resolve(message.methods)
+        control_params = self._in_order(self._with_required_words(given))
 
         def start(entry_id: str, n: int, interval: float | None, rank: int | None) -> Generation:
             settings = message.max_tokens, message.min_tokens, n, message.seed
@@ -52,29 +73,17 @@ class Intake:
                 View(model), *settings, controllers, library.classifier, message.owner
             )
             request.encoded = encoded
-            search = self._prepare(request, message, rank)
-            return Generation(entry_id, request, search, message.priority, interval)
+            search = self._method(search_params)(search_params, request)
+            request.controls = [self._method(each)(each, request) for each in control_params]
+            track = _prepare(request, search, message, rank)
+            return Generation(entry_id, request, search, track, message.priority, interval)
 
-        generation = start(request_id, message.n, self._stream_interval if stream else None, None)
-        controls = generation.request.controls
-        if not (reranker := next((each for each in controls if isinstance(each, Reranker)), None)):
-            return generation
-        plans = enumerate(_candidates(generation.search.params, reranker.candidates))
+        reranking: Any = next((p for p in given if issubclass(self._method(p), Reranker)), None)
+        if reranking is None:
+            return start(request_id, message.n, self._stream_interval if stream else None, None)
+        plans = enumerate(_candidates(search_params, reranking.candidates))
         entries = [start(f"{request_id}/{at}", n, None, rank) for at, (n, rank) in plans]
-        return Contest(request_id, entries, reranker, stream)
-
-    def whole_models(
-        self, message: GenerateRequest, controllers: Mapping[str, Controller]
-    ) -> list[Controller]:
-        """Those that must be loaded for the request to be accepted. A classifier loads apart."""
-        named: list[Any] = [
-            params
-            for params in map(self.catalogue.unpack, message.methods)
-            if issubclass(method := self._method(params), Trained)
-            if not issubclass(method, Judging)
-        ]
-        used = [controllers[params.controller] for params in named if params.controller]
-        return [controller for controller in used if controller.weights.is_whole_model]
+        return Contest(request_id, entries, message.n, stream)
 
     def _method(self, params: Message) -> Any:
         return self._methods[traits_of(params).name]
@@ -89,37 +98,39 @@ class Intake:
             joined.MergeFrom(given)
         return [joined, *(each for each in controls if not isinstance(each, Require))]
 
-    def _prepare(self, request: Request, message: GenerateRequest, rank: int | None) -> Any:
-        """Gives the request its controls and its prompt, and returns its search."""
-        search_params, control_params = self.catalogue.resolve(message.methods)
-        search = self._method(search_params)(search_params, request)
-        control_params = self._with_required_words(control_params)
+    def _in_order(self, controls: list[Message]) -> list[Message]:
+        """The same whatever order a request lists them in, also where it repeats a method."""
         order = list(self._methods)
-        # Whatever order a request lists them in, also where it repeats a method.
-        control_params.sort(
-            key=lambda each: (order.index(traits_of(each).name), each.SerializeToString())
+        return sorted(
+            controls, key=lambda each: (order.index(traits_of(each).name), each.SerializeToString())
         )
-        controls = request.controls = [self._method(each)(each, request) for each in control_params]
-        for control in controls:
-            with _naming(control):
-                request.view = control.condition(request.view)
-        vocabulary = request.vocabulary
-        if request.min_tokens or vocabulary.forced_first or vocabulary.forced_last:
-            controls.append(Ends(Empty(), request))
-        if rank is not None:
-            controls.append(Opening(Int32Value(value=rank), request))
-        request.stoppers = [each for each in controls if type(each).stops is not Control.stops]
 
-        read_prompt(message, request)
-        view = request.view
-        for method in (*controls, search):
-            with _naming(method):
-                method.prepare()
-        if request.view is not view:
-            check_length(Track(request.view, request.prompt), message)
-        for guide in request.guides:
-            check_length(guide, message)
-        return search
+
+def _prepare(
+    request: Request, search: Search[Any], message: GenerateRequest, rank: int | None
+) -> Track:
+    """Gives the request its view, its prompt and the engine's own controls."""
+    controls = request.controls
+    for control in controls:
+        with _naming(control):
+            request.view = control.condition(request.view)
+    vocabulary = request.vocabulary
+    if request.min_tokens or vocabulary.forced_first or vocabulary.forced_last:
+        controls.append(Ends(Empty(), request))
+    if rank is not None:
+        controls.append(Opening(Int32Value(value=rank), request))
+    request.stoppers = [each for each in controls if type(each).stops is not Control.stops]
+
+    read_prompt(message, request)
+    check_length(track := Track(request.view, request.prompt), message)
+    for method in (*controls, search):
+        with _naming(method):
+            method.prepare()
+    if request.view is not track.view:
+        check_length(track := Track(request.view, request.prompt), message)
+    for guide in request.guides:
+        check_length(guide, message)
+    return track
 
 
 def check_cost(generations: Sequence[Generation], limits: Limits) -> None:

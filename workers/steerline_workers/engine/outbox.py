@@ -1,6 +1,7 @@
 """What a request's caller hears: pieces of its texts as they settle, then its outcome."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 
 import torch
@@ -22,7 +23,7 @@ class Outbox:
         """`interval` is None unless the caller wants pieces; some searches have them only last."""
         self._id, self._request, self._interval = request_id, request, interval
         self._streams = streams and interval is not None
-        self._sent = [0] * request.n
+        self._sent = defaultdict[int, int](int)
         self._next_message = 0.0
         self.outcome: GenerateResponse | Failure | None = None
 

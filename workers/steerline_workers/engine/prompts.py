@@ -33,7 +33,6 @@ def read_prompt(message: GenerateRequest, request: Request) -> None:
         request.last_character = "" if answers else text[-1:]
     if not request.prompt:
         raise invalid(f"{_field(message)}: holds nothing that {model.name} can read")
-    check_length(Track(request.view, request.prompt), message)
 
 
 def require_readable(field: str, text: str, model: Model) -> None:

@@ -4,15 +4,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from steerline.v1.generation_pb2 import PRIORITY_BATCH, GenerateRequest
+from steerline.v1.generation_pb2 import PRIORITY_BATCH
+from steerline_workers.engine.intake import Submission
 from steerline_workers.engine.rows import Encoded, Unencoded
 from steerline_workers.engine.transfers import Fence
 
 
 @dataclass(eq=False)
 class Survey:
-    request: GenerateRequest
-    stream: bool
+    submission: Submission
     wanted: Unencoded
     outcome: Encoded | Exception | None = None
 
@@ -35,7 +35,7 @@ class Surveys(dict[str, Survey]):
 
     def _next_batch(self) -> list[Survey]:
         waiting = [each for each in self.values() if each.outcome is None]
-        waiting.sort(key=lambda each: each.request.priority == PRIORITY_BATCH)
+        waiting.sort(key=lambda each: each.submission.message.priority == PRIORITY_BATCH)
         batch, budget = [], self._prompt_chunk
         for survey in waiting:
             if survey.wanted.model is waiting[0].wanted.model and budget > 0:

@@ -105,10 +105,6 @@ class MmiRerank(Reranker[methods_pb2.MmiRerank]):
         else:
             self._guessed = source + [self.card.source_end] * is_whole
 
-    @property
-    def candidates(self) -> int:
-        return self.params.candidates
-
     def rank(self, outputs: Sequence[Output]) -> Generator[None, None, list[Output]]:
         params, tracks = self.params, {each.text: self._track(each.text) for each in outputs}
         backward: dict[str, float] = {}

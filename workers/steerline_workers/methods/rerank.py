@@ -11,10 +11,6 @@ from steerline_workers.methods.trained import Judging, Reranker
 class Rerank(Judging[methods_pb2.Rerank], Reranker[methods_pb2.Rerank]):
     params_type = methods_pb2.Rerank
 
-    @property
-    def candidates(self) -> int:
-        return self.params.candidates
-
     def rank(self, outputs: Sequence[Output]) -> Generator[None, None, list[Output]]:
         params, longest = self.params, max(len(output.token_ids) for output in outputs)
         scores = yield from self.probabilities([output.text for output in outputs], longest)

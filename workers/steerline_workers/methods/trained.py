@@ -123,12 +123,7 @@ class GuidedControl(TrainedControl[P], GroupControl[P], ABC):
 
 
 class Reranker(TrainedControl[P], ABC):
-    """Chooses among finished texts."""
-
-    @property
-    @abstractmethod
-    def candidates(self) -> int:
-        """How many texts it would like."""
+    """Chooses among finished texts. Its parameters say how many `candidates` it would like."""
 
     @abstractmethod
     def rank(self, outputs: Sequence[Output]) -> Generator[None, None, list[Output]]:
