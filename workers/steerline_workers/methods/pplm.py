@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import embedding_bag, linear
 
 from steerline.errors import invalid
 from steerline.v1 import methods_pb2
@@ -22,9 +22,8 @@ from steerline_evaluators.controllers.labels import label_index
 from steerline_workers.engine.model.gradients import Past
 from steerline_workers.engine.model.passes import Shift
 from steerline_workers.engine.model.vocabulary import Vocabulary
-from steerline_workers.engine.rows import Row
 from steerline_workers.engine.transfers import upload
-from steerline_workers.methods.base import GradientControl, Group
+from steerline_workers.methods.base import GradientControl, Group, grouped, spans_of
 from steerline_workers.methods.trained import TrainedControl
 from steerline_workers.methods.words import spell, tidy
 
@@ -101,16 +100,8 @@ class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
         if self.card.base.encoder_decoder:
             raise invalid("a discriminator needs a decoder-only model")
         weights = self.controller.weights
-        self._label = label_index(self.card, self.params.label)
-        self._head, self._votes = weights.head, weights.votes
-
-    def _mistake(self, rows: Sequence[Row], states: Tensor, probabilities: Tensor) -> Tensor:
-        """Times the text's length, or the next token would count for ever less in its means."""
-        texts = upload([[*self.request.prompt, *row.tokens] for row in rows], states.device)
-        length = texts.shape[1] + 1
-        votes = (self._votes[texts].sum(1) + probabilities @ self._votes) / length
-        log_probs = (linear(states, *self._head) + votes).log_softmax(1)
-        return -self.params.label_scale * length * log_probs[:, self._label].sum()
+        self.label = label_index(self.card, self.params.label)
+        self.head, self.votes = weights.head, weights.votes
 
     @classmethod
     def steer(cls, group: Group[Self], past: Past, logits: Tensor) -> Generator[None, None, Tensor]:
@@ -120,6 +111,9 @@ class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
         fusion = group.column(lambda method: method.params.fusion)
         window = group.column(lambda method: method.params.window or math.inf)
         owners, bags, padding = _bag_table(group, logits.device)
+        judged = range(len(group.rows)) if group.methods[0].reads_states else ()
+        alike = grouped(judged, lambda line: group.methods[line].controller.weights)
+        judges = [_Discriminator(group, lines) for lines in alike]
         unsteered = logits.log_softmax(1)
 
         shift: Shift | None = None
@@ -131,12 +125,9 @@ class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
             probabilities = steered.exp()
             divergence = (probabilities * (steered - unsteered)).sum(1, keepdim=True)
             loss = (kl_scale * divergence).sum() - on_topic.sum()
-            if group.methods[0].reads_states:
+            if judges:
                 states = past.mean_states(probabilities)
-                loss = loss + sum(
-                    group.methods[at.start]._mistake(group.rows[at], states[at], probabilities[at])
-                    for at in group.spans
-                )
+                loss = loss + sum(judge.mistake(states, probabilities) for judge in judges)
                 yield
             gradient = past.gradient(loss, window)
             norms = torch.maximum(norms, gradient.norm())
@@ -149,6 +140,30 @@ class Pplm(GradientControl[methods_pb2.Pplm], TrainedControl[methods_pb2.Pplm]):
         for row, row_norms in zip(group.rows, norms.T, strict=True):
             row.remember(cls, row_norms)
         return fused
+
+
+class _Discriminator:
+    """One controller's, on the `lines` of a group that use it."""
+
+    def __init__(self, group: Group[Any], lines: Sequence[int]) -> None:
+        own = Group([group.rows[at] for at in lines], [group.methods[at] for at in lines])
+        self._head, self._votes = own.methods[0].head, own.methods[0].votes
+        device, texts = self._votes.device, [(*row.request.prompt, *row.tokens) for row in own.rows]
+        starts = upload([span.start for span in spans_of(map(len, texts))], device)
+        self._cast = embedding_bag(
+            upload(np.concatenate(texts), device), self._votes, starts, mode="sum"
+        )
+        self._lengths = own.per_row([len(text) + 1 for text in texts])
+        # Times the text's length, or the next token would count for ever less in its means.
+        self._scales = own.column(lambda method: method.params.label_scale) * self._lengths
+        self._labels = upload([[method.label] for method in own.methods], device)
+        self._lines = upload(lines, device)
+
+    def mistake(self, states: Tensor, probabilities: Tensor) -> Tensor:
+        """From the whole group's mean states, and its chances of each next token."""
+        votes = self._cast + (probabilities @ self._votes).index_select(0, self._lines)
+        logits = linear(states.index_select(0, self._lines), *self._head) + votes / self._lengths
+        return -(self._scales * logits.log_softmax(1).gather(1, self._labels)).sum()
 
 
 def _bag_table(group: Group[Any], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
