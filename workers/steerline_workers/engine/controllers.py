@@ -173,6 +173,8 @@ class Controller:
     def fitting(self) -> Iterator[None]:
         try:
             yield
+        except torch.OutOfMemoryError:
+            raise
         except (ValueError, LookupError, RuntimeError) as error:
             reason = " ".join(str(error).split())
             raise invalid(f"{self.name} does not fit {self.card.base.name}: {reason}") from None

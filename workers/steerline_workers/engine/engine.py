@@ -1,5 +1,6 @@
 """The engine: requests go in, and each step gives back what it produced."""
 
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -192,8 +193,13 @@ class Engine:
     def _follow_library(self) -> None:
         """Gives each loaded model its scheduler and lanes, and lets go of the rest."""
         models, limits = [*self._models.values(), *self._library.tuned_models], self._limits
-        for model in self._schedulers.keys() - models:
-            del self._schedulers[model], self._lanes[model]
+        if any(model not in models for model in self._schedulers):
+            self._schedulers = {
+                model: self._schedulers[model] for model in self._schedulers if model in models
+            }
+            self._lanes = {key: own for key, own in self._lanes.items() if key in (None, *models)}
+            # A model is in cycles, and the collector does not know how much memory it holds.
+            gc.collect()
         for model in (model for model in models if model not in self._schedulers):
             scheduler = self._schedulers[model] = Scheduler(model.cache, limits)
             sliced = SlicedWork(model, scheduler, limits.prompt_chunk)

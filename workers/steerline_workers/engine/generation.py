@@ -110,16 +110,18 @@ class Generation:
         self._admitted = time.monotonic() - self._spent_before
         for track in self.tracks:
             cache, count = track.model.cache, len(track.source_tokens)
-            source = cache.reserve(count) if track.owns_source else self.own.source
-            track.admit(cache.reserve(track.length + self._written), source)
+            track.source = cache.reserve(count) if track.owns_source else self.own.source
+            track.slots = cache.reserve(track.length + self._written)
         self._scratch_slots = self.model.cache.reserve(self._scratch)
         if memory := self.own.view.memory:
             self.own.admit_memory(memory, self.model.cache.reserve(self._remembered))
-        self._reused = self.own.reuse(self.request.owner)
-        for guide in self.guides:
-            guide.reuse(self.request.owner)
         self._spare_slots = self.own.slots[self.own.length :][::-1].tolist()
         self.phase = Phase.ENCODING if self.model.has_encoder else Phase.READING
+        try:
+            self._reused, *_ = [track.fill(self.request.owner) for track in self.tracks]
+        except Exception as error:
+            # Copies take memory, and any request's end may have let this one in.
+            self.fail(error)
 
     def release(self) -> None:
         self.model.cache.release(self.own.memory)

@@ -1,22 +1,26 @@
 """The controllers that an engine has loaded. Whole models and classifiers load in a thread."""
 
+import gc
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import TypeVar
 
 from cachetools import LRUCache
 from pydantic import ByteSize
 
-from steerline.errors import invalid, unable
+from steerline.errors import SteerlineError, invalid, unable
 from steerline_evaluators.config import Kind, ScorerModel, ScoringConfig
 from steerline_evaluators.controllers.shelf import Shelf
 from steerline_evaluators.scorers.classifier import Classifier
 from steerline_evaluators.scorers.pool import Scorers
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.controllers import Controller, Weights
-from steerline_workers.engine.model.loading import load_tuned, open_tuned
+from steerline_workers.engine.model.loading import find_device, load_tuned, open_tuned
 from steerline_workers.engine.model.model import Model
 from steerline_workers.engine.model.trial import Trial
+
+T = TypeVar("T")
 
 _MOST_SMALL_BYTES = 256 << 20
 MOST_CLASSIFIERS = 3
@@ -32,7 +36,7 @@ class Library:
         """The least lately used first."""
         self._loading: dict[Path, Future[tuple[Model, Trial]]] = {}
         self._classifiers: LRUCache[Path, Future[Classifier]] = LRUCache(MOST_CLASSIFIERS)
-        self._loader = ThreadPoolExecutor(1, "loader")
+        self._loader = ThreadPoolExecutor(1, "loader", find_device, (str(self._device),))
 
     @property
     def tuned_models(self) -> Collection[Model]:
@@ -61,7 +65,7 @@ class Library:
                 if not self._make_room(names, in_use):
                     return False
                 arguments = name, file, self._config, self._device
-                self._loading[file] = self._loader.submit(load_tuned, *arguments)
+                self._loading[file] = self._in_background(load_tuned, *arguments)
             elif self._loading[file].done():
                 self._tuned[file] = open_tuned(*self._loading.pop(file).result(), self._config)
         return True
@@ -72,12 +76,24 @@ class Library:
         if not known or (known.done() and known.exception()):
             config = ScoringConfig(scorer_device=str(self._device), scorer_cache_size=ByteSize(0))
             spec = ScorerModel(kind=Kind.CLASSIFIER, path=str(file), controller=controller.name)
-            known = self._classifiers[file] = self._loader.submit(Scorers(config).classifier, spec)
+            known = self._classifiers[file] = self._in_background(Scorers(config).classifier, spec)
         return known
 
     def wait(self) -> None:
         """For an engine that has nothing else to do, and would take the loader's time."""
         wait([self._loader.submit(int)], _WAIT_SECONDS)
+
+    def _in_background(self, load: Callable[..., T], *arguments: object) -> Future[T]:
+        def run() -> T:
+            try:
+                return load(*arguments)
+            except SteerlineError as error:
+                failure = SteerlineError(error.code, error.message)
+            # The error's frames hold what it had loaded, which may be all of a GPU's free memory.
+            gc.collect()
+            raise failure
+
+        return self._loader.submit(run)
 
     def _load(self, digest: str) -> Weights:
         if not (weights := self._weights.get(digest)):

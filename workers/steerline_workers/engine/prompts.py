@@ -63,7 +63,7 @@ def check_length(track: Track, message: GenerateRequest) -> None:
             f"max_tokens: must be at most {room} for {model.name}, whose context is {context} "
             f"tokens with {before}{added}, got {message.max_tokens}"
         )
-    if max(tokens) >= model.vocabulary.size:
+    if min(tokens) < 0 or max(tokens) >= model.vocabulary.size:
         raise invalid(f"{field}: holds a token that {model.name} has no embedding for")
 
 

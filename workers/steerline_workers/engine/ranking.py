@@ -44,5 +44,7 @@ def keep_only(scores: Tensor, marks: Tensor) -> Tensor:
 
 
 def _edge(places: Tensor, weights: Tensor, mass: Tensor) -> Tensor:
-    sums = weights.new_zeros(len(places), _BINS).scatter_add_(1, places.long(), weights).cumsum(1)
+    # A NaN has no bin, and on a GPU a bad index stops the device.
+    bins = places.long() if places.is_cpu else places.nan_to_num().long()
+    sums = weights.new_zeros(len(places), _BINS).scatter_add_(1, bins, weights).cumsum(1)
     return torch.searchsorted(sums, mass.minimum(sums[:, -1:] * (1 - 1e-5))).float()

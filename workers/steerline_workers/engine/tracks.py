@@ -80,14 +80,11 @@ class Track:
         self._recall: Recall | None = None
         self._unread_content: list[Feed] = []
 
-    def admit(self, slots: Slots, source: Slots) -> None:
-        self.slots, self.source = slots, source
-        if prefixes := self.view.prefixes:
-            self.model.cache.fill(slots[: self.prefix_length], torch.cat(prefixes, 3))
-
-    def reuse(self, owner: str) -> int:
-        """Copies what is kept of the opening, and returns how many tokens that saves reading."""
+    def fill(self, owner: str) -> int:
+        """Copies in any prefixes and what is kept of the opening. Returns the tokens saved."""
         cache = self.model.cache
+        if prefixes := self.view.prefixes:
+            cache.fill(self.slots[: self.prefix_length], torch.cat(prefixes, 3))
         found = cache.kept.find(self._reader(owner), self.opening[: self.reusable])
         if len(found):
             own = self.slots[self.prefix_length :][: len(found)]

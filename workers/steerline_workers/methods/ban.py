@@ -113,7 +113,7 @@ class _Pieces:
             place = self._joined.find(word, place + 1)
 
 
-_pieces = cache(_Pieces)
+_pieces = lru_cache(8)(_Pieces)
 _banned_words = lru_cache(16)(BannedWords)
 
 

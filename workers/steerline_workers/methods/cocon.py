@@ -27,6 +27,7 @@ class Cocon(Remembering[methods_pb2.Cocon]):
         if (length := sum(map(len, phrases))) > most:
             raise invalid(f"content must be at most {most} tokens in all, got {length}")
         # Each is read after an end mark, as in training.
+        model.require_embedded([self.card.content_start])
         texts = [[self.card.content_start, *phrase] for phrase in phrases]
         biases = list(strengths) * (len(content) // len(strengths))
         return view._replace(memory=Memory(self.controller.inserts, texts, biases))

@@ -17,7 +17,7 @@ from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import Control, Group, GroupControl, Stage
 from steerline_workers.methods.nucleus import Nucleus
 from steerline_workers.methods.template import Template
-from steerline_workers.methods.trained import SLICE_TOKENS, Reranker
+from steerline_workers.methods.trained import Reranker, slice_tokens
 
 _PLAUSIBLE = methods_pb2.Sample(top_p=0.9)
 
@@ -104,11 +104,13 @@ class MmiRerank(Reranker[methods_pb2.MmiRerank]):
             self._guessed = model.vocabulary.framed(source, closed=is_whole)
         else:
             self._guessed = source + [self.card.source_end] * is_whole
+        model.require_embedded(self._guessed)
 
     def rank(self, outputs: Sequence[Output]) -> Generator[None, None, list[Output]]:
         params, tracks = self.params, {each.text: self._track(each.text) for each in outputs}
         backward: dict[str, float] = {}
-        for texts in in_passes(list(tracks), lambda text: self._text(tracks[text]), SLICE_TOKENS):
+        size = slice_tokens(self.request.device)
+        for texts in in_passes(list(tracks), lambda text: self._text(tracks[text]), size):
             log_probs = yield from self._log_probs([tracks[text] for text in texts])
             backward.update(zip(texts, log_probs, strict=True))
             yield

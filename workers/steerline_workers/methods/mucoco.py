@@ -24,7 +24,7 @@ from steerline_workers.methods.base import PonderingSearch
 from steerline_workers.methods.beam import Beams, BeamSearch
 from steerline_workers.methods.constraint import CLOSENESS, Constraint, Term
 from steerline_workers.methods.relaxed import Frame, Relaxed
-from steerline_workers.methods.trained import SLICE_TOKENS, judges_of
+from steerline_workers.methods.trained import judges_of, slice_tokens
 
 
 class _Result(NamedTuple):
@@ -93,7 +93,8 @@ class Mucoco(BeamSearch[methods_pb2.Mucoco], PonderingSearch[methods_pb2.Mucoco]
         for search, _ in pairs:
             if (yield from search._review()):
                 moving += [(search, text) for text in search._texts]
-        for batch in in_passes(moving, lambda pair: Text(pair[1].tokens), 2 * SLICE_TOKENS):
+        size = 2 * slice_tokens(model.device)
+        for batch in in_passes(moving, lambda pair: Text(pair[1].tokens), size):
             pulls = [search._pulls(text) for search, text in batch]
             gradients = relaxed.gradients(model, [text for _, text in batch], pulls)
             for (search, text), gradient in zip(batch, gradients, strict=True):

@@ -17,7 +17,7 @@ from steerline_workers.engine.tracks import Track
 from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import grouped
 from steerline_workers.methods.constraint import Term
-from steerline_workers.methods.trained import SLICE_TOKENS
+from steerline_workers.methods.trained import slice_tokens
 
 
 class Frame(NamedTuple):
@@ -69,14 +69,15 @@ class Relaxed:
 
 def read(model: Model, texts: Sequence[tuple[Relaxed, Track]]) -> Iterator[None]:
     """Gives the texts what they lack, a pass at a time."""
+    size = slice_tokens(model.device)
     unread = [pair for pair in texts if not pair[0].likelihood]
-    for batch in in_passes(unread, _as_text, SLICE_TOKENS):
+    for batch in in_passes(unread, _as_text, size):
         yield from _read_likelihoods(model, batch)
     lacking = [
         (text, term) for text, _ in texts for term in text.terms if term not in text.measures
     ]
     for alike in grouped(lacking, lambda pair: pair[1].batch_key):
-        for pairs in in_passes(alike, lambda pair: Text(pair[0].tokens), SLICE_TOKENS):
+        for pairs in in_passes(alike, lambda pair: Text(pair[0].tokens), size):
             terms = [term for _, term in pairs]
             values, gradients = terms[0].measure(terms, [text.tokens for text, _ in pairs])
             for (text, term), value, *own in zip(pairs, values.tolist(), *gradients, strict=True):

@@ -6,7 +6,7 @@ words are all that is allowed.
 """
 
 import re
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -98,7 +98,7 @@ class Require(EditingControl[methods_pb2.Require]):
                 raise invalid(f"require.words: {word!r} cannot be written without one of ban.words")
 
 
-@cache
+@lru_cache(8)
 def _continues_word(vocabulary: Vocabulary, device: torch.device) -> Tensor:
     """Marks the tokens that start with a letter, or with part of a character that may be one."""
     starts = (piece.decode(errors="replace")[:1] for piece in vocabulary.pieces)
@@ -116,12 +116,12 @@ def _owed(data: bytes, owed: int) -> int:
     return owed
 
 
-@cache
+@lru_cache(16)
 def _bytes_owed(vocabulary: Vocabulary, owed: int) -> NDArray[np.int64]:
     return np.array([_owed(piece, owed) for piece in vocabulary.pieces])
 
 
-@cache
+@lru_cache(32)
 def _leaves_owing(vocabulary: Vocabulary, owed: int, least: int, device: torch.device) -> Tensor:
     """Marks the tokens after which a character lacks at least so many bytes."""
     return upload(_bytes_owed(vocabulary, owed) >= least, device, bool)

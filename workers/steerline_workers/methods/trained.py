@@ -23,8 +23,12 @@ from steerline_workers.engine.tracks import Guide
 from steerline_workers.methods.base import Control, Group, GroupControl, Method, P
 
 MOST_GUIDES = 8
-SLICE_TOKENS = 128
-"""What a costly method reads between two steps of the other requests."""
+
+
+def slice_tokens(device: torch.device) -> int:
+    """What a costly method reads between two steps of the other requests."""
+    # A GPU reads about this many in the time that the host takes to start the pass's kernels.
+    return 128 if device.type == "cpu" else 1024
 
 
 class Trained(Method[P]):
@@ -71,7 +75,7 @@ class Judging(TrainedControl[P]):
         self, texts: Sequence[str], most_tokens: int
     ) -> Generator[None, None, list[float]]:
         """The label's, for texts of about that length. It yields so that others can run."""
-        size, found = max(SLICE_TOKENS // most_tokens, 1), []
+        size, found = max(slice_tokens(self.request.device) // most_tokens, 1), []
         for start in range(0, len(texts), size):
             tables = self.classifier.result().probabilities(texts[start : start + size])
             found += [float(by_window[:, self.label].mean()) for by_window in tables]

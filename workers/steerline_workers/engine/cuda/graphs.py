@@ -1,6 +1,7 @@
 """Records GPU work once as a CUDA graph, so that one call starts all its kernels."""
 
 import gc
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from typing import TypeVar
 
 import torch
 from torch import nn
+
+from steerline_workers.engine.model.inserts import blocks_of
 
 T = TypeVar("T")
 
@@ -53,20 +56,27 @@ class Recorder:
 
 def waits_for_device(work: Callable[[], object]) -> bool:
     """Whether the work reads a tensor's values, as some models' layers do. No graph can hold it."""
-    with warnings.catch_warnings(record=True) as raised:
-        warnings.simplefilter("always")
+    waiting: set[int] = set()
+
+    def note(message: Warning | str, *_: object, **__: object) -> None:
+        if "called a synchronizing" in str(message):
+            waiting.add(threading.get_ident())
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = note
         torch.cuda.set_sync_debug_mode("warn")
         try:
             work()
         finally:
             torch.cuda.set_sync_debug_mode("default")
-    return any("called a synchronizing" in str(each.message) for each in raised)
+    # A model that is loading in another thread waits too.
+    return threading.get_ident() in waiting
 
 
 @contextmanager
 def compiled_layers(decoder: nn.Module) -> Iterator[None]:
     """Fuses each layer's small operations. The layers share one compilation, for any batch size."""
-    layers = next(module for module in decoder.modules() if isinstance(module, nn.ModuleList))
+    layers = blocks_of(decoder)
     for layer in layers:
         layer.forward = torch.compile(layer.forward, dynamic=True)
     try:

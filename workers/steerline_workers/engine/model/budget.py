@@ -21,7 +21,10 @@ def cache_tokens(models: Sequence[Model], budget: int | None, limits: Limits) ->
     if budget is None and on_gpu:
         share = _free_for_caches(models, limits) // len(models)
         # A GPU's memory is taken at once, so none is taken that the rows could never fill.
-        return [min(_tokens(model, share), limits.max_rows * _longest(model)) for model in models]
+        return [
+            min(_tokens(model, share, _inserted_bytes(model)), limits.max_rows * _longest(model))
+            for model in models
+        ]
     share = (CPU_CACHE_BYTES if budget is None else budget) // len(models)
     return [_tokens(model, share) for model in models]
 
@@ -33,9 +36,15 @@ def _free_for_caches(models: Sequence[Model], limits: Limits) -> int:
     return int(free - min(left, free / 2))
 
 
-def _tokens(model: Model, size: int) -> int:
+def _tokens(model: Model, size: int, more_for_each: int = 0) -> int:
     # One slot is padding.
-    return max(size // model.cache.geometry.bytes_per_slot - 1, 0)
+    return max(size // (model.cache.geometry.bytes_per_slot + more_for_each) - 1, 0)
+
+
+def _inserted_bytes(model: Model) -> int:
+    """A slot's share of `Cache.inserted`, which only decoder-only models come to make."""
+    geometry = model.cache.geometry
+    return 0 if model.has_encoder else 2 * geometry.state_size * geometry.dtype.itemsize
 
 
 def _longest(model: Model) -> int:

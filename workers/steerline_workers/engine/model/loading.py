@@ -61,7 +61,7 @@ def load_tuned(
     name: str, file: Path, config: EngineConfig, device: torch.device
 ) -> tuple[Model, Trial]:
     """The slow half of loading a controller that is a whole model. Any thread may run it."""
-    with refusing(name), torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+    with refusing(name):
         model, trial = _load(str(as_model_folder(file)), config.precision, device)
     model.name, model.tuned_from = name, read_card(file).base.name
     return model, trial
@@ -95,10 +95,12 @@ def find_device(name: str) -> torch.device:
     index, count = int(name.partition(":")[2] or 0), torch.cuda.device_count()
     if index >= count:
         raise invalid(f"device: cannot use {name!r}: torch sees {count} GPUs")
-    # Kernels and graphs go to the current device.
+    # Kernels and graphs go to the calling thread's current device.
     torch.cuda.set_device(index)
     # It plans anew for each length that an encoder meets, which takes far longer than attending.
     torch.backends.cuda.enable_cudnn_sdp(False)
+    # Or float32 convolutions and recurrent layers would keep only ten bits.
+    torch.backends.cudnn.allow_tf32 = False
     return torch.device("cuda", index)
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, normalize
 
+from steerline.errors import invalid
 from steerline_workers.config import Limits
 from steerline_workers.engine.model.adapters import Adapter, adapted
 from steerline_workers.engine.model.attention import EncoderBatch
@@ -119,6 +120,13 @@ class Model(ABC):
         """Reads the feeds' last tokens again, as often as a gradient control likes."""
         return Passes.of(self, feeds)
 
+    def require_embedded(self, tokens: Sequence[int], start: int = 0) -> None:
+        """Of tokens that no prompt's check has seen. On a GPU, a bad index stops the device."""
+        if start + len(tokens) > self.family.context:
+            raise invalid(f"{self.name} cannot read more than {self.family.context} tokens")
+        if min(tokens) < 0 or max(tokens) >= self.vocabulary.size:
+            raise invalid(f"a controller gave {self.name} a token that it has no embedding for")
+
     def inputs(self, feeds: Sequence[Feed]) -> tuple[Tensor, Tensor]:
         """The feeds' tokens and their positions."""
         tokens: list[int] = []
@@ -131,6 +139,8 @@ class Model(ABC):
     def encode(self, sources: Sequence[Feed]) -> Generator[None, None, list[Tensor]]:
         """The encoder's output for each source, a layer at a time."""
         assert isinstance(self.family, EncoderDecoder)
+        for source in sources:
+            self.require_embedded(source.tokens)
         lengths = [len(source.tokens) for source in sources]
         batch = EncoderBatch(lengths, self.family.encoder_bias, self.device)
         layers = self.family.encode(*self.inputs(sources), batch)

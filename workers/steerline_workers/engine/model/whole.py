@@ -53,6 +53,8 @@ class WholePass:
 
     def __init__(self, model: Model, texts: Sequence[Text], encoded: Sequence[Tensor] = ()) -> None:
         self._model, self._texts, device = model, texts, model.device
+        for text in texts:
+            model.require_embedded(text.tokens, len(text.past))
         self.lengths = lengths = [len(text.tokens) for text in texts]
         present = np.arange(max(lengths)) < np.array(lengths)[:, None]
         self._to_flat = upload(np.flatnonzero(present), device)
