@@ -76,8 +76,8 @@ class SharedSettings(BaseSettings, EngineConfig, ScoringConfig):
             if name not in known
         }
         fields = {name: getattr(self, name) for name in ScoringConfig.model_fields}
-        if self.scorer_device == "auto" and self.device.startswith("cuda"):
-            # Another GPU may be another engine's.
+        if self.scorer_device == "auto":
+            # A GPU that the engine is not to use may be another engine's.
             fields["scorer_device"] = self.device
         return ScoringConfig.model_validate(fields | {"scorers": self.scorers | served})
 

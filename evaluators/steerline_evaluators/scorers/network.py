@@ -109,6 +109,7 @@ def load_pretrained(loader: Any, spec: ScorerModel) -> tuple[Any, Any]:
         config=config,
         dtype=torch.float32,
         use_safetensors=True,
+        use_kernels=False,
         output_loading_info=True,
         **source,
     )

@@ -55,7 +55,11 @@ class ImageEncoder:
         self._device = scorer_device(config.scorer_device)
         with refusing(name, "embed images with"):
             model: Any = AutoModel.from_pretrained(
-                name, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+                name,
+                dtype=torch.float32,
+                use_safetensors=True,
+                trust_remote_code=False,
+                use_kernels=False,
             )
         self._model = model.eval().requires_grad_(False).to(self._device)
         speed_up(self._model)

@@ -61,7 +61,8 @@ class Base:
                 layer.bfloat16()
         if head is not None:
             fixed = None if head.weight.requires_grad else _centred(head.weight).bfloat16()
-            head.forward = partial(_centred_logits, head, fixed)
+            head.register_buffer("fixed", fixed, persistent=False)
+            head.forward = partial(_centred_logits, head)
 
     def _new_model(self, text: str) -> Any:
         try:
@@ -81,9 +82,9 @@ class Base:
         return make(config, dtype=torch.float32).eval().requires_grad_(False)
 
 
-def _centred_logits(head: nn.Linear, fixed: Tensor | None, states: Tensor) -> Tensor:
+def _centred_logits(head: Any, states: Tensor) -> Tensor:
     """GPT-2's logits lie near −100, where bfloat16 has steps of 0.5. These lie near 0."""
-    return linear(states, _centred(head.weight) if fixed is None else fixed, head.bias)
+    return linear(states, _centred(head.weight) if head.fixed is None else head.fixed, head.bias)
 
 
 def _centred(weight: Tensor) -> Tensor:

@@ -71,13 +71,15 @@ class Trainer:
         learner = LEARNERS[kind_of(self._training)]
         self._course = learner.course_type(learner.examples(examples, self._training), base, card)
         unfreeze(base, self._training)
-        self._learner = learner(base, card, self._course).to(device)
+        self._learner = learner(base, card, self._course)
         self._course.require_readable()
         precision = "bf16" if _has_bfloat16(device) else "no"
         AcceleratorState._reset_state(reset_partial_state=True)
         self._accelerator = Accelerator(False, mixed_precision=precision, cpu=device.type == "cpu")
         if precision == "bf16":
             base.use_bfloat16()
+        # Only now, so that a GPU never holds the frozen layers in float32.
+        self._learner.to(device)
         self._trained = {n: p for n, p in self._learner.named_parameters() if p.requires_grad}
         by_share = defaultdict(list)
         for name, parameter in self._trained.items():

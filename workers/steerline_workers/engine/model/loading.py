@@ -208,6 +208,8 @@ def load_stock(name: str, dtype: torch.dtype = torch.float32, *, classifies: boo
         attn_implementation="eager",
         use_safetensors=True,
         trust_remote_code=False,
+        # On a GPU, these are code that transformers would fetch from the hub.
+        use_kernels=False,
         output_loading_info=True,
     )
     if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:

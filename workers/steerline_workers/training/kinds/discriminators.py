@@ -136,7 +136,8 @@ class L2w(Learner):
             self._passages, min(self.params.samples, len(self._passages))
         )
         chosen.sort(key=lambda each: len(each.text))
-        with torch.random.fork_rng():
+        device = self.model.device
+        with torch.random.fork_rng([] if device.type == "cpu" else [device]):
             torch.manual_seed(seed)
             for start in range(0, len(chosen), _WRITTEN_AT_ONCE):
                 real = chosen[start : start + _WRITTEN_AT_ONCE]
