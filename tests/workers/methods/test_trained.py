@@ -77,6 +77,17 @@ def test_equals_the_oracle_on_a_decoder(tiny, family, case):
     check_each_search(tiny[family], ON_DECODERS[case])
 
 
+def test_discriminators_and_labels_that_differ_share_a_batch(tiny):
+    served = tiny["gpt2"]
+    served.controllers["other head"] = train(served.name, "pplm {} seed: 1", examples(), SHELF.name)
+    cases = zip(PROMPTS, ["head", "other head"] * 2, ["sky", "law", "pets", "sky"], strict=True)
+    steering = {"step_size": 1, "gamma": 1, "iterations": 2}
+    served.check(
+        ask(prompt, Greedy(), Pplm(controller=name, label=label, **steering), max_tokens=4)
+        for prompt, name, label in cases
+    )
+
+
 def test_one_expert_is_set_against_its_base(tiny):
     served = tiny["gpt2"]
     given = [each for each in examples() if each.labels["label"] == "sky"]

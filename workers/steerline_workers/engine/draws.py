@@ -85,4 +85,5 @@ def _exponential(keys: Integers, counters: Integers) -> NDArray[np.float32]:
         bits ^= (bits >> shift) & ((1 << 64 - shift) - 1)
         bits *= multiplier
     signed = (bits >> 64 - UNIFORM_BITS).astype(np.float32)
-    return -np.log((signed + (2 ** (UNIFORM_BITS - 1) + 0.5)) / 2**UNIFORM_BITS)
+    uniform: NDArray[np.float32] = (signed + (2 ** (UNIFORM_BITS - 1) + 0.5)) / 2**UNIFORM_BITS
+    return -np.log(uniform)

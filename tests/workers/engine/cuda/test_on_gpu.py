@@ -5,13 +5,16 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from steerline.errors import SteerlineError
-from steerline.v1.methods_pb2 import Beam, Contrastive, Greedy, Sample
+from steerline.v1.methods_pb2 import Beam, Contrastive, Greedy, Mmi, Rerank, Sample
 from steerline_workers.config import EngineConfig
 from steerline_workers.engine.model.loading import load_models
 from steerline_workers.engine.model.trial import forced_logits
 from tests.tiny_models import ENGLISH, GROUPED, SMALL, maker, save
-from tests.workers.crowd import CONTROLS, SEARCHES, STEERING
+from tests.workers.crowd import CONTROLS, ON_DECODERS, ON_ENCODER_DECODERS, SEARCHES, STEERING
 from tests.workers.harness import DEVICE, FAMILIES, LONG, Served, ask, start, tokens_of
+from tests.workers.methods.test_rewriting_crowd import REQUESTS as REWRITING
+from tests.workers.methods.test_trained import EACH_SEARCH, ON_ANY_MODEL
+from tests.workers.methods.test_trained import ON_DECODERS as STEERING_DECODERS
 
 pytestmark = pytest.mark.skipif(DEVICE == "cpu", reason="needs TEST_DEVICE=cuda")
 
@@ -24,6 +27,14 @@ REAL_HEADS = {
     "256 by 4": ("llama", GROUPED | WIDE | {"num_key_value_heads": 1}),
 }
 EACH_KIND = [[Greedy()], [Beam()], [Contrastive()], [Sample(top_p=0.8), STEERING[0]]]
+
+
+def without_stalls(served, requests):
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        return served.together(requests)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
 
 
 @pytest.mark.parametrize("shape", REAL_HEADS)
@@ -70,12 +81,27 @@ def test_every_method_runs_in_bfloat16_and_none_stalls_the_device(tiny_models, f
         for controls in ([], CONTROLS[:2], CONTROLS[3:], STEERING[:1])
     ]
     served.together(requests)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        calls = served.together(requests)
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
+    calls = without_stalls(served, requests)
     assert all(len(tokens_of(call.reply)[0]) == 12 for call in calls)
+
+
+@pytest.mark.parametrize("family", FAMILIES[:4])
+def test_so_does_every_controller(tiny, family):
+    served = Served(start(tiny[family].name, precision="auto"))
+    served.controllers = tiny[family].controllers
+    guided = ON_ENCODER_DECODERS if served.info.encoder_decoder else ON_DECODERS
+    # A tagger's findings are read once, before its request starts.
+    overlapping = [*ON_ANY_MODEL.values(), [Mmi()], guided[1], guided[-1]]
+    overlapping += [] if served.info.encoder_decoder else STEERING_DECODERS.values()
+    requests = [
+        ask(LONG, search, *controls, n=n, min_tokens=4, max_tokens=4)
+        for search, n in EACH_SEARCH
+        for controls in overlapping
+    ]
+    costly = [*REWRITING, *(ask(LONG, Greedy(), *controls) for controls in guided)]
+    costly.append(ask(LONG, Sample(), Rerank(controller="classifier", label="sky", candidates=2)))
+    assert all(call.reply.outputs for call in served.together(requests + costly))
+    assert all(call.reply.outputs for call in without_stalls(served, requests))
 
 
 def test_a_model_that_no_graph_can_hold_still_runs(tmp_path, caplog):

@@ -7,7 +7,7 @@ import torch
 from steerline_workers.config import CPU_CACHE_BYTES, Limits
 from steerline_workers.engine.model.model import Model
 
-# For graphs, gradients and scorers.
+# For graphs, gradients, controllers, scorers and training.
 _GPU_SHARE_LEFT = 0.2
 # A step holds about this many tensors of scores at once.
 _SCORE_COPIES = 8
