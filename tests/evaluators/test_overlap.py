@@ -89,6 +89,12 @@ def test_rouge_can_tell_accents_apart():
     assert plain.values("rouge:letters=unicode", items)["rouge1"] == 0
 
 
+def test_rouge_keeps_the_accents_of_a_language_that_needs_them():
+    items = [Item(text="mà tôi bàn cá", references=["má tôi bán cá"])]
+    assert plain.values("rouge", items)["rouge1"] == 0.5
+    assert plain.values("rouge:letters=ascii", items)["rouge1"] == 1
+
+
 def test_texts_too_short_for_a_score_give_a_reason_and_no_number():
     items = [Item(text="red shoes", references=["red shoes"])]
     bleu = plain.summaries("bleu", items)["bleu"]

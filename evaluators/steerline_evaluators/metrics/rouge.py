@@ -10,6 +10,7 @@ from steerline_evaluators.items import Item, Undefined
 from steerline_evaluators.metrics.base import Direction, Numbers, Score, SummedMetric
 from steerline_evaluators.stats.jackknife import Floats
 from steerline_evaluators.text.ngrams import Ngrams, word_keys
+from steerline_evaluators.text.scripts import needs_accents
 from steerline_evaluators.text.words import REMEMBERED_TEXTS, Letters, Words, bare_words
 
 
@@ -27,14 +28,18 @@ class Rouge(SummedMetric):
     letters: Letters = Field(
         "auto",
         description="ascii keeps a-z and 0-9, as rouge-score does; auto adds Chinese and every "
-        "other script but Latin; unicode adds accented Latin letters too.",
+        "other script, and accented letters where the references are not English; unicode always "
+        "keeps those.",
     )
 
     def count(self, item: Item) -> Numbers | Undefined:
-        words, ngrams = _read(item.text, self.letters)
+        # The references decide, so that every variant's text is read in the same way.
+        is_accented = self.letters == "auto" and needs_accents(" ".join(item.references))
+        letters: Letters = "unicode" if is_accented else self.letters
+        words, ngrams = _read(item.text, letters)
         best, longest = np.zeros(3), 0
         for reference in item.references:
-            their_words, their_ngrams = _read(reference, self.letters)
+            their_words, their_ngrams = _read(reference, letters)
             shared = np.append(
                 ngrams.matches([their_ngrams]), LCSseq.similarity(words, their_words)
             )

@@ -19,6 +19,8 @@ _COMMON_SCRIPTS = (
     "Latin Han Hiragana Katakana Hangul Cyrillic Greek Arabic Hebrew Thai Devanagari Bengali Tamil"
 )
 _LEAST_SCRIPT_SHARE = 0.02
+_ACCENT = regex.compile(r"(?V1)[\p{Latin}--[a-zA-Zａ-ｚＡ-Ｚ]]")
+_MOST_BORROWED_WORDS = 0.05
 
 
 def needs_spaces(text: str) -> bool:
@@ -27,6 +29,15 @@ def needs_spaces(text: str) -> bool:
         return False
     other_words = len(_WORD.findall(text)) - characters
     return other_words - characters <= _MOST_SURPLUS_WORDS
+
+
+def needs_accents(text: str) -> bool:
+    """Whether a text is in a language such as French. English that borrows a word is not."""
+    if text.isascii() or not _ACCENT.search(text):
+        return False
+    words = _WORD.findall(text.lower())
+    accented = [word for word in words if _ACCENT.search(word)]
+    return len(set(accented)) > 1 and len(accented) > _MOST_BORROWED_WORDS * len(words)
 
 
 def with_spaces(text: str) -> str:
