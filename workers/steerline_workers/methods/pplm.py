@@ -146,7 +146,9 @@ class _Discriminator:
     """One controller's, on the `lines` of a group that use it."""
 
     def __init__(self, group: Group[Any], lines: Sequence[int]) -> None:
-        own = Group([group.rows[at] for at in lines], [group.methods[at] for at in lines])
+        own: Group[Pplm] = Group(
+            [group.rows[at] for at in lines], [group.methods[at] for at in lines]
+        )
         self._head, self._votes = own.methods[0].head, own.methods[0].votes
         device, texts = self._votes.device, [(*row.request.prompt, *row.tokens) for row in own.rows]
         starts = upload([span.start for span in spans_of(map(len, texts))], device)
@@ -163,7 +165,8 @@ class _Discriminator:
         """From the whole group's mean states, and its chances of each next token."""
         votes = self._cast + (probabilities @ self._votes).index_select(0, self._lines)
         logits = linear(states.index_select(0, self._lines), *self._head) + votes / self._lengths
-        return -(self._scales * logits.log_softmax(1).gather(1, self._labels)).sum()
+        log_probs: Tensor = logits.log_softmax(1).gather(1, self._labels)
+        return -(self._scales * log_probs).sum()
 
 
 def _bag_table(group: Group[Any], device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
