@@ -120,6 +120,20 @@ def test_an_editing_control_with_no_stage_is_refused(tmp_path):
         Engine(EngineConfig(plugins=[str(plugin)]))
 
 
+@pytest.mark.parametrize("parent", ["pplm.Pplm", "cocon.Cocon", "rerank.Rerank"])
+def test_a_control_that_could_be_ignored_beside_another_is_refused(tmp_path, parent):
+    name = f"Second{parent.partition('.')[2]}"
+    (plugin := tmp_path / f"{name}.py").write_text(
+        "from steerline_workers.methods import cocon, pplm, rerank\n"
+        "from steerline_workers.plugins import message\n"
+        f"class Second({parent}):\n"
+        f"    params_type = message('{name}', 'option (traits) = "
+        '{name: "second" kind: METHOD_KIND_CONTROL};\')\n'
+    )
+    with pytest.raises(SteerlineError, match="need exclusive"):
+        Engine(EngineConfig(plugins=[str(plugin)]))
+
+
 PONDERER = """
 from steerline_workers.plugins import Finding, PonderingSearch, message, top_k
 

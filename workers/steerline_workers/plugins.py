@@ -24,6 +24,7 @@ from steerline_workers.engine.transfers import upload
 from steerline_workers.methods.base import (
     Control,
     EditingControl,
+    GradientControl,
     Group,
     GroupControl,
     Method,
@@ -32,6 +33,7 @@ from steerline_workers.methods.base import (
     Stage,
 )
 from steerline_workers.methods.registry import BUILT_IN
+from steerline_workers.methods.trained import Remembering, Reranker
 
 __all__ = [
     "Control",
@@ -55,6 +57,11 @@ _PREAMBLE = (
     'edition = "2023"; package steerline.v1.custom; '
     'import "buf/validate/validate.proto"; import "steerline/v1/methods.proto"; '
 )
+# The engine runs only one of a request's controls that do such a thing.
+_EXCLUSIVE = {
+    "move the hidden state": (GradientControl, Remembering),
+    "rank the finished texts": (Reranker,),
+}
 
 
 def message(name: str, body: str) -> type[Message]:
@@ -100,6 +107,9 @@ def _check(method: type[Method[Any]], others: Sequence[type[Method[Any]]]) -> No
         raise ValueError(f"the traits of {method.__name__} need a name and kind: {wanted}")
     if any(traits_of(other.params_type).name == traits.name for other in others):
         raise ValueError(f"another method is named {traits.name}")
+    for action, kinds in _EXCLUSIVE.items():
+        if issubclass(method, kinds) and action not in traits.exclusive:
+            raise ValueError(f'the traits of {method.__name__} need exclusive: "{action}"')
     if issubclass(method, Control) and not method.stage:
         adjusts = method.adjust is not Control.adjust or issubclass(
             method, EditingControl | GroupControl
