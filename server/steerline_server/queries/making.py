@@ -55,7 +55,10 @@ class QueryMaker:
         """The served model that its writer runs on, if it has a writer. Raises if none is."""
         if (model := await self.find_model(recipe)) is None:
             base = recipe.controllers["writer"].card.base.name
-            raise unable(f"the generated arm needs a server or a worker with --model {base}")
+            raise unable(
+                f"the generated arm needs --model {base}, beside any other models, "
+                "on the server, a worker or a dashboard with no address"
+            )
         return model
 
     async def find_model(self, recipe: Recipe) -> str | None:
