@@ -1,6 +1,5 @@
 """Controls as plain logits processors: each maps a text and its scores to new scores."""
 
-import codecs
 import math
 import re
 
@@ -98,8 +97,7 @@ def require(params, stock, request):
         bonus = params.boost * step / (pace * (len(matches) - len(missing) + 1))
         if not missing:
             return allowed
-        data = b"".join(map(stock.bytes_of, text.tokens))
-        unfinished = data[codecs.utf_8_decode(data, "replace", False)[1] :]
+        unfinished = stock.unfinished(text.tokens)
         spare = deadline - step - sum(map(len, missing))
         lacks = [_lacking(unfinished + stock.bytes_of(token)) for token in range(len(scores))]
         allowed[torch.tensor(lacks) >= spare] = -math.inf

@@ -1,5 +1,6 @@
 """A stock transformers model in float32, and a text in progress on it."""
 
+import codecs
 import copy
 import re
 from dataclasses import dataclass, replace
@@ -44,6 +45,16 @@ class Stock:
         text = self.tokenizer.backend_tokenizer.decode([token])
         name = self.tokenizer.convert_ids_to_tokens(token)
         return bytes(BYTE_OF[each] for each in name) if "\ufffd" in text else text.encode()
+
+    def unfinished(self, tokens):
+        """The bytes of a last character that the tokens only begin."""
+        data = b"".join(map(self.bytes_of, tokens))
+        return data[codecs.utf_8_decode(data, "replace", False)[1] :]
+
+    def shown(self, prompt, tokens):
+        """As `decode`, without such a character."""
+        text = self.decode(prompt, tokens)
+        return text[:-1] if text.endswith("\ufffd") and self.unfinished(tokens) else text
 
     def decode(self, prompt, tokens):
         """What `tokens` add to the prompt's text."""

@@ -96,7 +96,7 @@ class Task:
         return FINISH_REASON_LENGTH if is_full else None
 
     def written(self, text):
-        return self.stock.decode(self.continued, text.tokens)[: self._stop(text)]
+        return self.stock.shown(self.continued, text.tokens)[: self._stop(text)]
 
     def expect(self, text, ties, score=None):
         score = text.log_prob / len(text.tokens) if score is None else score

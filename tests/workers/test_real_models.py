@@ -47,7 +47,7 @@ def test_greedy_and_beam_equal_transformers(real):
     requests = [ask(prompt, search, n=n) for prompt in PROMPTS for search, n in searches]
     for request, reply in zip(requests, real.check(requests, transformers=True), strict=True):
         for output in reply.outputs:
-            assert output.text == real.stock.decode(
+            assert output.text == real.stock.shown(
                 real.stock.encode(request.prompt), output.token_ids
             )
 

@@ -25,7 +25,7 @@ def streamed(served, *methods, prompt="a", **fields):
 def test_random_tokens_read_as_the_tokenizer_decodes_them(served, prompt):
     call = streamed(served, Sample(temperature=100), prompt=prompt, n=64, max_tokens=24)
     for output in call.reply.outputs:
-        assert output.text == served.stock.decode(served.stock.encode(prompt), output.token_ids)
+        assert output.text == served.stock.shown(served.stock.encode(prompt), output.token_ids)
 
 
 def test_only_the_first_of_two_leading_spaces_is_dropped(tiny):
@@ -44,9 +44,9 @@ def test_a_character_split_over_tokens_is_sent_once_and_whole(tiny, family, sear
     assert call.reply.generated_tokens > len(text) >= len(call.pieces[0]) > 5
 
 
-def test_an_unfinished_character_is_flushed_at_the_end(tiny):
+def test_an_unfinished_character_is_left_out(tiny):
     call = streamed(tiny["gpt2"], Greedy(), tiny["gpt2"].script("a斑"), max_tokens=2)
-    assert call.streamed == ["a\ufffd"]
+    assert call.streamed == ["a"]
 
 
 def test_a_bert_tokenizer_puts_no_spaces_in_chinese(tiny):

@@ -112,7 +112,7 @@ class Row:
     tokens: tuple[int, ...] = ()
     text: str = ""
     pending: bytes = b""
-    """The start of a character that the next token may complete."""
+    """The start of a character that the next token may complete. A finished text lacks it."""
     log_prob: float = 0.0
     score: float = 0.0
     """The search's own measure of the row."""
@@ -136,8 +136,6 @@ class Row:
         else:
             before = self.text[-1:] or request.last_character
             added, pending = vocabulary.append(before, self.pending, tokens)
-        if finish:
-            added += pending.decode(errors="replace")
         text = self.text + added
         if request.stoppers and (cut := self._stop(text)) is not None:
             text, finish = text[:cut], FINISH_REASON_STOP
