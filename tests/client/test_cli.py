@@ -163,5 +163,13 @@ def test_a_server_with_no_torch_says_what_to_install():
     assert ".[all]" in error_line(run_without("torch", "generate", "Hi"))
 
 
+def test_a_scorer_with_no_torch_says_what_to_install(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")
+    asking = "queries", "suggest", "Red Mug", "--arm", "extractive"
+    result = steerline(*asking, PYTHONPATH=str(tmp_path), STEERLINE_HOME=str(tmp_path))
+    assert "suggesting queries needs torch" in error_line(result)
+    assert ".[all]" in error_line(result)
+
+
 def test_version():
     assert steerline("--version").stdout == f"{version('steerline')}\n"

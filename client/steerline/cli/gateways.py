@@ -89,6 +89,6 @@ def from_server(name: str) -> Any:
         return entry_points(group="steerline.server")[name].load()
     except (KeyError, ModuleNotFoundError):
         raise unable(
-            "only the client is installed: pass --address to call a gateway, "
+            "this needs more than is installed: pass --address to call a gateway, "
             f"or {install_advice('all')}"
         ) from None

@@ -17,6 +17,7 @@ from steerline.v1.scorer_pb2 import (
     ScorerTask,
     SummarizeTask,
 )
+from steerline.wording import install_advice
 from steerline_evaluators import measuring, summaries
 from steerline_evaluators.catalogue import Catalogue
 from steerline_evaluators.config import ScoringConfig
@@ -60,14 +61,17 @@ class Worker:
         except SteerlineError as error:
             return ScorerReply(failure=Failure(code=error.code.name, message=error.message))
         except Exception as error:
+            if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "transformers"):
+                message = f"{self._doing} needs {error.name}: {install_advice('all')}"
+                return ScorerReply(failure=Failure(code="FAILED_PRECONDITION", message=message))
             logger.debug("A task failed", exc_info=True)
             message = f"{self._doing} failed: {type(error).__name__}: {error}"
             return ScorerReply(failure=Failure(code="INTERNAL", message=message))
 
     def _suggesting(self) -> "Suggester":
+        self._doing = "suggesting queries"
         from steerline_workers.queries.suggesting import Suggester
 
-        self._doing = "suggesting queries"
         self._suggester = self._suggester or Suggester(self._scorers.config)
         return self._suggester
 

@@ -46,7 +46,7 @@ async def start_child(
 ) -> tuple[asyncio.subprocess.Process, socket.socket]:
     """The process, and our end of its socket."""
     if module.startswith("steerline_workers") and not find_spec("torch"):
-        raise unable(f"models need torch: {install_advice('all')}, or give a --broker")
+        raise unable(f"models need torch: {install_advice('all')}, or use a cluster")
     ours, theirs = socket.socketpair()
     with theirs:
         process = await asyncio.create_subprocess_exec(
