@@ -73,6 +73,9 @@ class Row:
         if isinstance(value, str):
             if (name := value.strip()) in _SPREADSHEET_ERRORS and self.delimiter:
                 raise invalid(f"{column} is the spreadsheet's error {name}; mend its formula")
+            if "\0" in name:
+                # It cannot be seen, and would make one rater or user count as two.
+                raise invalid(f"{column} must not contain NUL; got {shown(name)}")
             return name or None
         if isinstance(value, int):
             return str(value).lower()

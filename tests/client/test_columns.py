@@ -154,6 +154,7 @@ def test_an_id_is_the_same_whatever_saved_it(table, saved, item_id):
         ("item_id,query\n1.23457E+15,red", "a.csv", "line 2: item_id is a long number"),
         ("item_id;query\n1,23457E+15;red", "a.csv", "line 2: item_id is a long number"),
         ('{"item_id": 1.234567890123457e18, "query": "red"}', "a.jsonl", "is a long number"),
+        ("item_id,query\nmug\0,red", "a.csv", "item_id must not contain NUL"),
         ("item_id,query\n#N/A,red", "a.csv", "the spreadsheet's error #N/A"),
         ("item_id\tquery\tclicks\n1\tred\t1.500", "a.tsv", "write 1500 or 1.5000"),
     ],
