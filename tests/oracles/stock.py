@@ -53,8 +53,8 @@ class Stock:
 
     def shown(self, prompt, tokens):
         """As `decode`, without such a character."""
-        text = self.decode(prompt, tokens)
-        return text[:-1] if text.endswith("\ufffd") and self.unfinished(tokens) else text
+        cut = self.unfinished(tokens).decode(errors="replace")
+        return self.decode(prompt, tokens).removesuffix(cut)
 
     def decode(self, prompt, tokens):
         """What `tokens` add to the prompt's text."""
