@@ -32,7 +32,8 @@ class Drafts:
             share = (room - len(self.feeds)) // (len(drafting) - index)
             row, first = generation.rows[0], len(self.feeds)
             # These are the slots that the row's next tokens would take.
-            spare = generation.next_slots(share)
+            if not (spare := generation.next_slots(share)):
+                continue
             text = [*generation.request.prompt, *row.tokens]
             for count, token in enumerate(likely_next(text, len(spare)), 1):
                 slots = np.append(row.slots, np.array(spare[:count], np.int32))
