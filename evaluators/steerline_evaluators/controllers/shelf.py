@@ -9,10 +9,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from grpc import StatusCode
 
 from steerline.errors import SteerlineError, invalid
+from steerline_evaluators.config import ShelfConfig
 from steerline_evaluators.controllers.files import digest_of, shipped
 
 _DIGEST = re.compile("[0-9a-f]{64}")
@@ -34,6 +36,10 @@ class Shelf:
 
     def __init__(self, folder: Path, most_bytes: float = math.inf) -> None:
         self._folder, self._most_bytes = folder.expanduser().absolute(), most_bytes
+
+    @classmethod
+    def of(cls, config: ShelfConfig) -> Self:
+        return cls(config.controller_cache, config.controller_cache_size)
 
     def file(self, digest: str) -> Path:
         self.require([digest])

@@ -24,7 +24,7 @@ _MOST_OPEN = 8
 
 class Shelved:
     def __init__(self, config: ScoringConfig) -> None:
-        self._config, self.shelf = config, Shelf(config.controller_cache)
+        self._config, self.shelf = config, Shelf.of(config)
         self._open: LRUCache[tuple[str, Path], Any] = LRUCache(_MOST_OPEN)
 
     def index(self, file: Path) -> "CatalogueIndex":

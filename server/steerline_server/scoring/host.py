@@ -44,7 +44,7 @@ class ScorerHost:
         self, config: ScoringConfig, threads: int | None, source: Source = no_source
     ) -> None:
         self.config = config
-        self._shelf = Shelf(config.controller_cache, config.controller_cache_size)
+        self._shelf = Shelf.of(config)
         self._supplier = Supplier(source, lambda part: asyncio.to_thread(shelve, self._shelf, part))
         self._threads = {"OMP_NUM_THREADS": str(threads)} if threads else {}
         self._process: asyncio.subprocess.Process | None = None

@@ -100,7 +100,7 @@ async def open_evaluator(
                 MetricCalls(scoring, lambda: backend.default_model),
             ],
             CONTROLLERS: [
-                ControllerCalls(store, backend.scorer, Shelf(settings.controller_cache)),
+                ControllerCalls(store, backend.scorer, Shelf.of(settings)),
                 ImportCalls(store, backend.trainer, bases),
                 TrainingCalls(store, backend.trainer, bases, runner),
             ],

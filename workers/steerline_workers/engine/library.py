@@ -29,7 +29,7 @@ _WAIT_SECONDS = 0.005
 
 class Library:
     def __init__(self, config: EngineConfig, served: Sequence[Model]) -> None:
-        self._shelf = Shelf(config.controller_cache)
+        self._shelf = Shelf.of(config)
         self._config, self._served, self._device = config, served, served[0].device
         self._weights: LRUCache[str, Weights] = LRUCache(_MOST_SMALL_BYTES, _size)
         self._tuned: dict[Path, Model] = {}

@@ -47,7 +47,7 @@ def serve(channel: Channel, config: EngineConfig) -> None:
     # Rows come and go by the thousand, and are in no cycle.
     gc.set_threshold(20_000)
     channel.greet(EngineGreeting(models=engine.models, plugin_files=engine.catalogue.plugin_files))
-    _run(engine, channel, Receiver(Shelf(config.controller_cache, config.controller_cache_size)))
+    _run(engine, channel, Receiver(Shelf.of(config)))
 
 
 def _run(engine: Engine, channel: Channel, receiver: Receiver) -> NoReturn:

@@ -46,9 +46,7 @@ def reports(incoming: BinaryIO, config: EngineConfig) -> Iterator[TrainerReport]
     if task.peft_config:
         content, step = convert(task.card, task.peft_config, given), 0
     else:
-        files = _shelved(
-            task, incoming, Shelf(config.controller_cache, config.controller_cache_size)
-        )
+        files = _shelved(task, incoming, Shelf.of(config))
         trainer = _trainer(task, given, files, config)
         if checkpoint and isinstance(trainer, Trainer):
             trainer.resume(checkpoint)
